@@ -1,0 +1,38 @@
+"""The errors that a user can meet. `cli.main` turns them into a message and an exit code."""
+
+import errno
+from collections.abc import Iterable
+
+
+class HarnessError(Exception):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+
+class InputError(HarnessError):
+    """Bad arguments, configuration or input."""
+
+    def __init__(self, message: str, code: str = "bad-input") -> None:
+        super().__init__(code, message)
+
+
+class UnavailableError(HarnessError):
+    """This machine lacks something (network, disk, a compiler). Nobody is to blame."""
+
+    @classmethod
+    def from_os(cls, error: OSError) -> "UnavailableError":
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        place = f": {error.filename}" if error.filename else ""
+        return cls("disk-full" if full else "system-error", f"{error.strerror or error}{place}")
+
+
+def suggest(wrong: str, known: Iterable[str]) -> str:
+    """The sentence that follows "unknown X": the nearest name, or else all of them."""
+    import difflib
+
+    names = list(known)
+    if close := difflib.get_close_matches(wrong.lower(), names, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(names)}." if names else "There are none."

@@ -1,0 +1,45 @@
+"""Hashing and writing files."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+
+def hash_file(path: str | Path) -> str:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - Path() is slow in a hot loop.
+        digest = hashlib.sha256()
+        while chunk := file.read(1 << 18):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def hash_value(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()
+
+
+def files_under(root: Path, names: Iterable[str]) -> list[Path]:
+    """The files at or below each name, relative to `root`, in a stable order."""
+    found = (path for name in names for path in (root / name, *(root / name).rglob("*")))
+    return sorted(path.relative_to(root) for path in found if path.is_file())
+
+
+def hash_files(root: Path, files: Iterable[Path]) -> str:
+    return hash_value([(os.fsencode(file), hash_file(root / file)) for file in files])
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """A reader finds the whole file or none."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
