@@ -1,0 +1,226 @@
+"""Reads YAML into typed values, with errors that name the file, the line and the fix.
+
+It works on YAML's nodes, because loading loses line numbers, duplicate keys, and the digits of a
+hash that looked like a number.
+"""
+
+import re
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, NewType, TypeVar, Union, get_args, get_origin
+
+import msgspec
+import yaml
+from yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from harness.errors import InputError, suggest
+
+FORMAT = 1
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 16
+MAX_VALUES = 50_000  # Counted with aliases expanded.
+
+Verbatim = NewType("Verbatim", str)  # Any scalar, as it was typed.
+Check = Callable[[Any], Any]  # In Annotated[T, check]: tidies a value, or raises ValueError.
+Keys = tuple[str | int, ...]
+T = TypeVar("T")
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TAKEN_FOR = {
+    "int": "a number",
+    "float": "a number",
+    "bool": "true or false",
+    "timestamp": "a date",
+}
+
+
+class Document:
+    def __init__(self, path: Path, label: str) -> None:
+        self.label = label
+        self._lines: dict[Keys, int] = {}
+        self._values = 0
+        self._root = self._parse(path)
+
+    def read(self, shape: type[T]) -> T:
+        """The whole file. Its `format` key is checked here, and is no field of `shape`."""
+        entries = self._entries(self._root, fold_case=True)
+        if "format" in entries:
+            node = entries.pop("format")[1]
+            if (version := self.convert(node, int, ("format",))) != FORMAT:
+                advice = "Upgrade kernel-harness." if version > FORMAT else "Write `format: 1`."
+                raise self._error(node, f"format {version} is unknown to this release. {advice}")
+        value: T = self._struct(entries, shape, ())
+        return value
+
+    def where(self, *keys: str | int) -> str:
+        """ "file:line" of a value that was read, or else of the nearest one around it."""
+        while keys and keys not in self._lines:
+            keys = keys[:-1]
+        return f"{self.label}:{self._lines.get(keys, 1)}"
+
+    def error(self, message: str, *keys: str | int) -> InputError:
+        return InputError(f"{self.where(*keys)}: {message}", "bad-config")
+
+    def convert(self, node: Node, shape: Any, keys: Keys) -> Any:
+        self._count(node)
+        self._lines.setdefault(keys, _line(node))
+        origin, arguments = get_origin(shape), get_args(shape)
+        if shape is Node:
+            return node
+        if origin in (Union, types.UnionType):  # Always "X | None", and None is only a default.
+            return self.convert(node, arguments[0], keys)
+        if origin is Annotated:
+            return self._checked(node, self.convert(node, arguments[0], keys), shape, keys)
+        if origin is tuple:  # One value stands for a list of one.
+            items = (
+                node.value if isinstance(node, SequenceNode) else [] if _is_null(node) else [node]
+            )
+            return tuple(
+                self.convert(item, arguments[0], (*keys, i)) for i, item in enumerate(items)
+            )
+        if origin is dict:
+            return self._dict(node, arguments[0], arguments[1], keys)
+        if isinstance(shape, type) and issubclass(shape, msgspec.Struct):
+            return self._struct(self._entries(node, fold_case=True), shape, keys)
+        return self._scalar(node, shape, _name(keys))
+
+    def _parse(self, path: Path) -> Node:
+        try:
+            with path.open("rb") as file:
+                content = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise InputError(f"{self.label}: {error.strerror}", "bad-config") from None
+        if len(content) > MAX_BYTES:
+            raise self.error(f"the file is over the limit of {MAX_BYTES // 1024} KiB")
+        try:
+            depth = 0
+            for event in yaml.parse(content, _LOADER):  # Composing recurses, so look first.
+                depth += isinstance(event, yaml.CollectionStartEvent)
+                depth -= isinstance(event, yaml.CollectionEndEvent)
+                if depth > MAX_DEPTH:
+                    raise self._error(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+            root: Node | None = yaml.compose(content, _LOADER)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            problem = ", ".join(filter(None, (error.context, error.problem)))
+            if b"\t" in b"".join(content.splitlines()[line - 1 : line]):
+                problem += ". Indent with spaces, not tabs"
+            raise InputError(
+                f"{self.label}:{line}: not valid YAML: {problem}", "bad-config"
+            ) from None
+        except yaml.reader.ReaderError as error:
+            line = content[: error.position].count(b"\n") + 1
+            message = f"{self.label}:{line}: {error.reason}. Save the file as UTF-8 text."
+            raise InputError(message, "bad-config") from None
+        return root or MappingNode("", [])
+
+    def _entries(self, node: Node, fold_case: bool, depth: int = 0) -> dict[str, tuple[Node, Node]]:
+        """A mapping's (key, value) nodes by name, with `<<` merged in."""
+        if _is_null(node):
+            return {}
+        if not isinstance(node, MappingNode):
+            raise self._error(node, "expected lines of `key: value` here")
+        if depth > MAX_DEPTH:
+            raise self._error(node, f"`<<` is nested deeper than the limit of {MAX_DEPTH} levels")
+        merged: dict[str, tuple[Node, Node]] = {}
+        own: dict[str, tuple[Node, Node]] = {}
+        for key, value in node.value:
+            self._count(key)
+            name = self._scalar(key, Verbatim, "a key")
+            name = name.lower() if fold_case else name
+            if name == "<<":
+                for source in value.value if isinstance(value, SequenceNode) else [value]:
+                    merged = self._entries(source, fold_case, depth + 1) | merged
+            elif name in own:
+                raise self._twice(key, own[name][0])
+            else:
+                own[name] = key, value
+        return merged | own
+
+    def _struct(self, entries: dict[str, tuple[Node, Node]], shape: Any, keys: Keys) -> Any:
+        fields = {field.name: field for field in msgspec.structs.fields(shape)}
+        values = {}
+        for name, (key, node) in entries.items():
+            if name not in fields:
+                known = [*fields, *([] if keys else ["format"])]
+                raise self._error(key, f"unknown key '{key.value}'. {suggest(name, known)}")
+            self._lines[(*keys, name)] = _line(key)
+            values[name] = self.convert(node, fields[name].type, (*keys, name))
+        for name, field in fields.items():
+            if field.required and name not in values:
+                raise self.error(f"the key '{name}' is missing", *keys)
+        return shape(**values)
+
+    def _dict(self, node: Node, key_shape: Any, value_shape: Any, keys: Keys) -> dict[str, Any]:
+        values, first_seen = {}, dict[str, Node]()
+        for key, value in self._entries(node, fold_case=False).values():
+            name = self.convert(key, key_shape, (*keys, key.value))
+            if first_seen.setdefault(name, key) is not key:
+                raise self._twice(key, first_seen[name])
+            self._lines[(*keys, name)] = _line(key)
+            values[name] = self.convert(value, value_shape, (*keys, name))
+        return values
+
+    def _scalar(self, node: Node, shape: Any, name: str) -> Any:
+        if not isinstance(node, ScalarNode):
+            found = "a list" if isinstance(node, SequenceNode) else "`key: value`"
+            raise self._error(node, f"{name} takes a single value, not {found}")
+        text: str = node.value
+        if "\0" in text:
+            raise self._error(node, f"{name} holds a NUL character")
+        if shape is Verbatim:
+            return text
+        if _is_null(node):
+            raise self._error(node, f"{name} has no value")
+        if shape is str:
+            if taken_for := _TAKEN_FOR.get(node.tag.rpartition(":")[2]):
+                message = f'YAML takes {name} for {taken_for}. Put it in quotes: "{text}"'
+                raise self._error(node, message)
+            return text
+        word = text.strip().lower()
+        if get_origin(shape) is Literal:
+            if word not in get_args(shape):
+                raise self._error(
+                    node, f"unknown {name} '{text}'. {suggest(word, get_args(shape))}"
+                )
+            return word
+        if shape is bool and word in yaml.SafeLoader.bool_values:
+            return yaml.SafeLoader.bool_values[word]
+        if shape is int and re.fullmatch(r"[-+]?[0-9]{1,18}", word):
+            return int(word)
+        expected = "true or false" if shape is bool else "a whole number"
+        raise self._error(node, f"{name} must be {expected}, not '{text}'")
+
+    def _checked(self, node: Node, value: Any, shape: Any, keys: Keys) -> Any:
+        try:
+            for check in shape.__metadata__:
+                is_bound = isinstance(check, msgspec.Meta)
+                value = msgspec.convert(value, shape) if is_bound else check(value)
+        except (ValueError, msgspec.ValidationError) as error:
+            raise self._error(node, f"{_name(keys)}: {error}") from None
+        return value
+
+    def _count(self, node: Node) -> None:
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise self._error(node, f"the file expands past the limit of {MAX_VALUES:,} values")
+
+    def _twice(self, key: Node, first: Node) -> InputError:
+        message = f"duplicate key '{key.value}', first on line {_line(first)}. Remove one of them."
+        return self._error(key, message)
+
+    def _error(self, node: Node | yaml.Event, message: str) -> InputError:
+        return InputError(f"{self.label}:{_line(node)}: {message}", "bad-config")
+
+
+def _line(node: Node | yaml.Event) -> int:
+    return int(node.start_mark.line) + 1 if node.start_mark else 1
+
+
+def _is_null(node: Node) -> bool:
+    return bool(node.tag == "tag:yaml.org,2002:null")
+
+
+def _name(keys: Keys) -> str:
+    return next(key for key in reversed(keys) if isinstance(key, str))

@@ -1,0 +1,150 @@
+"""kernels/NAME/kernel.yaml: how an op's implementation is built, and which cases it takes."""
+
+import math
+import posixpath
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+
+from msgspec import Struct
+from yaml.nodes import Node
+
+from harness.config.document import Document, Keys, Verbatim
+from harness.config.targets import TARGETS
+from harness.config.values import Name, inner_path, matching
+from harness.errors import suggest
+from harness.ops import OPS
+from harness.ops.op import Takes
+
+MAX_COMBINATIONS = 256
+
+if TYPE_CHECKING:
+    OpName = TargetName = str
+else:
+    OpName, TargetName = Literal[tuple(OPS)], Literal[tuple(TARGETS)]
+
+_Macro = Annotated[Verbatim, matching(r"[A-Za-z_]\w*", "a macro's name")]
+
+
+class Location(NamedTuple):
+    """A path inside a pin's tree, or inside the project if `pin` is None."""
+
+    pin: str | None
+    path: str
+
+
+class Instance(Struct, frozen=True):
+    """One library, with what it inherits from its kernel merged in."""
+
+    name: str
+    targets: tuple[str, ...]
+    takes: Takes
+    sources: tuple[Location, ...]
+    include: tuple[Location, ...]
+    defines: dict[str, str]
+    flags: tuple[str, ...]
+    link_flags: tuple[str, ...]
+    cuda_headers: bool
+
+    @property
+    def pins(self) -> list[str]:
+        return sorted({pin for pin, _ in self.sources + self.include if pin})
+
+
+class Kernel(Struct, frozen=True):
+    name: str
+    op: str
+    folder: str  # Relative to the project.
+    instances: dict[str, Instance]
+
+
+class _Section(Struct, kw_only=True):
+    """The keys that a kernel and its instances share."""
+
+    targets: tuple[TargetName, ...] = ()
+    takes: dict[Name, Node] = {}
+    sources: tuple[Verbatim, ...] = ()
+    include: tuple[Verbatim, ...] = ()
+    defines: dict[_Macro, Verbatim] = {}
+    flags: tuple[Verbatim, ...] = ()
+    link_flags: tuple[Verbatim, ...] = ()
+
+
+class _KernelFile(_Section, kw_only=True):
+    op: OpName
+    cuda_headers: bool = False
+    instances: dict[Name, _Section] = {}
+
+
+def read_kernel(
+    name: str, document: Document, root: Path, folder: str, pins: Collection[str]
+) -> Kernel:
+    reader = _Reader(document, root, folder, pins)
+    sections = reader.file.instances or {"default": _Section()}
+    instances = {key: reader.instance(key, section) for key, section in sections.items()}
+    return Kernel(name, reader.file.op, folder, instances)
+
+
+class _Reader:
+    def __init__(self, document: Document, root: Path, folder: str, pins: Collection[str]) -> None:
+        self.document, self.root, self.folder, self.pins = document, root, folder, pins
+        self.file = document.read(_KernelFile)
+
+    def instance(self, name: str, own: _Section) -> Instance:
+        shared, keys = self.file, ("instances", name)
+        instance = Instance(
+            name=name,
+            targets=tuple(dict.fromkeys(own.targets or shared.targets)),
+            takes=self._takes(shared, ()) | self._takes(own, keys),
+            sources=self._locations(shared, "sources") + self._locations(own, *keys, "sources"),
+            include=self._locations(shared, "include") + self._locations(own, *keys, "include"),
+            defines={**shared.defines, **own.defines},
+            flags=shared.flags + own.flags,
+            link_flags=shared.link_flags + own.link_flags,
+            cuda_headers=shared.cuda_headers,
+        )
+        subject = f"instance '{name}'" if shared.instances else "the kernel"
+        for key in ("targets", "sources"):
+            if not getattr(instance, key):
+                raise self.document.error(f"{subject} has no `{key}`", *keys)
+        for axis_name, axis in OPS[shared.op].axes.items():
+            if axis.default is None and axis_name not in instance.takes:
+                raise self.document.error(f"{subject} needs `takes: {{{axis_name}: ...}}`", *keys)
+        if math.prod(map(len, instance.takes.values())) > MAX_COMBINATIONS:
+            message = f"{subject} takes more than the limit of {MAX_COMBINATIONS} combinations"
+            raise self.document.error(message, *keys)
+        return instance
+
+    def _takes(self, section: _Section, keys: Keys) -> Takes:
+        axes, takes = OPS[self.file.op].axes, Takes()
+        for name, node in section.takes.items():
+            at = (*keys, "takes", name)
+            if name not in axes:
+                raise self.document.error(f"unknown key '{name}'. {suggest(name, axes)}", *at)
+            values = self.document.convert(node, tuple[axes[name].type, ...], at)  # type: ignore[misc,valid-type]
+            if not values:
+                raise self.document.error(f"{name} has no value", *at)
+            takes[name] = tuple(dict.fromkeys(values))
+        return takes
+
+    def _locations(self, section: _Section, *keys: str) -> tuple[Location, ...]:
+        found = []
+        for index, text in enumerate(getattr(section, keys[-1])):
+            try:
+                found.append(self._location(text))
+            except ValueError as error:
+                raise self.document.error(str(error), *keys, index) from None
+        return tuple(found)
+
+    def _location(self, text: str) -> Location:
+        pin, colon, path = text.partition(":")
+        if colon:
+            if pin.lower() not in self.pins:
+                raise ValueError(f"unknown pin '{pin}'. {suggest(pin, self.pins)}")
+            return Location(pin.lower(), inner_path(path))
+        if posixpath.isabs(text):
+            raise ValueError(f"'{text}' must be relative to the kernel's folder, or be PIN:PATH")
+        path = posixpath.normpath(posixpath.join(self.folder, text.replace("\\", "/")))
+        if not (self.root / path).exists():
+            raise ValueError(f"{path} does not exist")
+        return Location(None, path)

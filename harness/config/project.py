@@ -1,0 +1,74 @@
+"""A project: harness.yaml, with pins/ and kernels/ beside it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from harness.config.document import Document
+from harness.config.kernels import Kernel, read_kernel
+from harness.config.pins import Pin, read_pin
+from harness.config.settings import Settings
+from harness.config.values import check_name
+from harness.errors import InputError
+
+
+class Project(Struct, frozen=True):
+    root: Path
+    settings: Settings
+    pins: dict[str, Pin]
+    kernels: dict[str, Kernel]
+
+
+def find_yaml(folder: Path, stem: str) -> Path | None:
+    found = [path for path in _yaml_files(folder) if path.stem.lower() == stem]
+    return _by_name(((stem, path) for path in found), folder).get(stem)
+
+
+def read_project(root: Path, home: Path | None = None) -> Project:
+    """`home` is where the project lives, if `root` is only a copy of it."""
+
+    def document(path: Path) -> Document:
+        return Document(path, str(path.relative_to(root)))
+
+    if not (marker := find_yaml(root, "harness")):
+        raise InputError(
+            f"there is no harness.yaml in {root}. Name the project's folder with -C DIR, or "
+            "create the file: an empty one will do."
+        )
+    settings = document(marker).read(Settings)
+
+    pin_files = _by_name(((path.stem, path) for path in _yaml_files(root / "pins")), root)
+    pins = {name: read_pin(name, document(path), home or root) for name, path in pin_files.items()}
+
+    # A folder without a kernel.yaml holds glue that kernels share.
+    described = (find_yaml(folder, "kernel") for folder in _visible(root / "kernels"))
+    kernel_files = _by_name(((path.parent.name, path) for path in described if path), root)
+    kernels = {
+        name: read_kernel(name, document(path), root, f"kernels/{path.parent.name}", pins)
+        for name, path in kernel_files.items()
+    }
+    return Project(root, settings, pins, kernels)
+
+
+def _visible(folder: Path) -> list[Path]:
+    paths = sorted(folder.iterdir()) if folder.is_dir() else []
+    return [path for path in paths if not path.name.startswith(".")]
+
+
+def _yaml_files(folder: Path) -> list[Path]:
+    return [path for path in _visible(folder) if path.suffix.lower() in (".yaml", ".yml")]
+
+
+def _by_name(files: Iterable[tuple[str, Path]], root: Path) -> dict[str, Path]:
+    named: dict[str, Path] = {}
+    for spelling, path in files:
+        label = path.relative_to(root)
+        try:
+            name = check_name(spelling)
+        except ValueError as error:
+            raise InputError(f"{label}: {error}", "bad-config") from None
+        if named.setdefault(name, path) != path:
+            other = named[name].relative_to(root)
+            raise InputError(f"{other} and {label} both define '{name}'. Remove one.", "bad-config")
+    return named
