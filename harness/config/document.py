@@ -8,7 +8,17 @@ import re
 import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, NewType, TypeVar, Union, get_args, get_origin
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    NewType,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 
 import msgspec
 import yaml
@@ -21,7 +31,11 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
 MAX_VALUES = 50_000  # Counted with aliases expanded.
 
-Verbatim = NewType("Verbatim", str)  # Any scalar, as it was typed.
+if TYPE_CHECKING:
+    Verbatim = str
+else:
+    Verbatim = NewType("Verbatim", str)  # Any scalar, as it was typed.
+
 Check = Callable[[Any], Any]  # In Annotated[T, check]: tidies a value, or raises ValueError.
 Keys = tuple[str | int, ...]
 T = TypeVar("T")

@@ -1,6 +1,5 @@
 """kernels/NAME/kernel.yaml: how an op's implementation is built, and which cases it takes."""
 
-import math
 import posixpath
 from collections.abc import Collection
 from pathlib import Path
@@ -14,12 +13,11 @@ from harness.config.targets import TARGETS
 from harness.config.values import Name, inner_path, matching
 from harness.errors import suggest
 from harness.ops import OPS
-from harness.ops.op import Takes
-
-MAX_COMBINATIONS = 256
+from harness.ops.op import Takes, check_takes
 
 if TYPE_CHECKING:
-    OpName = TargetName = str
+    OpName = str
+    TargetName = str
 else:
     OpName, TargetName = Literal[tuple(OPS)], Literal[tuple(TARGETS)]
 
@@ -107,12 +105,10 @@ class _Reader:
         for key in ("targets", "sources"):
             if not getattr(instance, key):
                 raise self.document.error(f"{subject} has no `{key}`", *keys)
-        for axis_name, axis in OPS[shared.op].axes.items():
-            if axis.default is None and axis_name not in instance.takes:
-                raise self.document.error(f"{subject} needs `takes: {{{axis_name}: ...}}`", *keys)
-        if math.prod(map(len, instance.takes.values())) > MAX_COMBINATIONS:
-            message = f"{subject} takes more than the limit of {MAX_COMBINATIONS} combinations"
-            raise self.document.error(message, *keys)
+        try:
+            check_takes(OPS[shared.op].axes, instance.takes)
+        except ValueError as error:
+            raise self.document.error(f"{subject} {error}", *keys) from None
         return instance
 
     def _takes(self, section: _Section, keys: Keys) -> Takes:
@@ -121,7 +117,7 @@ class _Reader:
             at = (*keys, "takes", name)
             if name not in axes:
                 raise self.document.error(f"unknown key '{name}'. {suggest(name, axes)}", *at)
-            values = self.document.convert(node, tuple[axes[name].type, ...], at)  # type: ignore[misc,valid-type]
+            values = self.document.convert(node, tuple[axes[name].type, ...], at)  # type: ignore[misc]
             if not values:
                 raise self.document.error(f"{name} has no value", *at)
             takes[name] = tuple(dict.fromkeys(values))

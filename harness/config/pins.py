@@ -28,6 +28,7 @@ class ReleasePin(Struct, frozen=True):
     project: str
     version: str
     sha256: str | None  # None if a flag named the version alone.
+    like: str | None = None  # In that case, the sha256 of another version's file of the right kind.
 
     @property
     def revision(self) -> str:
@@ -37,7 +38,7 @@ class ReleasePin(Struct, frozen=True):
         version = _check_version(revision)
         if version == self.version:
             return self
-        return replace(self, version=version, sha256=None, origin=origin)
+        return replace(self, version=version, sha256=None, like=self.sha256, origin=origin)
 
 
 class GitPin(Struct, frozen=True):
@@ -53,6 +54,10 @@ class GitPin(Struct, frozen=True):
 
 
 Pin = ReleasePin | GitPin
+
+
+def is_commit(revision: str) -> bool:
+    return re.fullmatch(r"[0-9a-f]{40}", revision) is not None
 
 
 def _check_url(url: str) -> str:

@@ -19,6 +19,11 @@ class Project(Struct, frozen=True):
     pins: dict[str, Pin]
     kernels: dict[str, Kernel]
 
+    def pins_of(self, kernel: str, instance: str) -> list[str]:
+        """None, if the project has no such instance."""
+        found = self.kernels[kernel].instances.get(instance) if kernel in self.kernels else None
+        return found.pins if found else []
+
 
 def find_yaml(folder: Path, stem: str) -> Path | None:
     found = [path for path in _yaml_files(folder) if path.stem.lower() == stem]

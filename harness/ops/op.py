@@ -1,9 +1,11 @@
 """What every op provides."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+import msgspec
 from msgspec import Struct
 
 if TYPE_CHECKING:
@@ -13,6 +15,8 @@ Value = str | int | bool
 Takes = dict[str, tuple[Value, ...]]  # For each axis, the values that a kernel instance takes.
 
 Dtype = Literal["fp32", "fp16", "bf16"]
+
+MAX_COMBINATIONS = 256
 
 
 class Axis(Struct, frozen=True):
@@ -54,3 +58,14 @@ def combinations(axes: Mapping[str, Axis], takes: Takes) -> Iterator[dict[str, A
     choices = [takes.get(name, (axis.default,)) for name, axis in axes.items()]
     for values in itertools.product(*choices):
         yield dict(zip(axes, values, strict=True))
+
+
+def check_takes(axes: Mapping[str, Axis], takes: Takes) -> None:
+    """Raises ValueError unless cases can be made from `takes`."""
+    for name, axis in axes.items():
+        if axis.default is None and not takes.get(name):
+            raise ValueError(f"needs `takes: {{{name}: ...}}`")
+        for value in takes.get(name, ()):
+            msgspec.convert(value, axis.type)
+    if math.prod(map(len, takes.values())) > MAX_COMBINATIONS:
+        raise ValueError(f"takes more than the limit of {MAX_COMBINATIONS} combinations")

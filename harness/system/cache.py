@@ -15,6 +15,14 @@ from pathlib import Path
 SECTIONS = {"sources": "*", "toolchains": "*", "checkouts": "*", "builds": "*/*", "runs": "*"}
 
 
+def disk_bytes(entry: Path) -> int:
+    total = 0
+    for folder, _, names in os.walk(entry):
+        with contextlib.suppress(FileNotFoundError):
+            total += sum(Path(folder, name).lstat().st_size for name in names)
+    return total
+
+
 class Cache:
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
@@ -34,7 +42,7 @@ class Cache:
     def entries(self, section: str) -> list[Path]:
         return sorted(self.path(section).glob(SECTIONS[section]))
 
-    def ensure(self, section: str, name: str, fill: Callable[[Path], None]) -> Path:
+    def ensure(self, section: str, name: str, fill: Callable[[Path], object]) -> Path:
         """The entry, made first if need be. `fill` gets an empty folder, and may work beside it."""
         entry = self.path(section, name)
         if not entry.is_dir():

@@ -24,10 +24,10 @@ def visible_gpus() -> tuple[Gpu, ...]:
     count = ctypes.c_int()
     if cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)):
         return ()
-    return tuple(_describe(cuda, ordinal) for ordinal in range(count.value))
+    return tuple(_query(cuda, ordinal) for ordinal in range(count.value))
 
 
-def _describe(cuda: ctypes.CDLL, ordinal: int) -> Gpu:
+def _query(cuda: ctypes.CDLL, ordinal: int) -> Gpu:
     device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
     name = ctypes.create_string_buffer(256)
     cuda.cuDeviceGet(ctypes.byref(device), ordinal)
@@ -39,7 +39,14 @@ def _describe(cuda: ctypes.CDLL, ordinal: int) -> Gpu:
     return Gpu(selector, name.value.decode(), (major.value, minor.value))
 
 
-def driver_version() -> str:
+def describe(gpu: Gpu | None) -> dict[str, str]:
+    """What a result was obtained on."""
+    machine = {"cpu": os.uname().machine}
+    return machine | {"gpu": gpu.name, "driver": _driver_version()} if gpu else machine
+
+
+@functools.cache
+def _driver_version() -> str:
     import pynvml
 
     try:

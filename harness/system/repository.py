@@ -76,9 +76,6 @@ class Repository:
             )
         return None
 
-    def has_file(self, commit: str, path: Path) -> bool:
-        return _git(self.top, "cat-file", "-e", f"{commit}:{path}").returncode == 0
-
     def export(self, commit: str, destination: Path) -> None:
         """Writes a commit's files through an index of our own, beside `destination`.
 

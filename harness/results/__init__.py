@@ -1,0 +1,1 @@
+"""What the stages hand on: the manifest of what was built, and results as JUnit and JSON."""

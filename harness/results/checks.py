@@ -1,0 +1,61 @@
+"""A check is one thing that must be reported on, and a result is that report."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Side = Literal["base", "head"]
+SIDES: tuple[Side, Side] = ("base", "head")
+
+Stage = Literal["fetch", "build", "test", "bench"]
+
+Status = Literal[
+    "passed",
+    "failed",  # The change is at fault.
+    "incomplete",  # Cannot tell. Blocks, and blames nobody.
+    "known",  # Broken on base as well.
+    "skipped",  # Does not apply.
+]
+
+
+class Check(Struct, frozen=True):
+    stage: Stage
+    kernel: str
+    target: str
+    instance: str
+    case: str  # An op's case. In a build it is the side, and in a fetch "SIDE/PIN".
+
+    @property
+    def where(self) -> str:
+        return " ".join(filter(None, (self.kernel, self.target, self.instance)))
+
+    @property
+    def label(self) -> str:
+        return self.where if self.stage == "build" else f"{self.where} {self.case}".strip()
+
+
+class Result(Struct, frozen=True, omit_defaults=True):
+    check: Check
+    status: Status
+    code: str
+    message: str = ""  # One line.
+    detail: str = ""
+    seconds: float = 0.0
+    figures: dict[str, Any] = {}
+
+    @classmethod
+    def of_silence(cls, check: Check) -> "Result":
+        return cls(check, "incomplete", "no-result", "nothing was reported")
+
+
+class Omission(Struct, frozen=True):
+    """Something that was not checked, which a reader might assume was."""
+
+    code: str
+    message: str
+    command: str | None = None  # Checks it, or as much of it as this machine can.
+
+
+class Plan(Struct, frozen=True):
+    checks: list[Check]
+    omissions: list[Omission]

@@ -1,0 +1,167 @@
+"""The output folder.
+
+manifest.json  libs/SIDE/*.so  results/STAGE[.KERNEL.TARGET].{xml,json,log}  verdict.json
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from harness import __version__
+from harness.config.targets import TARGETS
+from harness.errors import InputError, UnavailableError
+from harness.ops import OPS
+from harness.ops.op import check_takes
+from harness.results.checks import SIDES, Result, Side, Stage
+from harness.results.junit import to_junit
+from harness.results.manifest import FORMAT, Library, Manifest, SideRecord, Unit
+from harness.results.verdict import Verdict
+from harness.system import gpus
+from harness.system.files import hash_file, write_atomically, write_json
+
+MAX_MANIFEST_BYTES = 16 * 1024 * 1024
+_MARKER = ".kernel-harness"
+
+
+class Report(Struct, kw_only=True):
+    """The results of one stage for one kernel and target, and what they were obtained with."""
+
+    format: int = 1
+    harness: str = __version__
+    stage: Stage
+    kernel: str
+    target: str
+    machine: dict[str, str]
+    sides: dict[Side, SideRecord]
+    libraries: dict[str, dict[Side, Library]]  # By instance.
+    results: list[Result]
+
+    def properties(self) -> dict[str, str]:
+        found = {"harness": self.harness, **self.machine}
+        for side, record in self.sides.items():
+            found[f"{side}"] = record.describe()
+            found |= {f"{side}.pin.{name}": pin.revision for name, pin in record.pins.items()}
+        for instance, libraries in self.libraries.items():
+            for side, library in libraries.items():
+                found[f"{side}.{instance}.compiler"] = library.compiler
+                found[f"{side}.{instance}.flags"] = " ".join(library.flags)
+                found[f"{side}.{instance}.glue_sha256"] = library.glue_sha256
+        return found
+
+
+class _Versioned(Struct):
+    format: int = FORMAT
+
+
+class OutputFolder:
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+        self._manifest = self.root / "manifest.json"
+        self._verdict = self.root / "verdict.json"
+
+    def start_afresh(self) -> None:
+        """Clears out an earlier run. Files of the same names that are not ours are refused."""
+        if self.root.exists() and not self.root.is_dir():
+            raise InputError(f"--out {self.root} is a file. Name a folder.")
+        ours = [self._manifest, self._verdict, *self.root.glob("libs/*/*.*.*.so")]
+        if not (self.root / _MARKER).exists() and not self._holds_a_manifest():
+            for name in ("manifest.json", "verdict.json", "libs", "results"):
+                if (self.root / name).exists():
+                    raise InputError(
+                        f"--out {self.root} already holds '{name}', which no earlier run wrote. "
+                        "Name another folder."
+                    )
+        write_atomically(self.root / _MARKER, b"")
+        for path in ours:
+            path.unlink(missing_ok=True)
+        self.forget("fetch", "build", "test", "bench")
+
+    def forget(self, *stages: Stage) -> None:
+        """Removes earlier results first, so that a run which dies leaves no stale pass."""
+        self._verdict.unlink(missing_ok=True)
+        for stage in stages:
+            for path in self.root.glob(f"results/{stage}.*"):
+                if path.suffix in (".xml", ".json", ".log"):
+                    path.unlink()
+
+    def add_library(self, unit: Unit, side: Side, library: Path) -> None:
+        write_atomically(self.root / unit.library_path(side), library.read_bytes())
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        write_json(self._manifest, manifest)
+
+    def write_verdict(self, verdict: Verdict) -> None:
+        write_json(self._verdict, verdict)
+
+    def write_log(self, name: str, text: str) -> Path:
+        path = self.root / "results" / f"{name}.log"
+        write_atomically(path, text.encode(errors="backslashreplace"))
+        return path
+
+    def write_results(self, results: Iterable[Result], manifest: Manifest) -> None:
+        cells: dict[tuple[Stage, str, str], list[Result]] = defaultdict(list)
+        for result in results:
+            cells[result.check.stage, result.check.kernel, result.check.target].append(result)
+        for (stage, kernel, target), members in cells.items():
+            units = [u for u in manifest.units if (u.kernel, u.target) == (kernel, target)]
+            report = Report(
+                stage=stage,
+                kernel=kernel,
+                target=target,
+                machine=gpus.describe(TARGETS[target].gpu()) if stage in ("test", "bench") else {},
+                sides=manifest.sides,
+                libraries={unit.instance: unit.libraries for unit in units},
+                results=members,
+            )
+            name = ".".join(filter(None, (stage, kernel, target)))
+            write_json(self.root / "results" / f"{name}.json", report)
+            junit = to_junit(name, members, report.properties())
+            write_atomically(self.root / "results" / f"{name}.xml", junit)
+
+    def read_manifest(self) -> Manifest:
+        if not self._manifest.is_file():
+            raise InputError(
+                f"there is no manifest.json in {self.root}. "
+                "Name a folder that `kernel-harness build --out DIR` wrote."
+            )
+        try:
+            return self._decode_manifest()
+        except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+            raise InputError(f"{self._manifest}: {error}", "bad-manifest") from None
+
+    def verify_libraries(self, units: Iterable[Unit]) -> None:
+        for unit in units:
+            for side in SIDES:
+                path = self.root / unit.library_path(side)
+                if side not in unit.libraries:
+                    continue
+                if not path.is_file() or hash_file(path) != unit.libraries[side].sha256:
+                    message = f"{path} is missing, or is not the file that the manifest describes"
+                    raise UnavailableError("damaged-library", message)
+
+    def _holds_a_manifest(self) -> bool:
+        """Artifact stores drop dot-files, and the marker with them."""
+        try:
+            self.read_manifest()
+        except InputError:
+            return False
+        return True
+
+    def _decode_manifest(self) -> Manifest:
+        if self._manifest.stat().st_size > MAX_MANIFEST_BYTES:
+            raise ValueError(f"the file is over the limit of {MAX_MANIFEST_BYTES >> 20} MiB")
+        content = self._manifest.read_bytes().decode("utf-8-sig")
+        if (version := msgspec.json.decode(content, type=_Versioned).format) != FORMAT:
+            raise ValueError(
+                f"format {version} is unknown to this release. Upgrade kernel-harness."
+            )
+        manifest = msgspec.json.decode(content, type=Manifest)
+        for unit in manifest.units:
+            if unit.op not in OPS or unit.target not in TARGETS:
+                raise ValueError(f"this release cannot run op '{unit.op}' on '{unit.target}'")
+            for takes in (unit.takes, *(library.takes for library in unit.libraries.values())):
+                check_takes(OPS[unit.op].axes, takes)
+        return manifest

@@ -1,0 +1,89 @@
+"""manifest.json: all that `test` and `bench` need to know about the libraries beside it."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from harness.config.targets import TARGETS
+from harness.ops import OPS
+from harness.ops.op import Case, Takes
+from harness.results.checks import Check, Side, Stage
+
+FORMAT = 1
+
+Name = Annotated[str, Meta(pattern=r"\A[a-z0-9_][a-z0-9_-]{0,63}\Z")]
+Share = Annotated[float, Meta(gt=0)]
+
+
+class ResolvedPin(Struct, frozen=True):
+    source: str  # A package's name, or a URL without its credentials.
+    revision: str  # A version or a commit.
+    sha256: str | None = None
+
+
+class SideRecord(Struct, frozen=True):
+    commit: str | None
+    working_tree: bool  # Built from the files as they stood, which may differ from the commit.
+    pins: dict[str, ResolvedPin]
+
+    def describe(self) -> str:
+        commit = self.commit[:12] if self.commit else ""
+        return f"working tree{commit and ' at '}{commit}" if self.working_tree else commit
+
+
+class Library(Struct, frozen=True):
+    sha256: str
+    takes: Takes
+    compiler: str
+    flags: tuple[str, ...]
+    glue_sha256: str  # Over the project's files that the compiler read.
+
+
+class Unit(Struct, frozen=True):
+    """One instance of a kernel, for one target. Its cases are head's."""
+
+    kernel: Name
+    target: Name
+    instance: Name
+    op: Name
+    takes: Takes
+    libraries: dict[Side, Library] = {}
+    missing: dict[Side, str] = {}  # Why a side has no library.
+
+    def check(self, stage: Stage, case: str) -> Check:
+        return Check(stage, self.kernel, self.target, self.instance, case)
+
+    def library_path(self, side: Side) -> str:
+        return f"libs/{side}/{self.kernel}.{self.target}.{self.instance}.so"
+
+    def cases(self, side: Side = "head") -> list[Case]:
+        """Base's are those that its own description takes, and none if it has no library."""
+        if side == "base" and side not in self.libraries:
+            return []
+        takes = self.libraries[side].takes if side == "base" else self.takes
+        return list(OPS[self.op].cases(takes, TARGETS[self.target].on_gpu))
+
+    def why_not_on_base(self, case: Case) -> str | None:
+        if case in self.cases("base"):
+            return None
+        return self.missing.get("base", "base does not take this case")
+
+
+class Limits(Struct, frozen=True):
+    case_seconds: Annotated[int, Meta(ge=1, le=86_400)]
+    gpu_threshold: Share
+    cpu_threshold: Share
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    sides: dict[Side, SideRecord]
+    limits: Limits
+    units: list[Unit]
+
+
+class Work(Struct, frozen=True):
+    """The cases of one unit that a stage is asked to run."""
+
+    unit: Unit
+    cases: list[Case]

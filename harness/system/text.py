@@ -1,0 +1,52 @@
+"""Text from compilers, kernels and servers, made fit to show."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+
+
+def printable(text: str) -> str:
+    """Without colours, and with nothing that a terminal obeys or XML forbids."""
+    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n")
+    if text.replace("\n", "").isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def one_line(text: str, limit: int = 400) -> str:
+    line = " ".join(printable(text).split())
+    return line if len(line) <= limit else f"{line[: limit - 4]} ..."
+
+
+def without_credentials(text: str) -> str:
+    return _CREDENTIALS.sub("", text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1.0), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{seconds / size:.2f} {unit}"
+    return f"{seconds * 1e6:.1f} us"
+
+
+def size(number: int) -> str:
+    return f"{number / 1024**3:.1f} GiB" if number >= 1024**3 else f"{number / 1024**2:.1f} MiB"
+
+
+def some_of(names: Iterable[str], most: int = 3) -> str:
+    distinct = list(dict.fromkeys(names))
+    rest = len(distinct) - most
+    return ", ".join(distinct[:most]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def table(rows: Iterable[Sequence[str]]) -> list[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip_longest(*cells, fillvalue="")]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
