@@ -1,0 +1,1 @@
+"""The fetch stage: from a pin to its tree in the cache."""

@@ -1,0 +1,95 @@
+"""Serves pins from the cache, and downloads those that it lacks.
+
+The downloaders are imported late, since a cache hit needs none of them.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harness.config.pins import GitPin, Pin, ReleasePin, is_commit
+from harness.errors import InputError, UnavailableError
+from harness.results.manifest import ResolvedPin
+from harness.system.cache import Cache
+from harness.system.files import hash_value
+from harness.system.text import without_credentials
+
+
+class Source(NamedTuple):
+    tree: Path  # With the pin's `subdir` applied.
+    resolved: ResolvedPin
+
+
+class Fetcher:
+    def __init__(self, cache: Cache, offline: bool) -> None:
+        self._cache, self._offline = cache, offline
+
+    def fetch(self, pin: Pin) -> Source:
+        tree, resolved = self._commit(pin) if isinstance(pin, GitPin) else self._release(pin)
+        if not (tree / pin.subdir).is_dir():
+            message = f"{pin.origin}: {pin.name} {pin.revision} has no folder '{pin.subdir}'"
+            raise InputError(f"{message}, which is the pin's `subdir`", "bad-pin")
+        return Source(tree / pin.subdir, resolved)
+
+    def toolkit(
+        self, name: str, wheels: Sequence[ReleasePin], download: bool = True
+    ) -> Path | None:
+        """Several wheels, unpacked into one tree."""
+
+        def fill(folder: Path) -> None:
+            for wheel in wheels:
+                self._download(wheel, folder)
+
+        entry = f"{name}-{hash_value([wheel.sha256 for wheel in wheels])[:16]}"
+        if not download and not self._cache.path("toolchains", entry).is_dir():
+            return None
+        return self._cache.ensure("toolchains", entry, fill)
+
+    def _commit(self, pin: GitPin) -> Source:
+        if is_commit(pin.revision.lower()):
+            pin = replace(pin, revision=pin.revision.lower())
+        else:
+            self._need_network(pin)
+            from harness.fetch.commit import resolve_ref
+
+            pin = replace(pin, revision=resolve_ref(pin))
+
+        def fill(folder: Path) -> None:
+            self._need_network(pin)
+            from harness.fetch.commit import download_commit
+
+            download_commit(pin, folder)
+
+        tree = self._cache.ensure("sources", f"git-{pin.revision}", fill)
+        return Source(tree, ResolvedPin(without_credentials(pin.url), pin.revision))
+
+    def _release(self, pin: ReleasePin) -> Source:
+        prefix = f"{pin.project}-{pin.version}-"
+        sha256 = pin.sha256 or self._learn_sha256(pin, prefix)
+        exact = replace(pin, sha256=sha256)
+        tree = self._cache.ensure("sources", prefix + sha256, lambda to: self._download(exact, to))
+        return Source(tree, ResolvedPin(pin.project, pin.version, sha256))
+
+    def _learn_sha256(self, pin: ReleasePin, prefix: str) -> str:
+        """For a version that was named alone: the one file of it in the cache, or the index's."""
+        cached = list(self._cache.path("sources").glob(prefix + "[0-9a-f]" * 64))
+        if len(cached) == 1:
+            return cached[0].name.removeprefix(prefix)
+        with self._cache.scratch() as scratch:
+            (scratch / "entry").mkdir()
+            sha256 = self._download(pin, scratch / "entry")
+            self._cache.publish(scratch / "entry", self._cache.path("sources", prefix + sha256))
+        return sha256
+
+    def _download(self, pin: ReleasePin, folder: Path) -> str:
+        self._need_network(pin)
+        from harness.fetch.release import download_release
+
+        return download_release(pin, folder)
+
+    def _need_network(self, pin: Pin) -> None:
+        if self._offline:
+            message = f"{pin.name} {pin.revision} is not in the cache, and --offline was given"
+            raise UnavailableError("offline", message)

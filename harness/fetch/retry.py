@@ -1,0 +1,30 @@
+"""Trying again after a failure that may pass."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from harness.errors import UnavailableError
+from harness.system.text import one_line, without_credentials
+
+T = TypeVar("T")
+
+
+class TransientError(Exception):
+    pass
+
+
+def with_retries(attempt: Callable[[], T], retries: int, doing: str) -> T:
+    for number in range(retries + 1):
+        try:
+            return attempt()
+        except TransientError as error:
+            cause = error
+        if number < retries:
+            time.sleep(min(0.25 * 2**number, 30))
+    raise unreachable(doing, str(cause))
+
+
+def unreachable(doing: str, cause: str) -> UnavailableError:
+    message = without_credentials(f"could not {doing}: {cause}")
+    return UnavailableError("unreachable", one_line(message))
