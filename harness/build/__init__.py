@@ -1,0 +1,1 @@
+"""The build stage: from a kernel's description and its pinned trees to a shared library."""

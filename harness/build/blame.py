@@ -1,0 +1,33 @@
+"""Decides whose fault a failed build is."""
+
+from harness.build.builder import Attempt, Broken, Built
+from harness.results.checks import Check, Result
+
+
+def judge_head(check: Check, head: Attempt, base: Attempt | None) -> Result:
+    if not isinstance(head, Broken):
+        return _unless_broken(check, head)
+    line, excerpt = head.diagnosis
+    if isinstance(base, Broken) and base.diagnosis.essence == head.diagnosis.essence:
+        # Nobody is to blame, yet nothing can be checked.
+        return Result(
+            check, "incomplete", "never-built", f"builds on neither side: {line}", excerpt
+        )
+    on_base = "base builds, head does not" if isinstance(base, Built) else "head does not build"
+    return Result(check, "failed", "build-error", f"{on_base}: {line}", excerpt)
+
+
+def judge_base(check: Check, base: Attempt) -> Result:
+    if not isinstance(base, Broken):
+        return _unless_broken(check, base)
+    line, excerpt = base.diagnosis
+    return Result(check, "known", "base-broken", f"base does not build: {line}", excerpt)
+
+
+def _unless_broken(check: Check, attempt: Attempt) -> Result:
+    if isinstance(attempt, Exception):
+        return Result(check, "incomplete", attempt.code, attempt.message)
+    assert isinstance(attempt, Built)
+    code = "cached" if attempt.seconds is None else "compiled"
+    figures = {"files_read": len(attempt.footprint.read)}
+    return Result(check, "passed", code, seconds=attempt.seconds or 0.0, figures=figures)

@@ -1,0 +1,157 @@
+"""Turns recipes into libraries, compiling only those that the cache cannot supply.
+
+An entry is builds/RECIPE/FOOTPRINT. The first hash is known beforehand. The second is known only
+after a compile, so a lookup tries each footprint of the recipe against the trees.
+"""
+
+import contextlib
+import os
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from harness.build.diagnostics import Diagnosis, diagnose
+from harness.build.footprint import Footprint, Trees
+from harness.build.recipe import LIBRARY, Recipe
+from harness.errors import UnavailableError
+from harness.system import capacity, process, progress
+from harness.system.cache import Cache
+from harness.system.files import hash_file, hash_value
+
+_RECORD = "record.json"
+_LOW_ON_DISK = 32 << 20
+
+
+class _Record(Struct):
+    sha256: str
+    footprint: Footprint
+
+
+class Built(NamedTuple):
+    library: Path
+    sha256: str
+    footprint: Footprint
+    seconds: float | None  # None if it came from the cache.
+
+
+class Broken(NamedTuple):
+    diagnosis: Diagnosis
+    log: str
+
+
+Attempt = Built | Broken | UnavailableError
+
+
+class Builder:
+    def __init__(self, cache: Cache, jobs: int | None = None) -> None:
+        self._cache, self._jobs = cache, jobs
+        self._hashes: dict[str, str | None] = {}
+
+    def build_all(self, recipes: Sequence[Recipe]) -> list[Attempt]:
+        attempts: dict[int, Attempt] = {}
+        twins: dict[str, list[int]] = defaultdict(list)
+        for number, recipe in enumerate(recipes):
+            if found := self._look_up(recipe):
+                attempts[number] = found
+            else:
+                twins[recipe.twin_key()].append(number)
+
+        def build_twins(key: str) -> None:
+            for number in twins[key]:
+                attempts[number] = self._build(recipes[number], key)
+
+        if twins:
+            from concurrent.futures import ThreadPoolExecutor
+
+            memory = {key: recipes[twins[key][0]].toolchain.peak_memory for key in twins}
+            jobs = self._jobs or parallel_jobs(max(memory.values()))
+            with ThreadPoolExecutor(jobs) as pool:
+                # The hungriest are also the slowest, and should not be left for last.
+                list(pool.map(build_twins, sorted(twins, key=lambda key: -memory[key])))
+        return [attempts[number] for number in range(len(recipes))]
+
+    def _build(self, recipe: Recipe, lock: str) -> Attempt:
+        try:
+            with self._cache.lock(f"build-{lock}"):
+                if found := self._look_up(recipe):
+                    return found
+                with self._cache.scratch() as sandbox, progress.task(f"compile {recipe.label}"):
+                    return self._compile(recipe, sandbox)
+        except UnavailableError as error:
+            return error
+        except OSError as error:
+            return UnavailableError.from_os(error)
+
+    def _look_up(self, recipe: Recipe) -> Built | None:
+        trees = Trees(recipe.roots, self._hashes)
+        for entry in self._cache.path("builds", recipe.key()).glob("*"):
+            try:
+                record = msgspec.json.decode((entry / _RECORD).read_bytes(), type=_Record)
+                if not trees.match(record.footprint):
+                    continue
+                if hash_file(entry / LIBRARY) == record.sha256:
+                    self._cache.mark_used(entry)
+                    return Built(entry / LIBRARY, record.sha256, record.footprint, None)
+            except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
+                pass
+            with contextlib.suppress(OSError):  # Damaged, and in the way of its replacement.
+                self._cache.remove(entry)
+        return None
+
+    def _compile(self, recipe: Recipe, sandbox: Path) -> Built | Broken:
+        recipe.lay_out(sandbox)
+        # File times come from a coarser clock than time.time(), so the start is one of them too.
+        started, clock = sandbox.stat().st_ctime_ns, time.monotonic()
+        environment = {"TMPDIR": str(sandbox), "LC_ALL": "C"}
+        for command in (*recipe.compile_commands(), recipe.link_command()):
+            finished = process.run(command, cwd=sandbox, env=environment, timeout=recipe.timeout)
+            if finished.returncode:
+                diagnosis = diagnose(finished)
+                # On a full disk, a compiler may choke on its own cut-off temporary files.
+                if shutil.disk_usage(sandbox).free < _LOW_ON_DISK:
+                    raise UnavailableError("disk-full", f"{self._cache.root} is out of space")
+                return Broken(diagnosis, f"{' '.join(command)}\n\n{finished.output}")
+
+        footprint = _footprint(recipe, sandbox, started)
+        record = _Record(hash_file(sandbox / LIBRARY), footprint)
+        (sandbox / "entry").mkdir()
+        (sandbox / LIBRARY).rename(sandbox / "entry" / LIBRARY)
+        (sandbox / "entry" / _RECORD).write_bytes(msgspec.json.encode(record))
+        entry = self._cache.path("builds", f"{recipe.key()}/{hash_value(footprint)[:32]}")
+        self._cache.publish(sandbox / "entry", entry)
+        # Another build may have got there first, and compilers are not always reproducible.
+        return Built(
+            entry / LIBRARY, hash_file(entry / LIBRARY), footprint, time.monotonic() - clock
+        )
+
+
+def parallel_jobs(peak_memory: int) -> int:
+    return max(1, min(capacity.cores(), capacity.memory_bytes() // peak_memory))
+
+
+def _footprint(recipe: Recipe, sandbox: Path, started: int) -> Footprint:
+    from harness.build.includes import parse_depfile, trace
+
+    listed = (parse_depfile(os.fsdecode(file.read_bytes())) for file in sandbox.glob("*.d"))
+    files = {_in_sandbox(path, recipe) for paths in listed for path in paths}
+    trees = Trees(recipe.roots, {})  # Hashes from before the compile may be stale.
+    footprint = trace(files, recipe.include, trees)
+    for path in files:
+        if Path(trees.locate(path)).stat().st_ctime_ns > started:
+            raise UnavailableError("changed", f"{path} changed during the build. Run again.")
+    return footprint
+
+
+def _in_sandbox(path: str, recipe: Recipe) -> str:
+    """nvcc names its own headers by absolute paths, which move when the cache does."""
+    if path.startswith("/") and (cuda := recipe.roots.get("cuda")):
+        real = Path(path).resolve()
+        if real.is_relative_to(cuda):
+            return f"cuda/{real.relative_to(cuda)}"
+    return path

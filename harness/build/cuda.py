@@ -1,0 +1,100 @@
+"""Finds a CUDA toolkit: the machine's own, or else NVIDIA's wheels."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.config.pins import ReleasePin
+from harness.errors import InputError, UnavailableError
+from harness.system import process
+from harness.system.text import one_line
+
+# Unpacks wheels into one tree of the given name. None if it will not download them.
+WheelSource = Callable[[str, Sequence[ReleasePin]], Path | None]
+
+WHEELS_VERSION = "13.0"
+_WHEELS = {
+    ("nvidia-cuda-nvcc", "13.0.88"): {
+        "x86_64": "56fe502eb77625a12f25172caa3cdddb4e4c8ba2c8c17dba44b164761b380f03",
+        "aarch64": "c7ff28f86a24effdc6c034fa15230c549a273e4771b10a7fec14996f8cf3307f",
+    },
+    ("nvidia-nvvm", "13.0.88"): {
+        "x86_64": "c5f41ffeb6466944a026dfa5317d7d85355c119bbec279205d22f1869d1054e0",
+        "aarch64": "c4376a291d72d22a315d9d2f69bdae8f8cd83a627f75bad395cee49a0fe65dc1",
+    },
+    ("nvidia-cuda-crt", "13.0.88"): {
+        "x86_64": "2c8043c7c9e02492716426e9919fc78d2c5b3b2a7a768a88e952676b08aa55a4",
+        "aarch64": "ee2ea2a97073e02ee62bb27841f437332be2c248e3eac013df07997ada39c003",
+    },
+    ("nvidia-cuda-runtime", "13.0.96"): {
+        "x86_64": "7f82250d7782aa23b6cfe765ecc7db554bd3c2870c43f3d1821f1d18aebf0548",
+        "aarch64": "ef9bcbe90493a2b9d810e43d249adb3d02e98dd30200d86607d8d02687c43f55",
+    },
+    ("nvidia-cuda-cccl", "13.0.85"): {
+        "x86_64": "e0da7ad981f3a8aff08241b5bfc1af868742a63e2762f53a5171c492ef242649",
+        "aarch64": "6f0203e29fed809ee2b7fe9b1344df66ecab990c37d6a2e0e189b26d6c97ed7c",
+    },
+}
+
+
+class Cuda(NamedTuple):
+    nvcc: Path
+    version: str
+    root: Path
+    include: tuple[str, ...]  # Relative to `root`.
+    back_ends: tuple[Path, ...]  # The programs that nvcc drives.
+    from_wheels: bool
+
+
+def find_cuda(wheels: WheelSource) -> Cuda | None:
+    choice = os.environ.get("KERNEL_HARNESS_CUDA", "").lower() or "auto"
+    if choice not in ("auto", "wheels"):
+        raise InputError(f"KERNEL_HARNESS_CUDA must be 'auto' or 'wheels', not '{choice}'")
+    if choice == "auto" and (own := _own_nvcc()):
+        return _examine(own, from_wheels=False)
+    tree = wheels(f"cuda-{WHEELS_VERSION}", _wheel_pins())
+    return _examine(tree / "nvidia/cu13/bin/nvcc", from_wheels=True) if tree else None
+
+
+def _own_nvcc() -> Path | None:
+    if named := os.environ.get("CUDACXX"):
+        if not (found := shutil.which(named)):
+            raise UnavailableError("no-compiler", f"CUDACXX is {named}, which is not a program")
+        return Path(found).absolute()
+    home = os.environ.get("CUDA_HOME")
+    places = (home and f"{home}/bin/nvcc", "nvcc", "/usr/local/cuda/bin/nvcc")
+    found = next(filter(None, map(shutil.which, filter(None, places))), None)
+    return Path(found).absolute() if found else None
+
+
+def _wheel_pins() -> list[ReleasePin]:
+    machine = os.uname().machine
+    if not all(machine in hashes for hashes in _WHEELS.values()):
+        message = f"NVIDIA has no nvcc wheels for {machine}. Install the CUDA toolkit."
+        raise UnavailableError("no-compiler", message)
+    return [
+        ReleasePin(project, "the CUDA toolchain", ".", project, version, hashes[machine])
+        for (project, version), hashes in _WHEELS.items()
+    ]
+
+
+def _examine(nvcc: Path, from_wheels: bool) -> Cuda:
+    """Asks nvcc where its parts are: it may be a wrapper script, far from them."""
+    banner = process.run([str(nvcc), "--version"], timeout=60).output
+    dry_run = process.run([str(nvcc), "--dryrun", "-E", "-x", "cu", os.devnull], timeout=60)
+    version = re.search(r", V([0-9.]+)", banner)
+    if not version or dry_run.returncode:
+        cause = one_line(dry_run.output.strip().rpartition("\n")[2])
+        raise UnavailableError("no-compiler", f"{nvcc} does not work: {cause}")
+
+    settings = dict(re.findall(r"^#\$ (\w+)=(.*)$", dry_run.output, re.MULTILINE))
+    root = Path(settings.get("TOP") or nvcc.parents[1]).resolve()
+    words = shlex.split(f"{settings.get('INCLUDES', '')} {settings.get('SYSTEM_INCLUDES', '')}")
+    folders = [Path(word.removeprefix("-I")).resolve() for word in words if word != "-isystem"]
+    back_ends = Path(settings.get("CICC_PATH", root), "cicc"), root / "bin/ptxas"
+    include = tuple(os.path.relpath(folder, root) for folder in folders)
+    return Cuda(nvcc, version[1], root, include, back_ends, from_wheels)

@@ -1,0 +1,59 @@
+"""Finds the one line in a compiler's output that says what went wrong."""
+
+import re
+from typing import NamedTuple
+
+from harness.errors import UnavailableError
+from harness.system import process
+from harness.system.text import one_line, printable
+
+_ERROR = re.compile(
+    r"""
+      ^\S.*?:\ (?:fatal\ |catastrophic\ |internal\ (?:compiler\ )?)?error(?:\ \#[\w-]+)?:
+    | ^(?:ptxas|nvcc|nvlink)\b.*?\b(?:error|fatal)\ *:
+    | \b(?:undefined\ reference\ to|multiple\ definition\ of|required\ symbol|cannot\ find\ -l)
+    | :\ Error:\  # The assembler.
+    """,
+    re.VERBOSE,
+)
+
+# Failures that are this machine's, and not the code's.
+_MACHINE_FAULTS = {
+    "disk-full": r"No space left on device|Disk quota exceeded|Could not (?:open|write)\w* output",
+    "out-of-memory": r"Killed signal|^Killed$|due to signal 9|memory exhausted|(?i:out of memory)",
+    "no-compiler": r"Unsupported gpu architecture|unsupported (?:GNU|clang) version|cannot execute",
+}
+_SOURCE_EXCERPT = re.compile(r"\s|[^:]*:\d+:\d+: (?:warning|note):|.*\(\d+\): warning")
+
+
+class Diagnosis(NamedTuple):
+    line: str
+    excerpt: str
+
+    @property
+    def essence(self) -> str:
+        """Without line numbers, which move when an unrelated part of the file changes."""
+        return re.sub(r"[:(]\d+\)?", "", self.line)
+
+
+def diagnose(finished: process.Finished) -> Diagnosis:
+    """Raises UnavailableError if the failure says nothing about the code."""
+    lines = printable(finished.output).splitlines()
+    messages = [line for line in lines if not _SOURCE_EXCERPT.match(line)]
+    for code, pattern in _MACHINE_FAULTS.items():
+        if fault := next(filter(re.compile(pattern).search, messages), None):
+            raise UnavailableError(code, one_line(fault))
+    if finished.returncode in (-9, 137):
+        raise UnavailableError("out-of-memory", "the compiler was killed. Try fewer --jobs.")
+
+    for number, line in enumerate(lines):
+        if _ERROR.search(line) and not _SOURCE_EXCERPT.match(line):
+            excerpt = "\n".join(line[:400] for line in lines[number : number + 12])
+            return Diagnosis(_as_the_user_writes_paths(one_line(line)), excerpt)
+    last = one_line(messages[-1]) if messages else "no message"
+    ending = process.describe_exit(finished.returncode)
+    return Diagnosis(f"the compiler ended with {ending}: {last}", "\n".join(lines[-12:]))
+
+
+def _as_the_user_writes_paths(line: str) -> str:
+    return re.sub(r"^pins/([^/]+)/", r"\1:", line.removeprefix("project/"))

@@ -1,0 +1,106 @@
+"""The commands that build one library.
+
+They run in a sandbox of symbolic links (project, pins/NAME, harness, cuda) and use relative paths
+alone. So neither the commands nor the library depend on where the trees lie, or on which side
+they belong to.
+"""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.build.toolchains import Toolchain
+from harness.config.kernels import Instance, Kernel, Location
+from harness.system.files import files_under, hash_files, hash_value
+
+LIBRARY = "library.so"
+
+_OUR_HEADERS = Path(__file__).parents[1] / "include"
+
+
+class Recipe(NamedTuple):
+    label: str
+    toolchain: Toolchain
+    roots: dict[str, Path]  # The sandbox's links.
+    sources: tuple[str, ...]
+    include: tuple[str, ...]  # In the order in which they are searched.
+    flags: tuple[str, ...]
+    link_flags: tuple[str, ...]
+    glue: tuple[str, ...]  # The kernel's own folder and sources, relative to the project.
+    timeout: float
+
+    def compile_commands(self) -> list[list[str]]:
+        compiler = [*self.toolchain.command, *self.flags]
+        return [
+            [*compiler, "-c", source, "-o", f"{number}.o", "-MD", "-MF", f"{number}.d"]
+            for number, source in enumerate(self.sources)
+        ]
+
+    def link_command(self) -> list[str]:
+        objects = [f"{number}.o" for number in range(len(self.sources))]
+        return [*self.toolchain.command, *objects, *self.link_flags, "-o", LIBRARY]
+
+    def lay_out(self, sandbox: Path) -> None:
+        for name, root in self.roots.items():
+            (sandbox / name).parent.mkdir(exist_ok=True)
+            (sandbox / name).symlink_to(root)
+
+    def key(self) -> str:
+        """All that decides the library, but for the files that the compiler will read."""
+        native = any("=native" in flag for flag in self.flags)
+        machine = _processor_features() if native else None
+        parts = self.toolchain.identity, machine, self.sources, self.flags, self.link_flags
+        return hash_value(parts)[:32]
+
+    def twin_key(self) -> str:
+        """Recipes that share this almost surely give one library, so it pays to wait for it."""
+        trees = {name: os.fsencode(root) for name, root in self.roots.items() if name != "project"}
+        project = self.roots["project"]
+        glue = hash_files(project, files_under(project, self.glue))
+        return hash_value([self.key(), trees, glue])[:32]
+
+
+def write_recipe(
+    label: str,
+    kernel: Kernel,
+    instance: Instance,
+    toolchain: Toolchain,
+    project: Path,
+    trees: Mapping[str, Path],
+    timeout: float,
+) -> Recipe:
+    roots = {"project": project, "harness": _OUR_HEADERS}
+    roots |= {f"pins/{name}": trees[name] for name in instance.pins}
+    include = (*map(_in_sandbox, instance.include), "harness")
+    flags = (
+        *toolchain.compile_flags,
+        *(f"-I{folder}" for folder in include),
+        *(f"-D{name}={toolchain.quote(value)}" for name, value in instance.defines.items()),
+        *instance.flags,
+    )
+    if cuda := toolchain.cuda:
+        roots["cuda"] = cuda.root
+        include += tuple(f"cuda/{folder}" for folder in cuda.include)
+    entry_point = "-Xlinker", f"--require-defined=kh_{kernel.op}"
+    return Recipe(
+        label=label,
+        toolchain=toolchain,
+        roots=roots,
+        sources=tuple(map(_in_sandbox, instance.sources)),
+        include=include,
+        flags=flags,
+        link_flags=(*toolchain.link_flags, *entry_point, *instance.link_flags),
+        glue=(kernel.folder, *(path for pin, path in instance.sources if not pin)),
+        timeout=timeout,
+    )
+
+
+def _in_sandbox(location: Location) -> str:
+    root = f"pins/{location.pin}" if location.pin else "project"
+    return root if location.path == "." else f"{root}/{location.path}"
+
+
+def _processor_features() -> list[str]:
+    return re.findall(r"(?m)^(?:flags|Features)\s*:.*", Path("/proc/cpuinfo").read_text())[:1]
