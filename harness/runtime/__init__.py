@@ -1,0 +1,1 @@
+"""Runs kernels, each side in a worker process of its own. Only the worker imports torch."""

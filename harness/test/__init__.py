@@ -1,0 +1,1 @@
+"""The test stage: head's outputs against the reference, as pytest tests."""
