@@ -1,0 +1,77 @@
+"""The `kernel-harness` command, and the one place where an error becomes an exit code."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from harness import __version__
+from harness.cli import checking, machine
+from harness.cli.output import PROGRAM, print_bad_input, print_cut_short
+from harness.errors import InputError, UnavailableError
+
+_BAD_INPUT, _INCOMPLETE = 2, 3
+_SHOW_CURSOR = b"\x1b[?25h\n"
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.option(
+    "-C",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="The folder that holds harness.yaml. Default: this one.",
+)
+@click.version_option(__version__, prog_name=PROGRAM)
+@click.pass_context
+def cli(context: click.Context, folder: Path | None) -> None:
+    """Decides whether a GPU kernel pin bump may merge."""
+    from harness.system.repository import forget_inherited_repository
+
+    forget_inherited_repository()
+    context.obj = folder
+
+
+for command in (checking.check, checking.demo, checking.fetch, checking.build):
+    cli.add_command(command)
+for command in (checking.test, checking.bench, machine.doctor, machine.cache):
+    cli.add_command(command)
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGINT, _stop_at_once)
+    sys.exit(_run(sys.argv[1:]))
+
+
+def _run(arguments: list[str]) -> int:
+    as_json = "--json" in arguments
+    try:
+        return int(cli.main(arguments, PROGRAM, standalone_mode=False) or 0)
+    except click.ClickException as error:
+        if as_json:
+            print_bad_input("bad-arguments", error.format_message(), as_json)
+        else:
+            error.show()
+        return _BAD_INPUT
+    except InputError as error:
+        print_bad_input(error.code, error.message, as_json)
+        return _BAD_INPUT
+    except (UnavailableError, OSError) as error:
+        lack = UnavailableError.from_os(error) if isinstance(error, OSError) else error
+        print_cut_short(lack.code, lack.message, as_json)
+    except Exception as error:  # Python would exit 1, which blames the change for our own bug.
+        import traceback
+
+        traceback.print_exc()
+        print_cut_short("internal-error", f"a bug in {PROGRAM}: {error!r}", as_json)
+    return _INCOMPLETE
+
+
+def _stop_at_once(number: int, _frame: object) -> None:
+    """Nothing needs unwinding: children die with us, and the cache is made to survive a kill."""
+    if os.isatty(2):
+        os.write(2, _SHOW_CURSOR)
+    os._exit(128 + number)

@@ -1,0 +1,1 @@
+"""Orchestration: puts the stages in order, and hands each what the last one made."""

@@ -1,0 +1,87 @@
+"""What this machine can build and run, and how to get the rest. It downloads nothing."""
+
+import functools
+import importlib.metadata
+import shutil
+
+from msgspec import Struct
+
+from harness.build.cuda import WHEELS_VERSION
+from harness.build.toolchains import Toolchains
+from harness.config.targets import TARGETS, Target
+from harness.errors import UnavailableError
+from harness.fetch.fetcher import Fetcher
+from harness.system import capacity, gpus, process
+from harness.system.cache import Cache
+
+
+class Ability(Struct):
+    ready: bool
+    detail: str  # With what, or how to get there.
+
+
+class TargetAbilities(Struct):
+    build: Ability
+    run: Ability
+
+
+class Examination(Struct):
+    cores: int
+    memory_bytes: int
+    cache: str
+    git: Ability
+    torch: Ability
+    gpus: list[str]
+    targets: dict[str, TargetAbilities]
+
+
+def examine_machine(cache: Cache) -> Examination:
+    toolchains = Toolchains(functools.partial(Fetcher(cache, offline=True).toolkit, download=False))
+    torch = _torch()
+    return Examination(
+        cores=capacity.cores(),
+        memory_bytes=capacity.memory_bytes(),
+        cache=str(cache.root),
+        git=_git(),
+        torch=torch,
+        gpus=["{gpu}, driver {driver}".format(**gpus.describe(gpu)) for gpu in gpus.visible_gpus()],
+        targets={
+            name: TargetAbilities(_build(target, toolchains), _run(target, torch))
+            for name, target in TARGETS.items()
+        },
+    )
+
+
+def _git() -> Ability:
+    if not shutil.which("git"):
+        return Ability(False, "not found: install git")
+    return Ability(True, process.run(["git", "--version"], timeout=60).stdout.split()[2])
+
+
+def _torch() -> Ability:
+    try:
+        return Ability(True, importlib.metadata.version("torch"))
+    except importlib.metadata.PackageNotFoundError:
+        return Ability(False, "not installed: `pip install torch`")
+
+
+def _build(target: Target, toolchains: Toolchains) -> Ability:
+    try:
+        return Ability(True, toolchains.for_target(target).description)
+    except UnavailableError as error:
+        if error.code == "not-fetched":
+            return Ability(
+                True, f"the first build fetches nvcc {WHEELS_VERSION} from NVIDIA's wheels"
+            )
+        return Ability(False, error.message)
+
+
+def _run(target: Target, torch: Ability) -> Ability:
+    gpu = target.gpu()
+    if target.capability and not gpu:
+        return Ability(False, "needs a GPU of compute capability {}.{}".format(*target.capability))
+    if not torch.ready:
+        return Ability(False, "needs torch")
+    if gpu and torch.detail.endswith("+cpu"):
+        return Ability(False, "needs a CUDA build of torch")
+    return Ability(True, gpu.name if gpu else "this processor")

@@ -1,0 +1,67 @@
+"""Fetches the pins that a run needs, for both sides."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harness.config.pins import Pin
+from harness.errors import HarnessError, InputError, UnavailableError
+from harness.fetch.fetcher import Fetcher, Source
+from harness.flow.sides import Sides
+from harness.results.checks import Check, Omission, Result, Side
+from harness.results.manifest import SideRecord, Unit
+
+
+class Fetched(NamedTuple):
+    sources: dict[tuple[Side, str], Source | HarnessError]
+
+    def results(self) -> Iterator[Result]:
+        for (side, name), source in self.sources.items():
+            check = Check("fetch", "", "", "", f"{side}/{name}")
+            if isinstance(source, Source):
+                yield Result(check, "passed", "fetched", figures={"pin": source.resolved})
+            elif isinstance(source, InputError):
+                yield Result(check, "known", source.code, source.message)
+            else:
+                yield Result(check, "incomplete", source.code, source.message)
+
+    def record(self, side: Side, commit: str | None, working_tree: bool) -> SideRecord:
+        pins = {
+            name: source.resolved
+            for (owner, name), source in self.sources.items()
+            if owner == side and isinstance(source, Source)
+        }
+        return SideRecord(commit, working_tree, pins)
+
+
+def fetch_pins(sides: Sides, units: Sequence[Unit], fetcher: Fetcher) -> Fetched:
+    """Those that the units use, and those that moved: a new value has to exist, at the least."""
+    seen: dict[Pin, Source | HarnessError] = {}
+    sources: dict[tuple[Side, str], Source | HarnessError] = {}
+    for side, project in reversed(sides.projects().items()):
+        used = {name for unit in units for name in project.pins_of(unit.kernel, unit.instance)}
+        for name in sorted(used.union(sides.moved_pins()).intersection(project.pins)):
+            pin = project.pins[name]
+            value = replace(pin, origin="")
+            source = sources[side, name] = seen[value] = seen.get(value) or _fetch(pin, fetcher)
+            # A bad pin in base's files is history, and this change may be its repair.
+            if isinstance(source, InputError) and (side == "head" or pin.origin.startswith("--")):
+                raise source
+    return Fetched(sources)
+
+
+def unused_bumps(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
+    used = {name for unit in units for name in sides.head.pins_of(unit.kernel, unit.instance)}
+    for name in sides.moved_pins():
+        if name not in used:
+            yield Omission("unused-pin", f"{name} moved, and no kernel in this run uses it")
+
+
+def _fetch(pin: Pin, fetcher: Fetcher) -> Source | HarnessError:
+    try:
+        return fetcher.fetch(pin)
+    except HarnessError as error:
+        return error
+    except OSError as error:
+        return UnavailableError.from_os(error)

@@ -1,0 +1,160 @@
+"""One run, from two sides or a built folder to a verdict."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.build.builder import Builder
+from harness.build.toolchains import Toolchains
+from harness.config.targets import TARGETS
+from harness.fetch.fetcher import Fetcher
+from harness.flow.building import build_units
+from harness.flow.fetching import Fetched, fetch_pins, unused_bumps
+from harness.flow.running import RunStage, obstacle_to_running, planned_checks, run_stage
+from harness.flow.scope import Scope, choose, units_of
+from harness.flow.sides import Sides
+from harness.gate.judge import judge
+from harness.results.checks import SIDES, Check, Omission, Plan, Result, Side, Stage
+from harness.results.folder import OutputFolder
+from harness.results.manifest import Manifest, SideRecord, Unit
+from harness.results.verdict import Verdict
+from harness.system import progress
+from harness.system.cache import Cache
+from harness.system.text import some_of
+
+_KEEP_RUNS_DAYS = 7
+
+
+class Options(NamedTuple):
+    command: Sequence[str]  # Repeats this run, without its scope.
+    compile_command: Sequence[str] | None  # The same, stopping after the build.
+    last_stage: Stage
+    offline: bool
+    jobs: int | None
+    out: Path | None
+
+
+class Run(NamedTuple):
+    manifest: Manifest
+    results: list[Result]
+    verdict: Verdict
+
+
+class _Ledger:
+    """What was planned and what was reported. Results reach the disk as each stage ends."""
+
+    def __init__(self, folder: OutputFolder, omissions: list[Omission]) -> None:
+        self.folder, self.plan = folder, Plan([], omissions)
+        self.results: list[Result] = []
+
+    def enter(self, planned: Sequence[Check], results: list[Result], manifest: Manifest) -> None:
+        reported = {result.check for result in results}
+        silent = [Result.of_silence(check) for check in planned if check not in reported]
+        self.plan.checks.extend(planned)
+        self.results += results + silent
+        self.folder.write_results(results + silent, manifest)
+
+    def close(self, manifest: Manifest, command: Sequence[str]) -> Run:
+        verdict = judge(self.plan, self.results, command, str(self.folder.root))
+        self.folder.write_verdict(verdict)
+        return Run(manifest, self.results, verdict)
+
+
+def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
+    units, omissions = choose(units_of(sides.head), scope, options.compile_command)
+    omissions += [*unused_bumps(sides, units), *_removed(sides)]
+    ledger = _Ledger(_fresh_folder(options.out, cache), omissions)
+    if options.last_stage == "bench":
+        _warn_early(units, scope)
+
+    fetcher = Fetcher(cache, options.offline)
+    fetched = fetch_pins(sides, units, fetcher) if units else Fetched({})
+    manifest = Manifest(sides=_records(sides, fetched), limits=sides.limits(), units=units)
+    results = list(fetched.results())
+    ledger.enter([result.check for result in results], results, manifest)
+
+    toolchains = Toolchains(fetcher.toolkit)
+    if options.last_stage == "fetch":
+        for unit in units:
+            instance = sides.head.kernels[unit.kernel].instances[unit.instance]
+            toolchains.for_target(TARGETS[unit.target], instance.cuda_headers)
+        return ledger.close(manifest, options.command)
+
+    builder = Builder(cache, options.jobs)
+    units, results = build_units(units, sides, fetched, toolchains, builder, ledger.folder)
+    manifest = Manifest(sides=manifest.sides, limits=manifest.limits, units=units)
+    ledger.folder.write_manifest(manifest)
+    ledger.enter([unit.check("build", side) for unit in units for side in SIDES], results, manifest)
+
+    if options.last_stage == "build":
+        omissions.append(Omission("not-run", "correctness and speed: no kernel was run"))
+    else:
+        compiled_only = [unit for unit in units if _is_excused(unit, scope)]
+        omissions[:0] = _compiled_only(compiled_only)
+        runnable = [unit for unit in units if unit not in compiled_only]
+        _run("test", runnable, scope, manifest, ledger)
+        _run("bench", runnable, scope, manifest, ledger)
+    return ledger.close(manifest, options.command)
+
+
+def run_built(stage: RunStage, root: Path, scope: Scope, command: Sequence[str]) -> Run:
+    """Needs nothing but the folder that `build` wrote."""
+    folder = OutputFolder(root)
+    manifest = folder.read_manifest()
+    units, omissions = choose(manifest.units, scope, None)
+    folder.forget(stage)
+    ledger = _Ledger(folder, omissions)
+    _run(stage, units, scope, manifest, ledger)
+    return ledger.close(manifest, command)
+
+
+def _run(
+    stage: RunStage, units: list[Unit], scope: Scope, manifest: Manifest, ledger: _Ledger
+) -> None:
+    tests = [result for result in ledger.results if result.check.stage == "test"]
+    results = run_stage(stage, units, scope, ledger.folder, manifest.limits, tests)
+    ledger.enter(planned_checks(stage, units, scope), results, manifest)
+
+
+def _fresh_folder(out: Path | None, cache: Cache) -> OutputFolder:
+    if out is None:
+        for old in cache.unused("runs", _KEEP_RUNS_DAYS):
+            cache.remove(old)
+        out = cache.path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")
+    folder = OutputFolder(out)
+    folder.start_afresh()
+    return folder
+
+
+def _records(sides: Sides, fetched: Fetched) -> dict[Side, SideRecord]:
+    records: dict[Side, SideRecord] = {"head": fetched.record("head", sides.head_commit, True)}
+    if sides.base:
+        records["base"] = fetched.record("base", sides.base_commit, not sides.base_commit)
+    return records
+
+
+def _is_excused(unit: Unit, scope: Scope) -> bool:
+    return unit.target in scope.optional_targets and not TARGETS[unit.target].runs_here()
+
+
+def _warn_early(units: Sequence[Unit], scope: Scope) -> None:
+    """Before the compiles, which can take minutes."""
+    obstacles = (obstacle_to_running(unit) for unit in units if not _is_excused(unit, scope))
+    for _, _, message in dict.fromkeys(filter(None, obstacles)):
+        progress.say(f"warning: {message}. Building anyway.")
+
+
+def _compiled_only(units: Sequence[Unit]) -> Iterator[Omission]:
+    for unit in units:
+        message = "compiled, but neither tested nor timed: this machine has no GPU that runs it"
+        yield Omission("no-gpu", f"{unit.kernel} {unit.target} {unit.instance}: {message}")
+
+
+def _removed(sides: Sides) -> Iterator[Omission]:
+    def names(units: list[Unit]) -> set[str]:
+        return {f"{unit.kernel} {unit.target} {unit.instance}" for unit in units}
+
+    if sides.base and (gone := names(units_of(sides.base)) - names(units_of(sides.head))):
+        yield Omission("removed", f"{some_of(sorted(gone))}: removed by this change")

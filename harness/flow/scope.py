@@ -1,0 +1,104 @@
+"""Which units and cases a run covers, and what it leaves out."""
+
+import shlex
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from harness.config.project import Project
+from harness.config.targets import TARGETS
+from harness.errors import InputError, suggest
+from harness.ops.op import Case
+from harness.results.checks import Omission
+from harness.results.manifest import Unit
+from harness.system.text import some_of
+
+
+class Scope(NamedTuple):
+    """An empty field narrows nothing, but with no `targets`, only those that run here are taken."""
+
+    kernels: Sequence[str] = ()
+    targets: Sequence[str] = ()
+    instances: Sequence[str] = ()
+    cases: Sequence[str] = ()  # Shell patterns.
+    optional_targets: Sequence[str] = ()  # Always built, and run only if there is a GPU for them.
+
+    def cases_of(self, unit: Unit) -> list[Case]:
+        patterns = self.cases or ["*"]
+        return [case for case in unit.cases() if any(fnmatchcase(case.id, p) for p in patterns)]
+
+
+def units_of(project: Project) -> list[Unit]:
+    units = [
+        Unit(kernel.name, target, instance.name, kernel.op, instance.takes)
+        for kernel in project.kernels.values()
+        for instance in kernel.instances.values()
+        for target in instance.targets
+    ]
+    return sorted(units, key=lambda unit: (unit.kernel, list(TARGETS).index(unit.target)))
+
+
+def narrow(units: Sequence[Unit], scope: Scope) -> list[Unit]:
+    """By name. A name that selects nothing is an error, or a typo would pass."""
+    chosen = _named(units, "kernel", scope.kernels, lambda unit: unit.kernel)
+    targets = [*scope.targets, *scope.optional_targets]
+    chosen = _named(chosen, "target", targets, lambda unit: unit.target)
+    chosen = _named(chosen, "instance", scope.instances, lambda unit: unit.instance)
+    for what, names in (("kernel", scope.kernels), ("target", targets)):
+        if emptied := set(names) - {getattr(unit, what) for unit in chosen}:
+            raise InputError(f"--{what} {min(emptied)}: the other flags leave nothing of it")
+    if not scope.cases:
+        return chosen
+    known = [case.id for unit in chosen for case in unit.cases()]
+    for pattern in scope.cases:
+        if not any(fnmatchcase(name, pattern) for name in known):
+            raise InputError(
+                f"--case: nothing matches '{pattern}'. The cases are {some_of(known)}."
+            )
+    return [unit for unit in chosen if scope.cases_of(unit)]
+
+
+def choose(
+    units: Sequence[Unit], scope: Scope, compile_command: Sequence[str] | None
+) -> tuple[list[Unit], list[Omission]]:
+    """`compile_command`, given a --target, compiles what cannot run here."""
+    named = narrow(units, scope)
+    named_targets = scope.targets or scope.optional_targets
+    chosen = [unit for unit in named if named_targets or TARGETS[unit.target].runs_here()]
+    foreign = [unit for unit in named if unit not in chosen]
+    omissions = [*_foreign(foreign, scope, compile_command), *_not_named(units, named)]
+    if scope.cases:
+        omissions.append(Omission("not-selected", "cases that --case does not match"))
+    return chosen, omissions
+
+
+def _named(
+    units: Sequence[Unit], what: str, names: Sequence[str], name_of: Callable[[Unit], str]
+) -> list[Unit]:
+    known = list(dict.fromkeys(map(name_of, units)))
+    for name in names:
+        if name not in known:
+            # sm80 is one letter from sm90, and no likelier to be what was meant than the rest.
+            hint = suggest("" if name in TARGETS else name, known)
+            raise InputError(f"--{what}: there is no {what} '{name}' to choose here. {hint}")
+    return [unit for unit in units if not names or name_of(unit) in names]
+
+
+def _foreign(units: list[Unit], scope: Scope, command: Sequence[str] | None) -> Iterator[Omission]:
+    for target in dict.fromkeys(unit.target for unit in units):
+        kernels = list(dict.fromkeys(unit.kernel for unit in units if unit.target == target))
+        flags = [word for kernel in kernels if scope.kernels for word in ("--kernel", kernel)]
+        yield Omission(
+            "no-gpu",
+            f"{some_of(kernels)} on {target}: this machine has no GPU that runs it",
+            shlex.join([*command, *flags, "--target", target]) if command else None,
+        )
+
+
+def _not_named(units: Iterable[Unit], named: Iterable[Unit]) -> Iterator[Omission]:
+    total = Counter(unit.kernel for unit in units)
+    left = total - Counter(unit.kernel for unit in named)
+    names = [k if n == total[k] else f"{n} of {total[k]} builds of {k}" for k, n in left.items()]
+    if names:
+        yield Omission("not-selected", f"{some_of(names, 6)}: not selected")

@@ -1,0 +1,110 @@
+"""The two states of the user's repository that are compared."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harness.config.pins import Pin, move_pin
+from harness.config.project import Project, find_yaml, read_project
+from harness.errors import InputError, suggest
+from harness.results.checks import Side
+from harness.results.manifest import Limits
+from harness.system.cache import Cache
+from harness.system.files import files_under, hash_files
+from harness.system.repository import Repository
+
+
+class Sides(NamedTuple):
+    head: Project
+    base: Project | None
+    head_commit: str | None = None
+    base_commit: str | None = None  # None if base is the working tree too, with other pins.
+    why_no_base: str = ""
+
+    def projects(self) -> dict[Side, Project]:
+        return {"base": self.base, "head": self.head} if self.base else {"head": self.head}
+
+    def moved_pins(self) -> list[str]:
+        old = self.base.pins if self.base else self.head.pins
+        return [name for name, pin in self.head.pins.items() if not _same(pin, old.get(name))]
+
+    def limits(self) -> Limits:
+        """The stricter side's thresholds apply, so that a change cannot loosen its own gate."""
+        timings = [project.settings.timing for project in self.projects().values()]
+        return Limits(
+            case_seconds=self.head.settings.timeouts.case,
+            gpu_threshold=min(timing.gpu_threshold for timing in timings),
+            cpu_threshold=min(timing.cpu_threshold for timing in timings),
+        )
+
+
+def find_sides(
+    folder: Path,
+    base_ref: str | None,
+    pins: Mapping[str, str],
+    base_pins: Mapping[str, str],
+    cache: Cache,
+) -> Sides:
+    tree = read_project(folder)
+    head = _with_pins(tree, pins, "--pin")
+    repository = Repository.around(folder)
+    head_commit = repository.commit("HEAD") if repository else None
+
+    if not repository or not head_commit:
+        if base_ref:
+            raise InputError(f"--base {base_ref}: {folder} is not in a git repository with commits")
+        if not pins and not base_pins:
+            return Sides(head, None, why_no_base="there is no commit to compare with")
+        return Sides(head, _with_pins(tree, base_pins, "--base-pin"))
+
+    if base_ref is None:
+        commit = repository.branch_point(tree.settings.default_branch) or head_commit
+    elif not (commit := repository.commit(base_ref) or ""):
+        raise InputError(f"--base {base_ref}: this clone has no such commit. Fetch it first.")
+    try:
+        base = read_project(_check_out(repository, commit, folder, cache), home=folder)
+    except InputError as error:
+        if base_pins:
+            raise InputError(f"--base-pin: base cannot be read: {error.message}") from None
+        return Sides(head, None, head_commit, commit, f"base cannot be read: {error.message}")
+    return Sides(head, _with_pins(base, base_pins, "--base-pin"), head_commit, commit)
+
+
+def _with_pins(project: Project, revisions: Mapping[str, str], flag: str) -> Project:
+    pins = dict(project.pins)
+    for name, revision in revisions.items():
+        if name not in pins:
+            raise InputError(f"{flag}: unknown pin '{name}'. {suggest(name, pins)}")
+        pins[name] = move_pin(pins[name], revision, flag)
+    return replace(project, pins=pins)
+
+
+def _check_out(repository: Repository, commit: str, folder: Path, cache: Cache) -> Path:
+    """The project's folder at a commit. If it had no harness files yet, head's fill the gaps."""
+    inner = folder.relative_to(repository.top.resolve())
+    plain = cache.ensure("checkouts", commit, lambda to: repository.export(commit, to))
+    if find_yaml(plain / inner, "harness"):
+        return plain / inner
+
+    marker = find_yaml(folder, "harness")
+    assert marker
+    borrowed = files_under(folder, (marker.name, "pins", "kernels"))
+
+    def fill(copy: Path) -> None:
+        repository.export(commit, copy)
+        for file in borrowed:
+            destination = copy / inner / file
+            # A link in the commit could lead anywhere, so nothing is written through one.
+            if not destination.exists() and destination.resolve().is_relative_to(copy.resolve()):
+                destination.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(folder / file, destination)
+
+    name = f"{commit}-{hash_files(repository.top, (inner / file for file in borrowed))[:16]}"
+    return cache.ensure("checkouts", name, fill) / inner
+
+
+def _same(new: Pin, old: Pin | None) -> bool:
+    return old is not None and replace(old, origin=new.origin) == new

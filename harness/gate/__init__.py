@@ -1,0 +1,1 @@
+"""The gate: from a plan and its results to a verdict."""

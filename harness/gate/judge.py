@@ -1,0 +1,108 @@
+"""Holds results against the plan, so that silence can never pass. Pure."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from harness.results.checks import Check, Omission, Plan, Result
+from harness.results.verdict import Outcome, Reason, Verdict
+from harness.system.text import count, some_of
+
+# These follow from another problem, and would only bury it.
+_CONSEQUENCES = ("no-source", "not-built", "not-run")
+
+
+def judge(plan: Plan, reported: Iterable[Result], command: Sequence[str], out: str) -> Verdict:
+    """`command` runs the plan again, and takes --kernel, --target, --instance and --case."""
+    by_check = {result.check: result for result in reported}
+    results = [by_check.get(check) or Result.of_silence(check) for check in plan.checks]
+    failures = [_blame(result, command) for result in results if result.status == "failed"]
+    doubts = list(_doubts([result for result in results if result.status == "incomplete"], command))
+    reasons = [*failures, *doubts, *_unproven(results, command)]
+    reasons = [reason for reason in reasons if reason.code not in _CONSEQUENCES] or reasons
+
+    tally = Counter(result.status for result in results)
+    if not reasons and not tally["passed"]:
+        message = "nothing was checked"
+        reasons = [Reason("nothing-checked", message, False, message)]
+    outcome: Outcome = "fail" if failures else "incomplete" if reasons else "pass"
+    return Verdict(
+        verdict=outcome,
+        cases=len(results),
+        passed=tally["passed"],
+        failed=tally["failed"],
+        incomplete=tally["incomplete"],
+        known=tally["known"],
+        skipped=tally["skipped"],
+        reasons=reasons,
+        not_checked=[*_left_open(results), *plan.omissions],
+        out=out,
+    )
+
+
+def _blame(result: Result, command: Sequence[str]) -> Reason:
+    return _reason(result.code, result.message, [result.check], command, blames_change=True)
+
+
+def _doubts(results: list[Result], command: Sequence[str]) -> Iterator[Reason]:
+    """One missing GPU is one reason, however many cases it stopped."""
+    for (code, message), checks in _alike(results).items():
+        yield _reason(code, message, checks, command)
+
+
+def _unproven(results: list[Result], command: Sequence[str]) -> Iterator[Reason]:
+    """Known failures and skips do not block, unless they are all that an instance has."""
+    tests: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        if result.check.stage == "test":
+            tests[result.check.where].append(result)
+    for members in tests.values():
+        if all(member.status in ("known", "skipped") for member in members):
+            finding = f"no case passes: {members[0].message}"
+            yield _reason("nothing-passed", finding, [member.check for member in members], command)
+
+
+def _left_open(results: list[Result]) -> Iterator[Omission]:
+    left = [r for r in results if r.status == "skipped" or r.code in ("offline", "inconclusive")]
+    for (code, message), checks in _alike(left).items():
+        yield Omission(code, f"{_place(checks)}: {message}")
+
+
+def _alike(results: list[Result]) -> dict[tuple[str, str], list[Check]]:
+    groups = defaultdict(list)
+    for result in results:
+        groups[result.code, result.message].append(result.check)
+    return groups
+
+
+def _reason(
+    code: str,
+    finding: str,
+    checks: list[Check],
+    command: Sequence[str],
+    blames_change: bool = False,
+) -> Reason:
+    return Reason(
+        code=code,
+        message=f"{_place(checks)}: {finding}",
+        blames_change=blames_change,
+        finding=finding,
+        check=checks[0],
+        count=len(checks),
+        reproduce=_reproduce(checks[0], command),
+    )
+
+
+def _place(checks: list[Check]) -> str:
+    places = some_of(check.where or check.case for check in checks)
+    cases = {(check.where, check.case) for check in checks if check.stage in ("test", "bench")}
+    if len(cases) == 1:
+        return f"{places} {cases.pop()[1]}"
+    return f"{places} ({count(len(cases), 'case')})" if cases else places
+
+
+def _reproduce(check: Check, command: Sequence[str]) -> str:
+    flags = {"--kernel": check.kernel, "--target": check.target, "--instance": check.instance}
+    if check.stage in ("test", "bench"):
+        flags["--case"] = check.case
+    return shlex.join([*command, *(word for pair in flags.items() if pair[1] for word in pair)])

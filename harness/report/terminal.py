@@ -1,0 +1,132 @@
+"""The summary on a terminal. It ends with the verdict, which is the line left on the screen."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import click
+
+from harness.config.targets import TARGETS
+from harness.results.checks import Result
+from harness.results.manifest import Manifest, ResolvedPin
+from harness.results.verdict import Reason, Verdict
+from harness.system import gpus
+from harness.system.text import count, printable, some_of, table
+
+_MOST_LINES = 8  # For one instance. The rest are in the result files.
+_COLOURS = {"pass": "green", "fail": "red", "incomplete": "yellow"}
+# In the grid, these codes say more than their status does.
+_TELLING_CODES = ("cached", "compiled", "same", "faster", "slower", "inconclusive")
+_FAULTS = {
+    "build-error": ("build", "broken"),
+    "slower": ("case", "slower"),
+    "wrong": ("case", "wrong"),
+    "refused": ("case", "newly refused"),
+    "crash": ("case", "crashed"),
+    "hang": ("case", "hung"),
+}
+
+
+def summarise(manifest: Manifest, results: Sequence[Result], verdict: Verdict) -> str:
+    failures = [reason for reason in verdict.reasons if reason.blames_change]
+    doubts = [reason for reason in verdict.reasons if not reason.blames_change]
+    sections = (
+        table(_provenance(manifest, results)),
+        table(_grid(results)),
+        _section("Failed", _failures(failures), "red"),
+        _section("Cannot tell", _doubts(doubts), "yellow"),
+        _section("Known, and not blocking", _known(results)),
+        _section("Not checked", _omissions(verdict)),
+        [f"Results: {printable(str(verdict.out))}", _last_line(verdict)],
+    )
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _provenance(manifest: Manifest, results: Sequence[Result]) -> Iterator[tuple[str, ...]]:
+    head, base = manifest.sides["head"], manifest.sides.get("base")
+    for name, pin in head.pins.items():
+        old = base.pins.get(name, pin) if base else pin
+        yield name, _short(pin) if old == pin else f"{_short(old)} -> {_short(pin)}"
+    if head.commit or not base:
+        yield "sides", f"{base.describe() if base else 'no base'} -> {head.describe()}"
+    libraries = (library for unit in manifest.units for library in unit.libraries.values())
+    if compilers := some_of(library.compiler for library in libraries):
+        yield "built by", compilers
+    ran = {result.check.target for result in results if result.check.stage in ("test", "bench")}
+    for gpu in sorted(filter(None, {TARGETS[target].gpu() for target in ran})):
+        yield "run on", "{gpu}, driver {driver}".format(**gpus.describe(gpu))
+
+
+def _short(pin: ResolvedPin) -> str:
+    return pin.revision if pin.sha256 else pin.revision[:12]
+
+
+def _grid(results: Sequence[Result]) -> Iterator[tuple[str, ...]]:
+    cells: dict[tuple[str, str], dict[str, Counter[str]]] = defaultdict(
+        lambda: defaultdict(Counter)
+    )
+    for result in results:
+        if (check := result.check).kernel:
+            word = result.code if result.code in _TELLING_CODES else result.status
+            cells[check.kernel, check.target][check.stage][word] += 1
+    stages = [s for s in ("build", "test", "bench") if any(s in row for row in cells.values())]
+    if cells:
+        yield "kernel", "target", *stages
+    for place, row in cells.items():
+        tallies = (", ".join(f"{n} {word}" for word, n in row[s].items()) for s in stages)
+        yield *place, *(tally or "-" for tally in tallies)
+
+
+def _failures(reasons: Sequence[Reason]) -> Iterator[str]:
+    by_place = defaultdict(list)
+    for reason in reasons:
+        assert reason.check
+        by_place[reason.check.where].append((reason, reason.check))
+    for place, members in by_place.items():
+        yield place
+        rows = [
+            (reason.finding,) if check.stage == "build" else (check.case, reason.finding)
+            for reason, check in members
+        ]
+        yield from (f"  {line}" for line in _cut(table(rows)))
+        yield f"  $ {members[0][0].reproduce}"
+
+
+def _doubts(reasons: Sequence[Reason]) -> Iterator[str]:
+    yield from _cut([reason.message for reason in reasons])
+    if reasons and reasons[0].reproduce:
+        yield f"  $ {reasons[0].reproduce}"
+
+
+def _known(results: Sequence[Result]) -> list[str]:
+    known = (result for result in results if result.status == "known")
+    return _cut([f"{result.check.label}: {result.message}" for result in known])
+
+
+def _omissions(verdict: Verdict) -> Iterator[str]:
+    for omission in verdict.not_checked:
+        yield omission.message
+        if omission.command:
+            yield f"  $ {omission.command}"
+
+
+def _last_line(verdict: Verdict) -> str:
+    if verdict.verdict == "pass":
+        gist = f"{count(verdict.passed, 'check')} passed, and nothing got worse"
+    elif verdict.verdict == "incomplete":
+        gist = verdict.reasons[0].finding
+    else:
+        blamed = (reason.code for reason in verdict.reasons if reason.blames_change)
+        faults = Counter(_FAULTS.get(code, ("case", "failed")) for code in blamed)
+        gist = ", ".join(f"{count(n, noun)} {fault}" for (noun, fault), n in faults.items())
+    word = click.style(verdict.verdict.upper(), fg=_COLOURS[verdict.verdict], bold=True)
+    return f"{word}: {printable(gist)}"
+
+
+def _section(title: str, lines: Iterable[str], colour: str | None = None) -> list[str]:
+    body = [f"  {printable(line)}" for line in lines]
+    return [click.style(title, fg=colour, bold=True), *body] if body else []
+
+
+def _cut(lines: list[str]) -> list[str]:
+    rest = len(lines) - _MOST_LINES
+    return [*lines[:_MOST_LINES], f"and {rest} more"] if rest > 1 else lines
