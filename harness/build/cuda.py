@@ -84,9 +84,8 @@ def _wheel_pins() -> list[ReleasePin]:
 
 def _examine(nvcc: Path, from_wheels: bool) -> Cuda:
     """Asks nvcc where its parts are: it may be a wrapper script, far from them."""
-    banner = process.run([str(nvcc), "--version"], timeout=60).output
     dry_run = process.run([str(nvcc), "--dryrun", "-E", "-x", "cu", os.devnull], timeout=60)
-    version = re.search(r", V([0-9.]+)", banner)
+    version = re.findall(r"-D__CUDACC_VER_(?:MAJOR|MINOR|BUILD)__=(\d+)", dry_run.output)[:3]
     if not version or dry_run.returncode:
         cause = one_line(dry_run.output.strip().rpartition("\n")[2])
         raise UnavailableError("no-compiler", f"{nvcc} does not work: {cause}")
@@ -97,4 +96,4 @@ def _examine(nvcc: Path, from_wheels: bool) -> Cuda:
     folders = [Path(word.removeprefix("-I")).resolve() for word in words if word != "-isystem"]
     back_ends = Path(settings.get("CICC_PATH", root), "cicc"), root / "bin/ptxas"
     include = tuple(os.path.relpath(folder, root) for folder in folders)
-    return Cuda(nvcc, version[1], root, include, back_ends, from_wheels)
+    return Cuda(nvcc, ".".join(version), root, include, back_ends, from_wheels)

@@ -29,14 +29,13 @@ class Trees:
     """The files behind one sandbox's paths. `hashes` is shared, so that each is read once a run."""
 
     def __init__(self, roots: Mapping[str, Path], hashes: dict[str, str | None]) -> None:
-        self._roots = [(f"{name}/", f"{root}/") for name, root in roots.items()]
+        self._roots = {name: str(root) for name, root in roots.items()}
         self._hashes = hashes
 
     def locate(self, path: str) -> str:
-        for name, root in self._roots:
-            if path.startswith(name):
-                return root + path[len(name) :]
-        return path
+        end = path.find("/", len("pins/") if path.startswith("pins/") else 0)
+        root = self._roots.get(path[:end])
+        return root + path[end:] if root else path
 
     def has(self, path: str) -> bool:
         return os.path.isfile(self.locate(path))  # noqa: PTH113 - Path() is slow in a hot loop.

@@ -49,7 +49,10 @@ class _Tracer:
     def __init__(self, read: Iterable[str], search: Sequence[str], trees: Trees) -> None:
         self._search, self._trees = search, trees
         self._read = {posixpath.normpath(path) for path in read}
-        self._spellings = {name for path in self._read for name in _suffixes(path)}
+        self._spellings: dict[str, list[str]] = defaultdict(list)
+        for path in self._read:
+            for name in _suffixes(path):
+                self._spellings[name].append(path)
         self._followed: set[str] = set()
         self._computing_folders: set[str] = set()
         self.absent: set[str] = set()
@@ -70,8 +73,6 @@ class _Tracer:
 
     def follow_computed(self) -> None:
         """`#include MACRO` may have spelled any file that no other #include accounts for."""
-        if not self._computing_folders:
-            return
         for path in self._read - self._followed:
             for name in _suffixes(path):
                 for folder in self._computing_folders:
@@ -88,6 +89,8 @@ class _Tracer:
             if not to_the_end:
                 self._followed.add(posixpath.normpath(candidate))
                 break
+        else:  # The search went on into the system's folders.
+            self._followed.update(p for p in self._spellings.get(name, ()) if p.startswith("/"))
         return found
 
 

@@ -40,7 +40,7 @@ def check(no_run: bool, **given: Any) -> int:
 @options.jobs
 @options.work
 def demo(name: str, no_run: bool, **given: Any) -> int:
-    """Check a real bump of CUTLASS.
+    """Check a real bump that comes bundled.
 
     The plain demo is a good bump, and needs no repository and no GPU. `demo regression` is the bump
     that slowed PyTorch's attention, and needs an sm90 GPU to show it.

@@ -1,5 +1,6 @@
 """The `kernel-harness` command, and the one place where an error becomes an exit code."""
 
+import gc
 import os
 import signal
 import sys
@@ -43,7 +44,11 @@ for command in (checking.test, checking.bench, machine.doctor, machine.cache):
 
 def main() -> NoReturn:
     signal.signal(signal.SIGINT, _stop_at_once)
-    sys.exit(_run(sys.argv[1:]))
+    # Most objects come from imports and live to the end. Collecting costs a cache hit a tenth.
+    gc.set_threshold(100_000)
+    code = _run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def _run(arguments: list[str]) -> int:

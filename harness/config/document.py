@@ -4,6 +4,7 @@ It works on YAML's nodes, because loading loses line numbers, duplicate keys, an
 hash that looked like a number.
 """
 
+import functools
 import re
 import types
 from collections.abc import Callable
@@ -153,7 +154,7 @@ class Document:
         return merged | own
 
     def _struct(self, entries: dict[str, tuple[Node, Node]], shape: Any, keys: Keys) -> Any:
-        fields = {field.name: field for field in msgspec.structs.fields(shape)}
+        fields = _fields(shape)
         values = {}
         for name, (key, node) in entries.items():
             if name not in fields:
@@ -226,6 +227,11 @@ class Document:
 
     def _error(self, node: Node | yaml.Event, message: str) -> InputError:
         return InputError(f"{self.label}:{_line(node)}: {message}", "bad-config")
+
+
+@functools.cache
+def _fields(shape: type[msgspec.Struct]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.name: field for field in msgspec.structs.fields(shape)}
 
 
 def _line(node: Node | yaml.Event) -> int:

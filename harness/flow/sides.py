@@ -61,7 +61,7 @@ def find_sides(
         return Sides(head, _with_pins(tree, base_pins, "--base-pin"))
 
     if base_ref is None:
-        commit = repository.branch_point(tree.settings.default_branch) or head_commit
+        commit = repository.branch_point(head_commit, tree.settings.default_branch) or head_commit
     elif not (commit := repository.commit(base_ref) or ""):
         raise InputError(f"--base {base_ref}: this clone has no such commit. Fetch it first.")
     try:

@@ -10,7 +10,10 @@ from pathlib import Path
 from harness.errors import InputError, UnavailableError
 from harness.system import process
 
-_USUAL_DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+_USUAL_DEFAULT_BRANCHES = [
+    *(f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master")),
+    *(f"refs/heads/{name}" for name in ("main", "master")),
+]
 _REPOSITORY_VARIABLES = (
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -51,24 +54,25 @@ class Repository:
         raise _failure(f"open {folder}", found)
 
     def commit(self, ref: str) -> str | None:
-        name = f"{ref}^{{commit}}"
-        return (
-            _git(self.top, "rev-parse", "-q", "--verify", "--end-of-options", name).stdout.strip()
-            or None
-        )
+        found = _git(self.top, "rev-parse", "-q", "--verify", "--end-of-options", ref + "^{commit}")
+        return found.stdout.strip() if found.returncode == 0 else None
 
-    def branch_point(self, default_branch: str | None) -> str | None:
-        """The merge base of HEAD and the default branch, or None if there is no such branch."""
-        names = (f"origin/{default_branch}", default_branch) if default_branch else None
-        for name in names or _USUAL_DEFAULT_BRANCHES:
-            if tip := self.commit(name):
-                if base := _git(self.top, "merge-base", "HEAD", tip).stdout.strip():
-                    return base
-                raise UnavailableError(
-                    "no-merge-base",
-                    f"HEAD and {name} share no history here. "
-                    "In a shallow clone, run `git fetch --unshallow` or give --base.",
-                )
+    def branch_point(self, head: str, default_branch: str | None) -> str | None:
+        """The merge base of `head` and the default branch, or None if there is no such branch."""
+        named = [f"refs/remotes/origin/{default_branch}", f"refs/heads/{default_branch}"]
+        refs = named if default_branch else _USUAL_DEFAULT_BRANCHES
+        listing = _git(self.top, "for-each-ref", "--format=%(refname) %(objectname)", *refs)
+        tips = dict(line.split() for line in listing.stdout.splitlines())
+        if ref := next(filter(tips.__contains__, refs), None):
+            if tips[ref] == head:
+                return head
+            if base := _git(self.top, "merge-base", head, tips[ref]).stdout.strip():
+                return base
+            raise UnavailableError(
+                "no-merge-base",
+                f"HEAD and {ref} share no history here. "
+                "In a shallow clone, run `git fetch --unshallow` or give --base.",
+            )
         if default_branch:
             raise InputError(
                 f"harness.yaml names '{default_branch}' as default_branch, and this clone has no "
