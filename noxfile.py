@@ -1,0 +1,81 @@
+"""Sessions for this repository. `./run SESSION` needs no nox installed beforehand.
+
+They share one environment, because a copy of torch for each would take gigabytes.
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".nox" / "shared"
+TORCH = "torch==2.13.0"
+
+nox.options.default_venv_backend = "none"
+nox.options.sessions = ["lint", "typecheck", "tests"]
+
+
+@nox.session
+def demo(session: nox.Session) -> None:
+    """Check a bundled real bump. Takes `regression`."""
+    _harness(session, "demo", *session.posargs)
+
+
+@nox.session
+def check(session: nox.Session) -> None:
+    """Check this repository's own pins and kernels. Takes the flags of `kernel-harness check`."""
+    _harness(session, "-C", os.path.relpath(ROOT, session.invoked_from), "check", *session.posargs)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests. Takes pytest's arguments."""
+    _python(session, "-m", "pytest", *(session.posargs or ["-n", "auto", "--maxprocesses=4"]))
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Run ruff on all code."""
+    _python(session, "-m", "ruff", "check")
+    _python(session, "-m", "ruff", "format", "--check")
+
+
+@nox.session
+def typecheck(session: nox.Session) -> None:
+    """Run mypy on the source."""
+    _python(session, "-m", "mypy")
+
+
+@nox.session
+def benchmarks(session: nox.Session) -> None:
+    """Measure the harness's own speed. Takes the names of scripts in benchmarks/."""
+    for name in session.posargs or ["startup", "demo", "build_cache"]:
+        _python(session, f"benchmarks/{name}.py")
+
+
+def _python(session: nox.Session, *arguments: str) -> None:
+    session.run(_install(session), *arguments, external=True)
+
+
+def _harness(session: nox.Session, *arguments: str) -> None:
+    """Ends with the harness's own exit code. nox would turn `incomplete` into `fail`."""
+    command = [_install(session).with_name("kernel-harness"), *arguments]
+    if code := subprocess.run(command, cwd=session.invoked_from, check=False).returncode:
+        sys.exit(code)
+
+
+def _install(session: nox.Session) -> Path:
+    python, stamp = ENVIRONMENT / "bin" / "python", ENVIRONMENT / "installed"
+    wanted = hashlib.sha256(f"{ROOT}{TORCH}{(ROOT / 'pyproject.toml').read_text()}".encode())
+    if not python.exists():
+        session.run(sys.executable, "-m", "venv", "--clear", ENVIRONMENT, external=True)
+    if not stamp.exists() or stamp.read_text() != wanted.hexdigest():
+        session.log("Installing into .nox/shared. With torch, this can take a few minutes.")
+        install = "-m", "pip", "install", TORCH, "--editable", ".[dev]"
+        session.run(python, *install, external=True, silent=True)
+        stamp.write_text(wanted.hexdigest())
+    return python
