@@ -6,7 +6,6 @@ after a compile, so a lookup tries each footprint of the recipe against the tree
 
 import contextlib
 import os
-import shutil
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,7 +24,6 @@ from harness.system.cache import Cache
 from harness.system.files import hash_file, hash_value
 
 _RECORD = "record.json"
-_LOW_ON_DISK = 32 << 20
 
 
 class _Record(Struct):
@@ -113,9 +111,7 @@ class Builder:
             finished = process.run(command, cwd=sandbox, env=environment, timeout=recipe.timeout)
             if finished.returncode:
                 diagnosis = diagnose(finished)
-                # On a full disk, a compiler may choke on its own cut-off temporary files.
-                if shutil.disk_usage(sandbox).free < _LOW_ON_DISK:
-                    raise UnavailableError("disk-full", f"{self._cache.root} is out of space")
+                capacity.require_disk_space(self._cache.root)
                 return Broken(diagnosis, f"{' '.join(command)}\n\n{finished.output}")
 
         footprint = _footprint(recipe, sandbox, started)

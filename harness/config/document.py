@@ -41,6 +41,7 @@ Check = Callable[[Any], Any]  # In Annotated[T, check]: tidies a value, or raise
 Keys = tuple[str | int, ...]
 T = TypeVar("T")
 
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAKEN_FOR = {
     "int": "a number",
@@ -114,12 +115,14 @@ class Document:
                 depth += isinstance(event, yaml.CollectionStartEvent)
                 depth -= isinstance(event, yaml.CollectionEndEvent)
                 if depth > MAX_DEPTH:
-                    raise self._error(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+                    raise self._error(event, _TOO_DEEP)
             root: Node | None = yaml.compose(content, _LOADER)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             problem = ", ".join(filter(None, (error.context, error.problem)))
-            if b"\t" in b"".join(content.splitlines()[line - 1 : line]):
+            if "nesting depth" in problem:  # libyaml reads ahead, and may meet its own limit first.
+                problem = _TOO_DEEP
+            elif b"\t" in b"".join(content.splitlines()[line - 1 : line]):
                 problem += ". Indent with spaces, not tabs"
             raise InputError(
                 f"{self.label}:{line}: not valid YAML: {problem}", "bad-config"
@@ -137,7 +140,7 @@ class Document:
         if not isinstance(node, MappingNode):
             raise self._error(node, "expected lines of `key: value` here")
         if depth > MAX_DEPTH:
-            raise self._error(node, f"`<<` is nested deeper than the limit of {MAX_DEPTH} levels")
+            raise self._error(node, f"`<<` is {_TOO_DEEP}")
         merged: dict[str, tuple[Node, Node]] = {}
         own: dict[str, tuple[Node, Node]] = {}
         for key, value in node.value:

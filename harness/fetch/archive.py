@@ -1,5 +1,6 @@
 """Unpacks a wheel or an sdist. Nothing lands outside the folder, and no link leads out of it."""
 
+import errno
 import gzip
 import os
 import shutil
@@ -32,7 +33,8 @@ class _Member(NamedTuple):
 
 def unpack(archive: Path, destination: Path, *, is_wheel: bool) -> None:
     """An sdist loses its top folder. Raises ValueError for an archive that is not acceptable."""
-    members = _zip_members if is_wheel or zipfile.is_zipfile(archive) else _tar_members
+    with archive.open("rb") as start:
+        members = _zip_members if is_wheel or start.read(4) == b"PK\3\4" else _tar_members
     links: dict[Path, str] = {}
     total = 0
     try:
@@ -55,6 +57,10 @@ def unpack(archive: Path, destination: Path, *, is_wheel: bool) -> None:
         raise ValueError(f"it is not a readable archive ({error})") from None
     except (FileExistsError, IsADirectoryError, NotADirectoryError):
         raise ValueError("it uses one name for both a file and a folder") from None
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            raise ValueError("it holds a name that is too long") from None
+        raise
 
 
 def _parts(name: str, strip_top: bool) -> tuple[str, ...]:

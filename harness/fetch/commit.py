@@ -9,7 +9,7 @@ import git
 from harness.config.pins import GIT_PROTOCOLS, GitPin, is_commit
 from harness.errors import InputError, UnavailableError
 from harness.fetch.retry import TransientError, with_retries
-from harness.system import progress
+from harness.system import capacity, progress
 from harness.system.text import without_credentials
 
 _RETRIES = 2
@@ -59,7 +59,8 @@ def download_commit(pin: GitPin, destination: Path) -> None:
             checkout = repository.git(c=_OPTIONS, work_tree=str(destination))
             checkout.read_tree("--reset", "-u", pin.revision, env={"GIT_LFS_SKIP_SMUDGE": "1"})
     except git.GitCommandError as error:
-        raise _local_failure(error) from None
+        capacity.require_disk_space(destination)
+        raise UnavailableError("git-error", f"git: {_cause(error)}") from None
 
 
 def _remote(runner: git.Git, pin: GitPin, command: str, *arguments: str) -> str:
@@ -74,16 +75,10 @@ def _remote(runner: git.Git, pin: GitPin, command: str, *arguments: str) -> str:
                 message = f"{pin.origin}: {url} has no commit {pin.revision}"
                 raise InputError(message, "bad-pin") from None
             if "No space left" in error.stderr:
-                raise _local_failure(error) from None
+                raise UnavailableError("disk-full", "git: No space left on device") from None
             raise TransientError(_cause(error)) from None
 
     return with_retries(attempt, _RETRIES, f"reach {url}")
-
-
-def _local_failure(error: git.GitCommandError) -> UnavailableError:
-    if "No space left" in error.stderr:
-        return UnavailableError("disk-full", "git: No space left on device")
-    return UnavailableError("git-error", f"git: {_cause(error)}")
 
 
 def _cause(error: git.GitCommandError) -> str:

@@ -159,6 +159,8 @@ class OutputFolder:
                 f"format {version} is unknown to this release. Upgrade kernel-harness."
             )
         manifest = msgspec.json.decode(content, type=Manifest)
+        if "head" not in manifest.sides:
+            raise ValueError("`sides` has no head")
         for unit in manifest.units:
             if unit.op not in OPS or unit.target not in TARGETS:
                 raise ValueError(f"this release cannot run op '{unit.op}' on '{unit.target}'")

@@ -1,10 +1,13 @@
-"""The cores and memory that this process may use. In a container, that is not the host's."""
+"""The cores, memory and disk that this process may use. In a container, that is not the host's."""
 
 import math
 import os
 from pathlib import Path
 
+from harness.errors import UnavailableError
+
 _CGROUP = Path("/sys/fs/cgroup")
+_LOW_ON_DISK = 32 << 20
 
 
 def cores(cgroup: Path = _CGROUP) -> int:
@@ -23,6 +26,13 @@ def memory_bytes(cgroup: Path = _CGROUP) -> int:
     available = [int(line.split()[1]) * 1024 for line in lines if line.startswith("MemAvailable")]
     limits = _numbers(cgroup / "memory.max") + _numbers(cgroup / "memory/memory.limit_in_bytes")
     return min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *available, *limits)
+
+
+def require_disk_space(folder: Path) -> None:
+    """For after a tool has failed: on a full disk, its message may name anything but the cause."""
+    status = os.statvfs(folder)
+    if status.f_bavail * status.f_frsize < _LOW_ON_DISK or (status.f_files and not status.f_favail):
+        raise UnavailableError("disk-full", f"the disk that holds {folder} is full")
 
 
 def _numbers(path: Path) -> list[int]:

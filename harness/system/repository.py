@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 from harness.errors import InputError, UnavailableError
-from harness.system import process
+from harness.system import capacity, process
 
 _USUAL_DEFAULT_BRANCHES = [
     *(f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master")),
@@ -36,8 +36,7 @@ def _git(folder: Path, *arguments: str, **env: str) -> process.Finished:
 
 def _failure(doing: str, finished: process.Finished) -> UnavailableError:
     cause = finished.stderr.strip().partition("\n")[0]
-    code = "disk-full" if "No space left" in finished.stderr else "git-error"
-    return UnavailableError(code, f"git could not {doing}: {cause}")
+    return UnavailableError("git-error", f"git could not {doing}: {cause}")
 
 
 class Repository:
@@ -55,7 +54,8 @@ class Repository:
 
     def commit(self, ref: str) -> str | None:
         found = _git(self.top, "rev-parse", "-q", "--verify", "--end-of-options", ref + "^{commit}")
-        return found.stdout.strip() if found.returncode == 0 else None
+        commit = found.stdout.strip()
+        return commit if commit.isalnum() else None  # `^REF` gives `^COMMIT`.
 
     def branch_point(self, head: str, default_branch: str | None) -> str | None:
         """The merge base of `head` and the default branch, or None if there is no such branch."""
@@ -90,4 +90,5 @@ class Repository:
         for step in (["read-tree", commit], ["checkout-index", "-a", f"--prefix={destination}/"]):
             finished = _git(self.top, *options, *step, **env)
             if finished.returncode:
+                capacity.require_disk_space(destination)
                 raise _failure(f"check out {commit[:12]}", finished)

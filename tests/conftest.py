@@ -1,0 +1,54 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from harness.system.cache import Cache
+from tests.support.index import PackageIndex
+from tests.support.repositories import Project, Upstream
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(request, tmp_path, monkeypatch):
+    """Only tests marked `upstream` see the user's cache and package index."""
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+    if request.node.get_closest_marker("upstream"):
+        return
+    for name in [name for name in os.environ if name.startswith("PIP_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("KERNEL_HARNESS_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def cache():
+    return Cache.from_environment()
+
+
+@pytest.fixture
+def upstream(tmp_path):
+    return Upstream(tmp_path / "upstream")
+
+
+@pytest.fixture
+def project(tmp_path, upstream):
+    """A committed project whose one kernel wraps `upstream`."""
+    return Project(tmp_path / "project", upstream)
+
+
+@pytest.fixture
+def index(monkeypatch):
+    with PackageIndex() as server:
+        monkeypatch.delenv("PIP_NO_INDEX")
+        monkeypatch.setenv("PIP_INDEX_URL", server.url)
+        monkeypatch.setenv("PIP_RETRIES", "1")
+        yield server

@@ -1,0 +1,65 @@
+import shutil
+import socket
+
+import pytest
+
+from harness.config.pins import GitPin
+from harness.errors import InputError, UnavailableError
+from harness.fetch.commit import download_commit
+from harness.fetch.fetcher import Fetcher
+from tests.support.repositories import GitFolder
+
+
+def pin(url, revision):
+    return GitPin("tiny", "pins/tiny.yaml:2", ".", str(url), revision, None)
+
+
+@pytest.fixture
+def fetch(cache):
+    return lambda url, revision: Fetcher(cache, offline=False).fetch(pin(url, revision))
+
+
+def test_only_the_pinned_commit_is_fetched(upstream, tmp_path):
+    middle = upstream.commit({"README": "middle\n", ".gitattributes": "README export-ignore\n"})
+    upstream.commit({"README": "newest\n"})
+    (tmp_path / "work/tree").mkdir(parents=True)
+
+    download_commit(pin(upstream.root, middle), tmp_path / "work/tree")
+
+    assert (tmp_path / "work/tree/README").read_text() == "middle\n"
+    reader = GitFolder(tmp_path / "reader")
+    listing = "cat-file", "--batch-all-objects", "--batch-check"
+    objects = reader.git("--git-dir", tmp_path / "work/git", *listing).splitlines()
+    assert [line.split()[0] for line in objects if " commit " in line] == [middle]
+
+
+def test_cached_commit_needs_no_upstream(upstream, fetch):
+    tree = fetch(upstream.root, upstream.first).tree
+    shutil.rmtree(upstream.root)
+    assert fetch(upstream.root, upstream.first.upper()).tree == tree
+
+
+def test_branch_and_annotated_tag_resolve_to_commits(upstream, fetch):
+    upstream.git("tag", "--annotate", "--message=one", "v1")
+    upstream.git("branch", "x/main")
+    newest = upstream.commit()
+    assert fetch(upstream.root, "v1").resolved.revision == upstream.first
+    assert fetch(upstream.root, "main").resolved.revision == newest
+
+
+def test_revision_that_names_no_commit_is_a_bad_pin(upstream, fetch):
+    for revision, message in (
+        ("1" * 40, "has no commit"),
+        (upstream.first[:10], "all 40 digits"),
+        (upstream.git("rev-parse", "HEAD^{tree}"), "is not a commit"),
+    ):
+        with pytest.raises(InputError, match=f"pins/tiny.yaml:2: .*{message}"):
+            fetch(upstream.root, revision)
+
+
+def test_unreachable_upstream_blames_nobody_and_shows_no_password(fetch):
+    with socket.socket() as deaf, pytest.raises(UnavailableError) as raised:  # noqa: PT012
+        deaf.bind(("127.0.0.1", 0))
+        fetch(f"http://user:secret@127.0.0.1:{deaf.getsockname()[1]}/tiny", "1" * 40)
+    assert raised.value.code == "unreachable"
+    assert "secret" not in raised.value.message

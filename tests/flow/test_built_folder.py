@@ -1,0 +1,78 @@
+"""`build --out DIR` on one machine, `test DIR` and `bench DIR` on another."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.command import harness
+from tests.support.repositories import gemm_then, write
+
+
+@pytest.fixture
+def built(project, tmp_path):
+    project.bump(gemm_then("if (n == 17) d[0] += 1;"))
+    assert project.build("--out", tmp_path / "built").code == 0
+    return tmp_path / "built"
+
+
+def test_folder_runs_with_no_compiler_sources_or_cache(built, project, cache, tmp_path):
+    moved = built.rename(tmp_path / "another place")
+    for gone in (project.root, project.upstream.root, cache.root):
+        shutil.rmtree(gone)
+    bare = {"PATH": str(tmp_path / "empty")}
+
+    tested = harness("test", moved, "--json", **bare)
+    timed = harness("bench", moved, "--json", **bare)
+
+    assert (tested.code, tested.codes, tested.json["passed"]) == (1, {"wrong"}, 9)
+    assert (timed.code, timed.json["passed"]) == (0, 2)
+    assert not cache.root.exists()
+
+
+def test_swapped_library_is_not_run(built):
+    shutil.copytree(built / "libs/base", built / "libs/head", dirs_exist_ok=True)
+    ran = harness("test", built, "--json")
+    assert (ran.code, ran.codes) == (3, {"damaged-library"})
+
+
+def test_folder_of_a_failed_build_is_no_pass(project, tmp_path):
+    project.bump(gemm_then("syntax error"))
+    assert project.build("--out", tmp_path / "out").code == 1
+    for stage in ("test", "bench"):
+        ran = harness(stage, tmp_path / "out", "--json")
+        assert (ran.code, ran.codes) == (3, {"not-built"})
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "truncated"),
+        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade kernel-harness"),
+        (lambda text: text.replace('"kernel": "mm"', '"kernel": "../mm"'), "$.units[0].kernel"),
+        (lambda text: text.replace('"gemm"', '"conv"'), "cannot run op 'conv'"),
+        (lambda text: text.replace('"fp32"', '"fp7"'), "fp7"),
+        (lambda text: json.dumps(json.loads(text) | {"sides": {}}), "head"),
+        (lambda _: '{"x":' + "[" * 100_000, "manifest.json"),
+    ],
+)
+def test_bad_manifest_is_refused(built, edit, message):
+    manifest = built / "manifest.json"
+    manifest.write_text(edit(manifest.read_text()))
+    ran = harness("test", built)
+    assert ran.code == 2
+    assert message in ran.err
+
+
+def test_second_build_clears_stale_results_and_keeps_other_files(built, project):
+    write(built, {"results/test.mm.cpu.xml": "stale", "results/mine.xml": "", "notes": ""})
+    assert project.build("--out", built).code == 0
+    assert not (built / "results/test.mm.cpu.xml").exists()
+    assert (built / "results/mine.xml").exists()
+    assert (built / "notes").exists()
+
+
+def test_someone_elses_manifest_is_not_overwritten(project, tmp_path):
+    write(tmp_path / "site", {"manifest.json": '{"name": "mine"}'})
+    assert project.build("--out", tmp_path / "site").code == 2
+    assert json.loads((tmp_path / "site/manifest.json").read_text()) == {"name": "mine"}

@@ -1,0 +1,167 @@
+"""A git pin is bumped, and the whole flow gives its verdict."""
+
+import json
+import shlex
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support.command import harness
+from tests.support.repositories import GEMM_H, GLUE, HEADER, KERNEL_YAML, gemm_then
+
+RENAMED = {HEADER: GEMM_H.replace("bool gemm(", "bool matmul(")}
+ODD_SHAPE = "fp32-m33-n17-k65"
+
+
+def failed_cases(ran):
+    return [reason["check"]["case"] for reason in ran.json["reasons"] if reason["blames_change"]]
+
+
+def test_harmless_bump_passes_with_junit_and_json_from_every_stage(project):
+    project.bump(gemm_then("if (m < 0) abort();"))
+    status = project.git("status", "--porcelain", "--ignored")
+
+    ran = project.check()
+
+    assert (ran.code, ran.json["verdict"], ran.json["reasons"]) == (0, "pass", [])
+    assert (ran.json["cases"], ran.json["passed"]) == (16, 16)
+    assert project.git("status", "--porcelain", "--ignored") == status
+    results = Path(ran.json["out"], "results")
+    stages = {"fetch": 2, "build.mm.cpu": 2, "test.mm.cpu": 10, "bench.mm.cpu": 2}
+    for name, cases in stages.items():
+        assert len(ElementTree.parse(results / f"{name}.xml").findall(".//testcase")) == cases
+        assert len(json.loads((results / f"{name}.json").read_text())["results"]) == cases
+    assert "10 passed" in (results / "test.log").read_text()
+
+    properties = ElementTree.parse(results / "bench.mm.cpu.xml").findall(".//property")
+    provenance = {found.get("name"): found.get("value") for found in properties}
+    assert provenance["base.pin.tiny"] == project.upstream.first
+    assert provenance["head.pin.tiny"] == project.upstream.git("rev-parse", "HEAD")
+    assert provenance["base.default.glue_sha256"] == provenance["head.default.glue_sha256"]
+    assert "-Ipins/tiny/include" in provenance["head.default.flags"]
+
+
+def test_wrong_kernel_fails_and_its_command_reproduces_it(project):
+    project.bump(gemm_then("if (n == 17) d[2 * n + 5] += 0.01f;"))
+
+    ran = project.check()
+
+    assert (ran.code, ran.codes, failed_cases(ran)) == (1, {"wrong"}, [ODD_SHAPE])
+    [reason] = ran.json["reasons"]
+    assert reason["message"].startswith(f"mm cpu default {ODD_SHAPE}: head is wrong in 1 of 561")
+    assert reason["message"].endswith("first at [2, 5]); base is right")
+    assert {result["status"] for result in ran.results("bench")} == {"skipped"}
+
+    again = harness(*shlex.split(reason["reproduce"])[1:])
+    assert again.code == 1
+    assert again.out.endswith("FAIL: 1 case wrong\n")
+
+
+def test_kernel_twice_as_slow_fails(project):
+    project.bump(gemm_then("multiply(m, n, k, a, b, d);"))
+
+    ran = project.check()
+
+    assert (ran.code, ran.codes) == (1, {"slower"})
+    for result in ran.results("bench"):
+        assert result["figures"]["first_look"]["finding"] == "slower"
+
+
+def test_a_change_cannot_loosen_its_own_threshold(project):
+    project.bump(gemm_then("for (int i = 0; i < 3; ++i) multiply(m, n, k, a, b, d);"))
+    project.write({"harness.yaml": "timing: {cpu_threshold: 900%}"})
+    assert project.check("--case", "*-m64-*").codes == {"slower"}
+
+
+@pytest.mark.parametrize(
+    ("statement", "code", "words"),
+    [
+        ("*(volatile int *)0 = 0;", "crash", "head crashes (Segmentation fault); base is right"),
+        ("_exit(0);", "crash", "head crashes (exit code 0)"),
+        ("for (;;) pause();", "hang", "head hangs (no answer in 3 s)"),
+        ("return false;", "refused", "head refuses the case (unsupported shape); base is right"),
+    ],
+)
+def test_a_fault_costs_one_case_and_the_rest_still_run(project, statement, code, words):
+    project.write({"harness.yaml": "timeouts: {case: 3}"})
+    project.bump(gemm_then(f"if (n == 17) {{ {statement} }}"))
+
+    ran = project.check()
+
+    assert (ran.code, ran.codes, failed_cases(ran)) == (1, {code}, [ODD_SHAPE])
+    assert words in ran.json["reasons"][0]["message"]
+    assert sum(result["status"] == "passed" for result in ran.results("test")) == 9
+
+
+def test_a_kernel_that_always_crashes_is_given_up(project):
+    project.bump(gemm_then("abort();"))
+    ran = project.check()
+    assert (ran.code, ran.codes, ran.json["failed"]) == (1, {"crash"}, 3)
+    assert sum(result["code"] == "not-run" for result in ran.results("test")) == 7
+
+
+def test_what_a_kernel_prints_does_no_harm(project):
+    project.bump(gemm_then('if (n == 17) (void)!write(1, "\\0\\0\\0\\4junk", 8);'))
+    assert project.check("--case", ODD_SHAPE).code == 0
+
+
+def test_api_change_passes_when_the_same_change_updates_the_glue(project):
+    project.bump(RENAMED)
+    stale = project.check()
+    assert (stale.code, stale.codes) == (1, {"build-error"})
+    assert (
+        "base builds, head does not: kernels/mm/glue.cpp:5" in stale.json["reasons"][0]["message"]
+    )
+
+    project.write({"kernels/mm/glue.cpp": GLUE.replace("tiny::gemm", "tiny::matmul")})
+    ran = project.check()
+    assert ran.code == 0
+    assert [result["status"] for result in ran.results("bench")] == ["passed", "passed"]
+
+
+def test_repair_of_a_build_break_passes_and_says_what_was_not_compared(project):
+    project.bump(RENAMED)
+    project.commit()
+    project.pin(project.upstream.first)
+
+    ran = project.check()
+
+    assert (ran.code, ran.json["known"]) == (0, 1)
+    assert "mm cpu default (2 cases): base does not build" in ran.not_checked
+
+
+def test_build_break_on_both_sides_blames_nobody(project):
+    project.bump(RENAMED)
+    project.commit()
+    ran = project.check()
+    assert (ran.code, ran.codes) == (3, {"never-built"})
+
+
+def test_failure_on_both_sides_is_known(project):
+    project.bump(gemm_then("if (n == 17) d[0] += 1;"))
+    project.commit()
+    project.bump({"README": "news\n"})
+
+    ran = project.run("check", "--case", ODD_SHAPE, "--case", "*-m1-*")
+
+    assert ran.code == 0
+    assert f"Known, and not blocking\n  mm cpu default {ODD_SHAPE}: head is wrong" in ran.out
+
+
+def test_kernel_that_refuses_everything_is_no_pass(project):
+    project.bump(gemm_then("return false;"))
+    project.commit()
+    ran = project.check()
+    assert (ran.code, ran.codes) == (3, {"nothing-passed"})
+
+
+def test_base_is_no_excuse_for_a_case_that_it_never_took(project):
+    """Neither side writes any output, but only head claims to take fp16."""
+    project.bump({HEADER: GEMM_H.replace("  multiply(m, n, k, a, b, d);", "")})
+    project.commit()
+    project.write({"kernels/mm/kernel.yaml": KERNEL_YAML.replace("fp32", "[fp32, fp16]")})
+
+    ran = project.check("--case", "*-m1-*")
+
+    assert (ran.code, failed_cases(ran), ran.json["known"]) == (1, ["fp16-m1-n64-k8"], 1)

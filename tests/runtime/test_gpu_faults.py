@@ -1,0 +1,51 @@
+"""Faults that only a GPU has."""
+
+import pytest
+
+from harness.config.targets import TARGETS
+from tests.support.repositories import HEADER, KERNEL_YAML
+
+RUNNABLE = [name for name, target in TARGETS.items() if target.on_gpu and target.runs_here()]
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not RUNNABLE, reason="needs an NVIDIA GPU")]
+
+DEVICE_GEMM = """\
+__global__ void gemm(int m, int n, int k, const float *a, const float *b, float *d) {
+  int at = blockIdx.x * blockDim.x + threadIdx.x, i = at / n, j = at % n;
+  if (i >= m) return;
+  float sum = 0;
+  for (int p = 0; p < k; ++p) sum += a[i * k + p] * b[j * k + p];
+  d[at] = sum;
+  /*AFTER*/
+}
+"""
+GLUE = """\
+#include <kernel_harness.h>
+#include <tiny/gemm.h>
+kh_status kh_gemm(const kh_gemm_args *x, kh_context *context) {
+  int m = x->a.size[0], n = x->b.size[1], k = x->a.size[1];
+  gemm<<<(m * n + 127) / 128, 128, 0, (cudaStream_t)context->stream>>>(
+      m, n, k, (float *)x->a.data, (float *)x->b.data, (float *)x->d.data);
+  return KH_OK;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("statement", "code", "words"),
+    [
+        ("d[at] += 1;", "wrong", "561 of 561"),
+        ("*(volatile float *)nullptr = 0;", "error", "illegal memory access"),
+    ],
+)
+def test_fault_on_the_device_costs_one_case(project, statement, code, words):
+    description = KERNEL_YAML.replace("cpu", RUNNABLE[0]).replace(".cpp", ".cu")
+    project.bump({HEADER: DEVICE_GEMM})
+    project.commit({"kernels/mm/kernel.yaml": description, "kernels/mm/glue.cu": GLUE})
+    project.bump({HEADER: DEVICE_GEMM.replace("/*AFTER*/", f"if (n == 17) {statement}")})
+
+    ran = project.check()
+
+    [reason] = ran.json["reasons"]
+    assert (ran.code, reason["code"]) == (1, code)
+    assert words in reason["message"]
+    assert sum(result["status"] == "passed" for result in ran.results("test")) == 11

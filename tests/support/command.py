@@ -1,0 +1,79 @@
+"""Runs the real command in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+HARNESS = [sys.executable, "-m", "harness"]
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def codes(self):
+        return {reason["code"] for reason in self.json["reasons"]}
+
+    @property
+    def not_checked(self):
+        return "\n".join(omission["message"] for omission in self.json["not_checked"])
+
+    @property
+    def compiles(self):
+        return sum(
+            line.startswith("compile") and line.endswith("...") for line in self.err.split("\n")
+        )
+
+    def results(self, stage):
+        reports = Path(self.json["out"]).glob(f"results/{stage}.*json")
+        return [result for path in reports for result in json.loads(path.read_text())["results"]]
+
+
+def environment(**variables):
+    path = os.pathsep.join(filter(None, (str(ROOT), os.environ.get("PYTHONPATH"))))
+    return {**os.environ, "PYTHONPATH": path, **variables}
+
+
+def start(*arguments, command=HARNESS, **variables):
+    return subprocess.Popen(
+        [*command, *map(str, arguments)],
+        env=environment(**variables),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process):
+    out, err = process.communicate(timeout=1200)
+    assert "Traceback" not in err, err
+    return Ran(process.returncode, out, err)
+
+
+def harness(*arguments, **options):
+    return finish(start(*arguments, **options))
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
