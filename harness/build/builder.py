@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Struct
 
 from harness.build.diagnostics import Diagnosis, diagnose
-from harness.build.footprint import Footprint, Trees
+from harness.build.footprint import Disk, Footprint, Trees
 from harness.build.recipe import LIBRARY, Recipe
 from harness.errors import UnavailableError
 from harness.system import capacity, process, progress
@@ -49,7 +49,7 @@ Attempt = Built | Broken | UnavailableError
 class Builder:
     def __init__(self, cache: Cache, jobs: int | None = None) -> None:
         self._cache, self._jobs = cache, jobs
-        self._hashes: dict[str, str | None] = {}
+        self._disk = Disk()
 
     def build_all(self, recipes: Sequence[Recipe]) -> list[Attempt]:
         attempts: dict[int, Attempt] = {}
@@ -87,7 +87,7 @@ class Builder:
             return UnavailableError.from_os(error)
 
     def _look_up(self, recipe: Recipe) -> Built | None:
-        trees = Trees(recipe.roots, self._hashes)
+        trees = Trees(recipe.roots, self._disk)
         for entry in self._cache.path("builds", recipe.key()).glob("*"):
             try:
                 record = msgspec.json.decode((entry / _RECORD).read_bytes(), type=_Record)
@@ -136,7 +136,7 @@ def _footprint(recipe: Recipe, sandbox: Path, started: int) -> Footprint:
 
     listed = (parse_depfile(os.fsdecode(file.read_bytes())) for file in sandbox.glob("*.d"))
     files = {_in_sandbox(path, recipe) for paths in listed for path in paths}
-    trees = Trees(recipe.roots, {})  # Hashes from before the compile may be stale.
+    trees = Trees(recipe.roots, Disk())  # What was read before the compile may be stale.
     footprint = trace(files, recipe.include, trees)
     for path in files:
         if Path(trees.locate(path)).stat().st_ctime_ns > started:

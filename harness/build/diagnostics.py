@@ -24,6 +24,7 @@ _MACHINE_FAULTS = {
     "no-compiler": r"Unsupported gpu architecture|unsupported (?:GNU|clang) version|cannot execute",
 }
 _SOURCE_EXCERPT = re.compile(r"\s|[^:]*:\d+:\d+: (?:warning|note):|.*\(\d+\): warning")
+_QUOTES_THE_SOURCE = re.compile(r"#error|static.assert")
 
 
 class Diagnosis(NamedTuple):
@@ -40,8 +41,9 @@ def diagnose(finished: process.Finished) -> Diagnosis:
     """Raises UnavailableError if the failure says nothing about the code."""
     lines = printable(finished.output).splitlines()
     messages = [line for line in lines if not _SOURCE_EXCERPT.match(line)]
+    own_words = [line for line in messages if not _QUOTES_THE_SOURCE.search(line)]
     for code, pattern in _MACHINE_FAULTS.items():
-        if fault := next(filter(re.compile(pattern).search, messages), None):
+        if fault := next(filter(re.compile(pattern).search, own_words), None):
             raise UnavailableError(code, one_line(fault))
     if finished.returncode in (-9, 137):
         raise UnavailableError("out-of-memory", "the compiler was killed. Try fewer --jobs.")

@@ -3,7 +3,8 @@
 A library can be reused wherever its footprint still holds, whatever else in the trees has changed.
 """
 
-import os.path
+import functools
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -25,12 +26,20 @@ class Footprint(Struct, frozen=True):
         )
 
 
-class Trees:
-    """The files behind one sandbox's paths. `hashes` is shared, so that each is read once a run."""
+class Disk:
+    """Reads each file and folder once, however many footprints name it."""
 
-    def __init__(self, roots: Mapping[str, Path], hashes: dict[str, str | None]) -> None:
+    def __init__(self) -> None:
+        self.sha256 = functools.cache(_sha256)
+        self.listing = functools.cache(_listing)
+
+
+class Trees:
+    """The files behind one sandbox's paths."""
+
+    def __init__(self, roots: Mapping[str, Path], disk: Disk) -> None:
         self._roots = {name: str(root) for name, root in roots.items()}
-        self._hashes = hashes
+        self._disk = disk
 
     def locate(self, path: str) -> str:
         end = path.find("/", len("pins/") if path.startswith("pins/") else 0)
@@ -38,25 +47,34 @@ class Trees:
         return root + path[end:] if root else path
 
     def has(self, path: str) -> bool:
-        return os.path.isfile(self.locate(path))  # noqa: PTH113 - Path() is slow in a hot loop.
+        folder, _, name = self.locate(path).rpartition("/")
+        return name in self._disk.listing(f"{folder}/")
 
     def sha256(self, path: str) -> str | None:
-        real = self.locate(path)
-        if real not in self._hashes:
-            try:
-                self._hashes[real] = hash_file(real)
-            except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-                self._hashes[real] = None
-        return self._hashes[real]
+        return self._disk.sha256(self.locate(path))
 
     def match(self, footprint: Footprint) -> bool:
         return (
             all(self.sha256(path) == sha256 for path, sha256 in footprint.read.items())
             and all(map(self.has, footprint.present))
-            and not any(self._has_any(folder, names) for folder, names in footprint.absent.items())
+            and all(
+                self._disk.listing(self.locate(f"{folder}/")).isdisjoint(names)
+                for folder, names in footprint.absent.items()
+            )
         )
 
-    def _has_any(self, folder: str, names: list[str]) -> bool:
-        if not os.path.isdir(self.locate(f"{folder}/")):  # noqa: PTH112
-            return False
-        return any(self.has(f"{folder}/{name}") for name in names)
+
+def _sha256(file: str) -> str | None:
+    try:
+        return hash_file(file)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return None
+
+
+def _listing(folder: str) -> frozenset[str]:
+    """The names of its files. A compiler passes over a folder that has a header's name."""
+    try:
+        with os.scandir(folder) as entries:
+            return frozenset(entry.name for entry in entries if entry.is_file())
+    except OSError:
+        return frozenset()

@@ -4,6 +4,7 @@ The compiler lists the files that it read, but not those that it looked for and 
 are recovered by following each #include along the search path, up to the file that was read.
 """
 
+import functools
 import os
 import posixpath
 import re
@@ -54,6 +55,7 @@ class _Tracer:
             for name in _suffixes(path):
                 self._spellings[name].append(path)
         self._followed: set[str] = set()
+        self._look_up = functools.cache(self._search_for)
         self._computing_folders: set[str] = set()
         self.absent: set[str] = set()
         self.present: set[str] = set()
@@ -78,10 +80,10 @@ class _Tracer:
                 for folder in self._computing_folders:
                     self._look_up(name, folder, to_the_end=True)
 
-    def _look_up(self, name: str, start: str | None, to_the_end: bool) -> list[str]:
+    def _search_for(self, name: str, start: str | None, to_the_end: bool) -> list[str]:
         found = []
         for folder in (start, *self._search) if start else self._search:
-            candidate = posixpath.join(folder, name)
+            candidate = name if name.startswith("/") else f"{folder}/{name}"
             if not self._trees.has(candidate):
                 self.absent.add(candidate)
                 continue
