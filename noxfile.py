@@ -32,6 +32,12 @@ def check(session: nox.Session) -> None:
 
 
 @nox.session
+def doctor(session: nox.Session) -> None:
+    """Say what this machine can build and run."""
+    _harness(session, "doctor", *session.posargs)
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests. Takes pytest's arguments."""
     _python(session, "-m", "pytest", *(session.posargs or ["-n", "auto", "--maxprocesses=4"]))

@@ -40,9 +40,9 @@ def imports_of(part):
 
 @pytest.mark.parametrize("part", PARTS)
 def test_imports_run_one_way(part):
+    assert part in LEVEL
     used = {name[1] for name in imports_of(part) if name[0] == "harness"} - {part, "__version__"}
     assert {other for other in used if LEVEL[other] >= LEVEL[part]} == set()
-    assert part in LEVEL
 
 
 def test_only_ops_and_runtime_import_torch():

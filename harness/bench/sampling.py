@@ -10,7 +10,7 @@ from harness.ops.op import Case
 from harness.results.checks import Side
 from harness.results.manifest import Unit
 from harness.runtime.client import Workers
-from harness.runtime.protocol import Launch, Outcome, Resettle
+from harness.runtime.protocol import Launch, Outcome, Recheck, Resettle
 
 _SETUP_SECONDS = 0.03
 _MIN_ROUNDS, _MAX_ROUNDS = 5, 30
@@ -34,21 +34,21 @@ class Sampler:
         self._pair = {side: self._workers.get(side, TARGETS[unit.target]) for side in self._order}
         for worker in self._pair.values():
             worker.start()
-        outcomes = {
-            side: worker.verify(self._folder / unit.library_path(side), unit.op, case)
-            for side, worker in self._pair.items()
-        }
-        head, base = outcomes["head"], outcomes["base"]
-        if head.code != "ok":
-            raise SideFailedError("head", head, on_both=head.code == base.code)
-        _require("base", base)
-
+        _require_right(
+            {
+                side: worker.verify(self._folder / unit.library_path(side), unit.op, case)
+                for side, worker in self._pair.items()
+            }
+        )
         setups: list[Setup] = []
         while True:
             setups += [self._setup() for _ in range(BATCH)]
             comparison = compare(setups, threshold)
             if comparison.finding != "inconclusive" or len(setups) == MAX_SETUPS:
-                return comparison, setups
+                break
+        # A kernel that keeps state can be right the first time, and then fast by doing nothing.
+        _require_right({side: worker.ask(Recheck()) for side, worker in self._pair.items()})
+        return comparison, setups
 
     def _setup(self) -> Setup:
         seconds = sum(
@@ -63,10 +63,14 @@ class Sampler:
 
     def _ask(self, side: Side, request: Resettle | Launch) -> float:
         outcome = self._pair[side].ask(request)
-        _require(side, outcome)
+        if outcome.code != "ok":
+            raise SideFailedError(side, outcome)
         return max(outcome.seconds, 1e-9)
 
 
-def _require(side: Side, outcome: Outcome) -> None:
-    if outcome.code != "ok":
-        raise SideFailedError(side, outcome)
+def _require_right(outcomes: dict[Side, Outcome]) -> None:
+    head, base = outcomes["head"], outcomes["base"]
+    if head.code != "ok":
+        raise SideFailedError("head", head, on_both=head.code == base.code)
+    if base.code != "ok":
+        raise SideFailedError("base", base)

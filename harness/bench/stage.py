@@ -31,6 +31,9 @@ def run_benchmarks(work: Sequence[Work], folder: OutputFolder, limits: Limits) -
         again = _time_all("confirm", [pending[n] for n in suspects], SIDES[::-1], folder, limits)
         for number, second in zip(suspects, again, strict=True):
             first = results[number]
+            if second.status == "skipped":
+                message = f"{first.message}, but on a second look {second.message}"
+                second = Result(first.check, "incomplete", "inconclusive", message)
             figures = second.figures | {"first_look": first.figures}
             results[number] = replace(
                 second, figures=figures, seconds=first.seconds + second.seconds

@@ -2,13 +2,14 @@
 
 from harness.build.builder import Attempt, Broken, Built
 from harness.results.checks import Check, Result
+from harness.system.text import same_but_for_lines
 
 
 def judge_head(check: Check, head: Attempt, base: Attempt | None) -> Result:
     if not isinstance(head, Broken):
         return _unless_broken(check, head)
     line, excerpt = head.diagnosis
-    if isinstance(base, Broken) and base.diagnosis.essence == head.diagnosis.essence:
+    if isinstance(base, Broken) and same_but_for_lines(base.diagnosis.line, line):
         # Nobody is to blame, yet nothing can be checked.
         return Result(
             check, "incomplete", "never-built", f"builds on neither side: {line}", excerpt

@@ -6,6 +6,7 @@ after a compile, so a lookup tries each footprint of the recipe against the tree
 
 import contextlib
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -112,6 +113,8 @@ class Builder:
             if finished.returncode:
                 diagnosis = diagnose(finished)
                 capacity.require_disk_space(self._cache.root)
+                if missing := recipe.missing_paths():
+                    diagnosis = diagnosis.with_note(f"{missing[0]} does not exist")
                 return Broken(diagnosis, f"{' '.join(command)}\n\n{finished.output}")
 
         footprint = _footprint(recipe, sandbox, started)
@@ -137,8 +140,11 @@ def _footprint(recipe: Recipe, sandbox: Path, started: int) -> Footprint:
     listed = (parse_depfile(os.fsdecode(file.read_bytes())) for file in sandbox.glob("*.d"))
     files = {_in_sandbox(path, recipe) for paths in listed for path in paths}
     trees = Trees(recipe.roots, Disk())  # What was read before the compile may be stale.
-    footprint = trace(files, recipe.include, trees)
-    for path in files:
+    # No dependency file lists assembly, response files, linker scripts or archives.
+    words = (word for flag in recipe.flags + recipe.link_flags for word in re.split("[@=,]", flag))
+    files |= {*recipe.sources, *(word for word in words if "/" in word and trees.has(word))}
+    footprint = trace(files, recipe.include, recipe.flags, trees)
+    for path in footprint.read:
         if Path(trees.locate(path)).stat().st_ctime_ns > started:
             raise UnavailableError("changed", f"{path} changed during the build. Run again.")
     return footprint

@@ -1,5 +1,6 @@
 """Finds the one line in a compiler's output that says what went wrong."""
 
+import posixpath
 import re
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ from harness.system.text import one_line, printable
 
 _ERROR = re.compile(
     r"""
-      ^\S.*?:\ (?:fatal\ |catastrophic\ |internal\ (?:compiler\ )?)?error(?:\ \#[\w-]+)?:
+      ^(?!collect2)\S.*?:
+      \ (?:fatal\ |catastrophic\ |internal\ (?:compiler\ )?)?error(?:\ \#[\w-]+)?:
     | ^(?:ptxas|nvcc|nvlink)\b.*?\b(?:error|fatal)\ *:
     | \b(?:undefined\ reference\ to|multiple\ definition\ of|required\ symbol|cannot\ find\ -l)
     | :\ Error:\  # The assembler.
@@ -31,10 +33,8 @@ class Diagnosis(NamedTuple):
     line: str
     excerpt: str
 
-    @property
-    def essence(self) -> str:
-        """Without line numbers, which move when an unrelated part of the file changes."""
-        return re.sub(r"[:(]\d+\)?", "", self.line)
+    def with_note(self, note: str) -> "Diagnosis":
+        return Diagnosis(f"{self.line} ({_as_the_user_writes_paths(note)})", self.excerpt)
 
 
 def diagnose(finished: process.Finished) -> Diagnosis:
@@ -52,10 +52,14 @@ def diagnose(finished: process.Finished) -> Diagnosis:
         if _ERROR.search(line) and not _SOURCE_EXCERPT.match(line):
             excerpt = "\n".join(line[:400] for line in lines[number : number + 12])
             return Diagnosis(_as_the_user_writes_paths(one_line(line)), excerpt)
-    last = one_line(messages[-1]) if messages else "no message"
+    first = one_line(messages[0]) if messages else "no message"
     ending = process.describe_exit(finished.returncode)
-    return Diagnosis(f"the compiler ended with {ending}: {last}", "\n".join(lines[-12:]))
+    return Diagnosis(f"the compiler ended with {ending}: {first}", "\n".join(lines[:12]))
 
 
 def _as_the_user_writes_paths(line: str) -> str:
-    return re.sub(r"^pins/([^/]+)/", r"\1:", line.removeprefix("project/"))
+    path, rest = re.split(r"(?=[:( ])|$", line, maxsplit=1)
+    if not path.startswith(("project/", "pins/")):
+        return line
+    root, _, inner = path.partition("/")
+    return (posixpath.normpath(inner) if root == "project" else inner.replace("/", ":", 1)) + rest

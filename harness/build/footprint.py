@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness.system.files import hash_file, hash_value
+from harness.system.files import hash_file
 
 
 class Footprint(Struct, frozen=True):
@@ -20,10 +20,10 @@ class Footprint(Struct, frozen=True):
     absent: dict[str, list[str]]  # By folder. Had one existed, it would have been read instead.
     present: list[str]  # Found by __has_include.
 
-    def glue_sha256(self) -> str:
-        return hash_value(
-            {p: sha256 for p, sha256 in self.read.items() if p.startswith("project/")}
-        )
+    def glue(self) -> dict[str, str]:
+        """The project's own files among those read, by their paths in the project."""
+        own = (path for path in self.read if path.startswith("project/"))
+        return {path.removeprefix("project/"): self.read[path] for path in own}
 
 
 class Disk:

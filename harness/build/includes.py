@@ -4,7 +4,7 @@ The compiler lists the files that it read, but not those that it looked for and 
 are recovered by following each #include along the search path, up to the file that was read.
 """
 
-import functools
+import itertools
 import os
 import posixpath
 import re
@@ -18,7 +18,8 @@ _INCLUDE = re.compile(
     rb'#[ \t]*include(_next)?\b(?:[ \t]|\\\r?\n|/\*.*?\*/)*(?:([<"])([^>"\n]+)[>"]|[A-Za-z_])'
 )
 # Libraries wrap the operator in macros of like name, such as _CCCL_HAS_INCLUDE.
-_HAS_INCLUDE = re.compile(rb'(?i)_has_include(_next)?\s*\(\s*([<"])([^>"\n]+)[>"]')
+_HAS_INCLUDE = re.compile(rb'(?i)_has_include(_next)?\s*\(\s*(<[^>\n]+>|"[^"\n]+"|\w+)')
+_NAMES_A_HEADER = re.compile(rb'#[ \t]*define[ \t]+(\w+)[ \t]+(<[^>\n]+>|"[^"\n]+")')
 
 
 def parse_depfile(text: str) -> list[str]:
@@ -28,12 +29,13 @@ def parse_depfile(text: str) -> list[str]:
     return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]
 
 
-def trace(files: Iterable[str], search: Sequence[str], trees: Trees) -> Footprint:
-    read = {path: trees.sha256(path) or "" for path in sorted(set(files), key=_likely_to_change)}
-    tracer = _Tracer(read, search, trees)
-    for path in read:
-        tracer.follow(path)
-    tracer.follow_computed()
+def trace(
+    files: Iterable[str], search: Sequence[str], flags: Sequence[str], trees: Trees
+) -> Footprint:
+    tracer = _Tracer(set(files), search, trees)
+    defines = (f"#define {flag[2:].replace('=', ' ', 1)}" for flag in flags if flag[:2] == "-D")
+    tracer.follow_all(os.fsencode("\n".join(defines)))
+    read = {path: trees.sha256(path) or "" for path in sorted(tracer.read, key=_likely_to_change)}
 
     absent = defaultdict(list)
     for path in sorted(tracer.absent):
@@ -47,53 +49,67 @@ def _likely_to_change(path: str) -> tuple[bool, str]:
 
 
 class _Tracer:
-    def __init__(self, read: Iterable[str], search: Sequence[str], trees: Trees) -> None:
+    def __init__(self, read: set[str], search: Sequence[str], trees: Trees) -> None:
+        self.read, self.absent, self.present = read, set[str](), set[str]()
         self._search, self._trees = search, trees
-        self._read = {posixpath.normpath(path) for path in read}
+        self._contents = {trees.sha256(path) for path in read}
+        self._unexplained = {posixpath.normpath(path) for path in read}
         self._spellings: dict[str, list[str]] = defaultdict(list)
-        for path in self._read:
+        for path in self._unexplained:
             for name in _suffixes(path):
                 self._spellings[name].append(path)
-        self._followed: set[str] = set()
-        self._look_up = functools.cache(self._search_for)
-        self._computing_folders: set[str] = set()
-        self.absent: set[str] = set()
-        self.present: set[str] = set()
 
-    def follow(self, path: str) -> None:
-        text, folder = Path(self._trees.locate(path)).read_bytes(), posixpath.dirname(path)
-        for is_next, bracket, spelled in _INCLUDE.findall(text):
-            name = os.fsdecode(spelled)
-            if not name:
-                self._computing_folders.add(folder)
-            elif posixpath.normpath(name).rpartition("../")[2] in self._spellings:
-                # Any other #include lay in a branch that the preprocessor did not take.
-                self._look_up(name, folder if bracket == b'"' else None, bool(is_next))
-        for is_next, bracket, spelled in _HAS_INCLUDE.findall(text):
-            start = folder if bracket == b'"' else None
-            self.present.update(self._look_up(os.fsdecode(spelled), start, bool(is_next)))
+    def follow_all(self, defines: bytes) -> None:
+        includes, probes, computing_folders = set(), set(), set()
+        macros = set(_NAMES_A_HEADER.findall(defines))
+        for path in self.read:
+            text, folder = Path(self._trees.locate(path)).read_bytes(), posixpath.dirname(path)
+            macros.update(_NAMES_A_HEADER.findall(text))
+            probes |= {
+                (operand, folder, bool(next_)) for next_, operand in _HAS_INCLUDE.findall(text)
+            }
+            for next_, bracket, name in _INCLUDE.findall(text):
+                if name:
+                    includes.add(
+                        (os.fsdecode(name), folder if bracket == b'"' else None, bool(next_))
+                    )
+                else:
+                    computing_folders.add(folder)
 
-    def follow_computed(self) -> None:
-        """`#include MACRO` may have spelled any file that no other #include accounts for."""
-        for path in self._read - self._followed:
+        for include in includes:
+            self._follow_include(*include)
+        for operand, folder, to_the_end in probes:
+            values = (value for macro, value in macros if macro == operand)
+            for header in [operand] if operand[:1] in b'<"' else values:
+                start = folder if header[:1] == b'"' else None
+                self.present.update(self._record(os.fsdecode(header[1:-1]), start, to_the_end))
+        # `#include MACRO` may have spelled any file that no other #include accounts for.
+        for path, folder in itertools.product(self._unexplained, computing_folders):
             for name in _suffixes(path):
-                for folder in self._computing_folders:
-                    self._look_up(name, folder, to_the_end=True)
+                self._record(name, folder, to_the_end=True)
 
-    def _search_for(self, name: str, start: str | None, to_the_end: bool) -> list[str]:
-        found = []
+    def _follow_include(self, name: str, start: str | None, to_the_end: bool) -> None:
+        found = [path for path, exists in self._walk(name, start, to_the_end) if exists]
+        # g++ does not list a `#pragma once` header whose content it has seen under another name.
+        seen = [path for path in found if self._trees.sha256(path) in self._contents]
+        if not seen and posixpath.normpath(name).rpartition("../")[2] not in self._spellings:
+            return  # It lay in a branch that the preprocessor did not take.
+        self.read.update(seen)
+        self._record(name, start, to_the_end)
+        in_system_folders = (path for path in self._spellings.get(name, ()) if path[0] == "/")
+        self._unexplained -= set(map(posixpath.normpath, found or in_system_folders))
+
+    def _record(self, name: str, start: str | None, to_the_end: bool) -> list[str]:
+        steps = list(self._walk(name, start, to_the_end))
+        self.absent.update(path for path, exists in steps if not exists)
+        return [path for path, exists in steps if exists]
+
+    def _walk(self, name: str, start: str | None, to_the_end: bool) -> Iterator[tuple[str, bool]]:
         for folder in (start, *self._search) if start else self._search:
-            candidate = name if name.startswith("/") else f"{folder}/{name}"
-            if not self._trees.has(candidate):
-                self.absent.add(candidate)
-                continue
-            found.append(candidate)
-            if not to_the_end:
-                self._followed.add(posixpath.normpath(candidate))
-                break
-        else:  # The search went on into the system's folders.
-            self._followed.update(p for p in self._spellings.get(name, ()) if p.startswith("/"))
-        return found
+            path = name if name.startswith("/") else f"{folder}/{name}"
+            yield path, (exists := self._trees.has(path))
+            if exists and not to_the_end:
+                return
 
 
 def _suffixes(path: str) -> Iterator[str]:

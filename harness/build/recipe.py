@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.build.footprint import Disk, Trees
 from harness.build.toolchains import Toolchain
 from harness.config.kernels import Instance, Kernel, Location
 from harness.system.files import files_under, hash_files, hash_value
@@ -46,6 +47,10 @@ class Recipe(NamedTuple):
         for name, root in self.roots.items():
             (sandbox / name).parent.mkdir(exist_ok=True)
             (sandbox / name).symlink_to(root)
+
+    def missing_paths(self) -> list[str]:
+        trees = Trees(self.roots, Disk())
+        return [path for path in self.include if not Path(trees.locate(f"{path}/")).exists()]
 
     def key(self) -> str:
         """All that decides the library, but for the files that the compiler will read."""
@@ -83,7 +88,8 @@ def write_recipe(
     if cuda := toolchain.cuda:
         roots["cuda"] = cuda.root
         include += tuple(f"cuda/{folder}" for folder in cuda.include)
-    entry_point = "-Xlinker", f"--require-defined=kh_{kernel.op}"
+    # Else a missing symbol would show only when the library is loaded, which --no-run never does.
+    whole = "-Xlinker", "--no-undefined", "-Xlinker", f"--require-defined=kh_{kernel.op}"
     return Recipe(
         label=label,
         toolchain=toolchain,
@@ -91,7 +97,7 @@ def write_recipe(
         sources=tuple(map(_in_sandbox, instance.sources)),
         include=include,
         flags=flags,
-        link_flags=(*toolchain.link_flags, *entry_point, *instance.link_flags),
+        link_flags=(*toolchain.link_flags, *whole, *instance.link_flags),
         glue=(kernel.folder, *(path for pin, path in instance.sources if not pin)),
         timeout=timeout,
     )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from harness.build.cuda import Cuda, WheelSource, find_cuda
 from harness.config.targets import Target
-from harness.errors import UnavailableError
+from harness.errors import InputError, UnavailableError
 from harness.system import process
 from harness.system.files import hash_file, hash_value
 
@@ -61,7 +61,7 @@ class Toolchains:
     def host(self, variable: str) -> _Host:
         command = os.environ.get(variable, "").strip() or "g++"
         if command not in self._hosts:
-            self._hosts[command] = _examine_host(command)
+            self._hosts[command] = _examine_host(variable, command)
         return self._hosts[command]
 
     def cuda(self) -> Cuda:
@@ -110,13 +110,16 @@ def _nvcc(toolchains: Toolchains, target: Target, cuda_headers: bool) -> Toolcha
 _MAKERS: dict[str, Callable[[Toolchains, Target, bool], Toolchain]] = {"g++": _gxx, "nvcc": _nvcc}
 
 
-def _examine_host(command: str) -> _Host:
-    name, *arguments = shlex.split(command)
+def _examine_host(variable: str, command: str) -> _Host:
+    try:
+        name, *arguments = shlex.split(command)
+    except ValueError as error:
+        raise InputError(f"{variable} is not a command: {error}") from None
     if Path(name).is_dir():  # NVCC_CCBIN may name the compiler's folder.
         name = f"{name}/g++"
     if not (program := shutil.which(name)):
-        message = f"{name} was not found. Install g++ (`apt install g++`), or set CXX."
-        raise UnavailableError("no-compiler", message)
+        advice = "Install it (`apt install g++`)" if command == "g++" else f"Check {variable}"
+        raise UnavailableError("no-compiler", f"{name} was not found. {advice}.")
     words = (str(Path(program).absolute()), *arguments)
     banner = process.run([*words, "-v"], timeout=60, env={"LC_ALL": "C"}).output
     if not (version := re.search(r"(gcc|clang) version ([0-9.]+)", banner)):

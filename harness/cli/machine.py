@@ -65,13 +65,14 @@ def cache(context: click.Context, as_json: bool) -> None:
 @cache.command()
 @click.option(
     "--days",
-    type=click.FloatRange(min=0),
+    type=click.IntRange(min=0, max=100_000),
     default=30,
     metavar="N",
     help="Keep what was used in the last N days. Default: 30. With 0, nothing is kept.",
 )
 @options.as_json
-def prune(days: float, as_json: bool) -> None:
+@click.pass_context
+def prune(context: click.Context, days: int, as_json: bool) -> None:
     """Remove what has not been used lately."""
     from harness.system.cache import SECTIONS, Cache, disk_bytes
     from harness.system.text import size
@@ -81,7 +82,7 @@ def prune(days: float, as_json: bool) -> None:
     freed = sum(map(disk_bytes, stale))
     for entry in stale:
         store.remove(entry)
-    if as_json:
+    if as_json or (context.parent and context.parent.params["as_json"]):
         print_json({"entries": len(stale), "bytes": freed})
     else:
         click.echo(f"Freed {size(freed)}. Entries removed: {len(stale)}.")

@@ -54,8 +54,13 @@ def main() -> NoReturn:
 def _run(arguments: list[str]) -> int:
     as_json = "--json" in arguments
     try:
+        for text in (*arguments, os.environ.get("KERNEL_HARNESS_CACHE", "")):
+            if text.encode(errors="replace").decode() != text:
+                raise InputError(f"{text!a} is not valid UTF-8")
         return int(cli.main(arguments, PROGRAM, standalone_mode=False) or 0)
     except click.ClickException as error:
+        if isinstance(error, click.NoSuchOption) and error.option_name == "-C":
+            error = click.UsageError("-C goes before the command.", error.ctx)
         if as_json:
             print_bad_input("bad-arguments", error.format_message(), as_json)
         else:

@@ -1,6 +1,7 @@
 """kernels/NAME/kernel.yaml: how an op's implementation is built, and which cases it takes."""
 
 import posixpath
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
@@ -22,6 +23,15 @@ else:
     OpName, TargetName = Literal[tuple(OPS)], Literal[tuple(TARGETS)]
 
 _Macro = Annotated[Verbatim, matching(r"[A-Za-z_]\w*", "a macro's name")]
+
+
+def _check_flag(flag: str) -> str:
+    if re.match(r"-\S*\s+-", flag) and not flag.startswith(("-D", "-Xcompiler=", "-Xptxas=")):
+        raise ValueError(f"write each argument as an item of a list: [{', '.join(flag.split())}]")
+    return flag
+
+
+_Flag = Annotated[Verbatim, _check_flag]
 
 
 class Location(NamedTuple):
@@ -64,8 +74,8 @@ class _Section(Struct, kw_only=True):
     sources: tuple[Verbatim, ...] = ()
     include: tuple[Verbatim, ...] = ()
     defines: dict[_Macro, Verbatim] = {}
-    flags: tuple[Verbatim, ...] = ()
-    link_flags: tuple[Verbatim, ...] = ()
+    flags: tuple[_Flag, ...] = ()
+    link_flags: tuple[_Flag, ...] = ()
 
 
 class _KernelFile(_Section, kw_only=True):
@@ -75,8 +85,9 @@ class _KernelFile(_Section, kw_only=True):
 
 
 def read_kernel(
-    name: str, document: Document, root: Path, folder: str, pins: Collection[str]
+    name: str, document: Document, root: Path | None, folder: str, pins: Collection[str]
 ) -> Kernel:
+    """The project's own paths must exist under `root`, if that is given."""
     reader = _Reader(document, root, folder, pins)
     sections = reader.file.instances or {"default": _Section()}
     instances = {key: reader.instance(key, section) for key, section in sections.items()}
@@ -84,7 +95,9 @@ def read_kernel(
 
 
 class _Reader:
-    def __init__(self, document: Document, root: Path, folder: str, pins: Collection[str]) -> None:
+    def __init__(
+        self, document: Document, root: Path | None, folder: str, pins: Collection[str]
+    ) -> None:
         self.document, self.root, self.folder, self.pins = document, root, folder, pins
         self.file = document.read(_KernelFile)
 
@@ -105,6 +118,15 @@ class _Reader:
         for key in ("targets", "sources"):
             if not getattr(instance, key):
                 raise self.document.error(f"{subject} has no `{key}`", *keys)
+        cuda_source = any(path.endswith(".cu") for _, path in instance.sources)
+        if (
+            cuda_source
+            and "cpu" in instance.targets
+            and not any(f[:2] == "-x" for f in instance.flags)
+        ):
+            raise self.document.error(
+                f"{subject} has a .cu source, which `cpu` cannot build", *keys
+            )
         try:
             check_takes(OPS[shared.op].axes, instance.takes)
         except ValueError as error:
@@ -141,6 +163,6 @@ class _Reader:
         if posixpath.isabs(text):
             raise ValueError(f"'{text}' must be relative to the kernel's folder, or be PIN:PATH")
         path = posixpath.normpath(posixpath.join(self.folder, text.replace("\\", "/")))
-        if not (self.root / path).exists():
+        if self.root and not (self.root / path).exists():
             raise ValueError(f"{path} does not exist")
         return Location(None, path)

@@ -101,7 +101,8 @@ def read_pin(name: str, document: Document, home: Path) -> Pin:
             name, document.where("sha256"), subdir, project, file.version, file.sha256
         )
     missing = "commit" if file.git else "sha256" if file.version else "version"
-    raise document.error(f"the key '{missing}' is missing", kind)
+    advice = ". To learn it, give 64 zeros in quotes and run `kernel-harness fetch`."
+    raise document.error(f"the key '{missing}' is missing{advice * (missing == 'sha256')}", kind)
 
 
 def move_pin(pin: Pin, revision: str, flag: str) -> Pin:

@@ -31,16 +31,20 @@ def find_yaml(folder: Path, stem: str) -> Path | None:
 
 
 def read_project(root: Path, home: Path | None = None) -> Project:
-    """`home` is where the project lives, if `root` is only a copy of it."""
+    """If `root` is an earlier state of the project in `home`, a path that it lacks is left to
+    the compiler: that should cost the one kernel, and not all of them.
+    """
 
     def document(path: Path) -> Document:
         return Document(path, str(path.relative_to(root)))
 
     if not (marker := find_yaml(root, "harness")):
-        raise InputError(
-            f"there is no harness.yaml in {root}. Name the project's folder with -C DIR, or "
-            "create the file: an empty one will do."
-        )
+        advice = "Name the project's folder with -C DIR, or create the file: an empty one will do."
+        for above in () if home else root.parents:
+            if (above / "harness.yaml").exists():
+                advice = f"Did you mean `kernel-harness -C {above}`?"
+                break
+        raise InputError(f"there is no harness.yaml in {root}. {advice}")
     settings = document(marker).read(Settings)
 
     pin_files = _by_name(((path.stem, path) for path in _yaml_files(root / "pins")), root)
@@ -50,7 +54,9 @@ def read_project(root: Path, home: Path | None = None) -> Project:
     described = (find_yaml(folder, "kernel") for folder in _visible(root / "kernels"))
     kernel_files = _by_name(((path.parent.name, path) for path in described if path), root)
     kernels = {
-        name: read_kernel(name, document(path), root, f"kernels/{path.parent.name}", pins)
+        name: read_kernel(
+            name, document(path), None if home else root, f"kernels/{path.parent.name}", pins
+        )
         for name, path in kernel_files.items()
     }
     return Project(root, settings, pins, kernels)

@@ -27,6 +27,5 @@ class Timing(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True):
-    default_branch: values.Ref | None = None
     timeouts: Timeouts = Timeouts()
     timing: Timing = Timing()

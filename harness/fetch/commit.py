@@ -9,7 +9,7 @@ import git
 from harness.config.pins import GIT_PROTOCOLS, GitPin, is_commit
 from harness.errors import InputError, UnavailableError
 from harness.fetch.retry import TransientError, with_retries
-from harness.system import capacity, progress
+from harness.system import capacity, process, progress
 from harness.system.text import without_credentials
 
 _RETRIES = 2
@@ -33,7 +33,7 @@ def resolve_ref(pin: GitPin) -> str:
     """The commit that a tag, a branch or a full ref names now."""
     ref = pin.revision
     names = [f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", f"{ref}^{{}}", ref]
-    listing = _remote(git.Git(), pin, "ls_remote", "--", pin.url, *names)
+    listing = _remote(git.Git(), pin, "ls-remote", "--", pin.url, *names)
     commits = {name: commit for commit, name in map(str.split, listing.splitlines())}
     for name in names:
         if is_commit(commits.get(name, "")):
@@ -50,7 +50,7 @@ def download_commit(pin: GitPin, destination: Path) -> None:
     store = destination.with_name("git")
     label = f"fetch {pin.name} {pin.revision[:12]}"
     try:
-        with git.Repo.init(store, bare=True) as repository, progress.task(label):
+        with git.Repo.init(store, bare=True, expand_vars=False) as repository, progress.task(label):
             _remote(
                 repository.git, pin, "fetch", "--depth=1", "--no-tags", "--", pin.url, pin.revision
             )
@@ -63,13 +63,22 @@ def download_commit(pin: GitPin, destination: Path) -> None:
         raise UnavailableError("git-error", f"git: {_cause(error)}") from None
 
 
-def _remote(runner: git.Git, pin: GitPin, command: str, *arguments: str) -> str:
+def _remote(runner: git.Git, pin: GitPin, *arguments: str) -> str:
     url = without_credentials(pin.url)
+    options = [word for option in _OPTIONS for word in ("-c", option)]
 
     def attempt() -> str:
         try:
-            call = getattr(runner(c=_OPTIONS), command)
-            return str(call(*arguments, env=_ENVIRONMENT, kill_after_timeout=_TIMEOUT))
+            with process.lifeline(["git", *options, *arguments]) as (command, stdin):
+                return str(
+                    runner.execute(
+                        command,
+                        istream=stdin,
+                        start_new_session=True,
+                        env=_ENVIRONMENT,
+                        kill_after_timeout=_TIMEOUT,
+                    )
+                )
         except git.GitCommandError as error:
             if _NO_SUCH_COMMIT.search(error.stderr):
                 message = f"{pin.origin}: {url} has no commit {pin.revision}"

@@ -50,8 +50,10 @@ class Fetcher:
     def _commit(self, pin: GitPin) -> Source:
         if is_commit(pin.revision.lower()):
             pin = replace(pin, revision=pin.revision.lower())
+        elif self._offline:
+            message = f"with --offline, {pin.name} needs a full commit hash, not '{pin.revision}'"
+            raise UnavailableError("offline", message)
         else:
-            self._need_network(pin)
             from harness.fetch.commit import resolve_ref
 
             pin = replace(pin, revision=resolve_ref(pin))

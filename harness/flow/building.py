@@ -1,5 +1,6 @@
 """Builds every unit for both sides, and puts the libraries in the output folder."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ from harness.config.kernels import Instance
 from harness.config.targets import TARGETS
 from harness.errors import HarnessError, InputError, UnavailableError
 from harness.flow.fetching import Fetched
-from harness.flow.sides import Sides
-from harness.results.checks import SIDES, Result, Side
+from harness.flow.sides import Sides, untracked_need
+from harness.results.checks import SIDES, Check, Result, Side
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Library, Unit
+from harness.system.files import hash_value
 
 
 class _Order(NamedTuple):
@@ -36,44 +38,61 @@ def build_units(
     builder: Builder,
     folder: OutputFolder,
 ) -> tuple[list[Unit], list[Result]]:
-    orders: dict[tuple[int, Side], _Order] = {}
-    attempts: dict[tuple[int, Side], Attempt] = {}
-    no_base: dict[int, str] = {}
-    for number, unit in enumerate(units):
-        for side in SIDES:
-            try:
-                orders[number, side] = _order(unit, side, sides, fetched, toolchains)
-            except _NoBaseError as why:
-                no_base[number] = f"not compared with base: {why}"
-            except UnavailableError as error:
-                attempts[number, side] = error
+    orders: dict[Check, _Order] = {}
+    attempts: dict[Check, Attempt | _NoBaseError] = {}
+    for unit, side in itertools.product(units, SIDES):
+        try:
+            orders[unit.build_check(side)] = _order(unit, side, sides, fetched, toolchains)
+        except (_NoBaseError, UnavailableError) as error:
+            attempts[unit.build_check(side)] = error
     built = builder.build_all([order.recipe for order in orders.values()])
     attempts |= zip(orders, built, strict=True)
 
-    finished: list[Unit] = []
-    results: list[Result] = []
-    for number, unit in enumerate(units):
-        base, base_check = attempts.get((number, "base")), unit.check("build", "base")
-        judged = {
-            "base": judge_base(base_check, base)
-            if base
-            else Result(base_check, "skipped", "no-base", no_base[number]),
-            "head": judge_head(unit.check("build", "head"), attempts[number, "head"], base),
-        }
-        libraries: dict[Side, Library] = {}
-        for side in SIDES:
-            match attempts.get((number, side)):
-                case Built() as made:
-                    folder.add_library(unit, side, made.library)
-                    libraries[side] = _describe(made, orders[number, side])
-                case Broken(_, log):
-                    folder.write_log(
-                        f"build.{unit.kernel}.{unit.target}.{unit.instance}.{side}", log
-                    )
-        missing = {side: judged[side].message for side in SIDES if side not in libraries}
+    finished, results = list[Unit](), list[Result]()
+    for unit in units:
+        head = attempts[unit.build_check("head")]
+        assert not isinstance(head, _NoBaseError)
+        base = _fair_base(attempts[unit.build_check("base")], head, sides)
+        libraries, missing = dict[Side, Library](), dict[Side, str]()
+        for side, attempt, result in zip(
+            SIDES, (base, head), _judge(unit, base, head), strict=True
+        ):
+            if isinstance(attempt, Built):
+                folder.add_library(unit, side, attempt.library)
+                libraries[side] = _describe(attempt, orders[result.check])
+            else:
+                missing[side] = result.message
+            if isinstance(attempt, Broken):
+                log = folder.write_log(f"{result.check.report}.{unit.instance}.{side}", attempt.log)
+                result = replace(result, figures={"log": str(log.relative_to(folder.root))})
+            results.append(result)
         finished.append(replace(unit, libraries=libraries, missing=missing))
-        results += judged.values()
     return finished, results
+
+
+def _fair_base(base: Attempt | _NoBaseError, head: Attempt, sides: Sides) -> Attempt | _NoBaseError:
+    """A broken base excuses head from comparison, and a wrong one excuses it from being right.
+
+    So neither may be the result of how we made base's tree.
+    """
+    match base, head:
+        case Broken(), Built() as made if path := untracked_need(sides, made.footprint.glue()):
+            return UnavailableError(
+                "base-lacks-file",
+                f"base cannot be built without {path}, which is git-ignored, or in a submodule "
+                "whose commit at base this clone lacks",
+            )
+        case Built() as old, Built() as new if sides.borrowed and old.sha256 == new.sha256:
+            return _NoBaseError("it has no harness files, and with head's it is a copy of head")
+    return base
+
+
+def _judge(unit: Unit, base: Attempt | _NoBaseError, head: Attempt) -> tuple[Result, Result]:
+    base_check, head_check = map(unit.build_check, SIDES)
+    if isinstance(base, _NoBaseError):
+        skip = Result(base_check, "skipped", "no-base", f"not compared with base: {base}")
+        return skip, judge_head(head_check, head, None)
+    return judge_base(base_check, base), judge_head(head_check, head, base)
 
 
 def _order(
@@ -84,7 +103,7 @@ def _order(
     kernel = project.kernels.get(unit.kernel)
     instance = kernel.instances.get(unit.instance) if kernel else None
     if not kernel or not instance or kernel.op != unit.op or unit.target not in instance.targets:
-        raise _NoBaseError("it is new in this change")
+        raise _NoBaseError("the instance is new in this change")
 
     trees = {}
     for name in instance.pins:
@@ -96,7 +115,7 @@ def _order(
         trees[name] = source.tree
 
     toolchain = toolchains.for_target(TARGETS[unit.target], instance.cuda_headers)
-    label = f"{unit.kernel} {unit.target} {unit.instance} ({side})"
+    label = f"{unit.label} ({side})"
     timeout = sides.head.settings.timeouts.compile
     recipe = write_recipe(label, kernel, instance, toolchain, project.root, trees, timeout)
     return _Order(instance, recipe)
@@ -108,5 +127,5 @@ def _describe(built: Built, order: _Order) -> Library:
         takes=order.instance.takes,
         compiler=order.recipe.toolchain.description,
         flags=(*order.recipe.flags, *order.recipe.link_flags),
-        glue_sha256=built.footprint.glue_sha256(),
+        glue_sha256=hash_value(built.footprint.glue()),
     )

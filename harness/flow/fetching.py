@@ -9,7 +9,7 @@ from harness.config.pins import Pin
 from harness.errors import HarnessError, InputError, UnavailableError
 from harness.fetch.fetcher import Fetcher, Source
 from harness.flow.sides import Sides
-from harness.results.checks import Check, Omission, Result, Side
+from harness.results.checks import Check, Result, Side
 from harness.results.manifest import SideRecord, Unit
 
 
@@ -18,7 +18,7 @@ class Fetched(NamedTuple):
 
     def results(self) -> Iterator[Result]:
         for (side, name), source in self.sources.items():
-            check = Check("fetch", "", "", "", f"{side}/{name}")
+            check = Check("fetch", side=side, pin=name)
             if isinstance(source, Source):
                 yield Result(check, "passed", "fetched", figures={"pin": source.resolved})
             elif isinstance(source, InputError):
@@ -49,13 +49,6 @@ def fetch_pins(sides: Sides, units: Sequence[Unit], fetcher: Fetcher) -> Fetched
             if isinstance(source, InputError) and (side == "head" or pin.origin.startswith("--")):
                 raise source
     return Fetched(sources)
-
-
-def unused_bumps(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
-    used = {name for unit in units for name in sides.head.pins_of(unit.kernel, unit.instance)}
-    for name in sides.moved_pins():
-        if name not in used:
-            yield Omission("unused-pin", f"{name} moved, and no kernel in this run uses it")
 
 
 def _fetch(pin: Pin, fetcher: Fetcher) -> Source | HarnessError:

@@ -1,8 +1,9 @@
 """One run, from two sides or a built folder to a verdict."""
 
 import os
+import shlex
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +11,9 @@ from harness.build.builder import Builder
 from harness.build.toolchains import Toolchains
 from harness.config.targets import TARGETS
 from harness.fetch.fetcher import Fetcher
+from harness.flow import left_out
 from harness.flow.building import build_units
-from harness.flow.fetching import Fetched, fetch_pins, unused_bumps
+from harness.flow.fetching import Fetched, fetch_pins
 from harness.flow.running import RunStage, obstacle_to_running, planned_checks, run_stage
 from harness.flow.scope import Scope, choose, units_of
 from harness.flow.sides import Sides
@@ -22,7 +24,6 @@ from harness.results.manifest import Manifest, SideRecord, Unit
 from harness.results.verdict import Verdict
 from harness.system import progress
 from harness.system.cache import Cache
-from harness.system.text import some_of
 
 _KEEP_RUNS_DAYS = 7
 
@@ -64,7 +65,7 @@ class _Ledger:
 
 def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
     units, omissions = choose(units_of(sides.head), scope, options.compile_command)
-    omissions += [*unused_bumps(sides, units), *_removed(sides)]
+    omissions += [*left_out.unused_bumps(sides, units), *left_out.removed(sides)]
     ledger = _Ledger(_fresh_folder(options.out, cache), omissions)
     if options.last_stage == "bench":
         _warn_early(units, scope)
@@ -80,19 +81,21 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
         for unit in units:
             instance = sides.head.kernels[unit.kernel].instances[unit.instance]
             toolchains.for_target(TARGETS[unit.target], instance.cuda_headers)
+        omissions.append(Omission("not-run", "everything else: `fetch` only downloads"))
         return ledger.close(manifest, options.command)
 
     builder = Builder(cache, options.jobs)
     units, results = build_units(units, sides, fetched, toolchains, builder, ledger.folder)
     manifest = Manifest(sides=manifest.sides, limits=manifest.limits, units=units)
     ledger.folder.write_manifest(manifest)
-    ledger.enter([unit.check("build", side) for unit in units for side in SIDES], results, manifest)
+    ledger.enter([unit.build_check(side) for unit in units for side in SIDES], results, manifest)
+    omissions[:0] = left_out.no_change(sides, units)
 
     if options.last_stage == "build":
         omissions.append(Omission("not-run", "correctness and speed: no kernel was run"))
     else:
         compiled_only = [unit for unit in units if _is_excused(unit, scope)]
-        omissions[:0] = _compiled_only(compiled_only)
+        omissions[:0] = left_out.compiled_only(compiled_only)
         runnable = [unit for unit in units if unit not in compiled_only]
         _run("test", runnable, scope, manifest, ledger)
         _run("bench", runnable, scope, manifest, ledger)
@@ -104,7 +107,9 @@ def run_built(stage: RunStage, root: Path, scope: Scope, command: Sequence[str])
     folder = OutputFolder(root)
     manifest = folder.read_manifest()
     units, omissions = choose(manifest.units, scope, None)
-    folder.forget(stage)
+    other, what = ("bench", "speed") if stage == "test" else ("test", "the untimed cases")
+    omissions.append(Omission("not-run", what, shlex.join([command[0], other, str(root)])))
+    folder.forget({unit.check(stage, "").report for unit in units})
     ledger = _Ledger(folder, omissions)
     _run(stage, units, scope, manifest, ledger)
     return ledger.close(manifest, command)
@@ -144,17 +149,3 @@ def _warn_early(units: Sequence[Unit], scope: Scope) -> None:
     obstacles = (obstacle_to_running(unit) for unit in units if not _is_excused(unit, scope))
     for _, _, message in dict.fromkeys(filter(None, obstacles)):
         progress.say(f"warning: {message}. Building anyway.")
-
-
-def _compiled_only(units: Sequence[Unit]) -> Iterator[Omission]:
-    for unit in units:
-        message = "compiled, but neither tested nor timed: this machine has no GPU that runs it"
-        yield Omission("no-gpu", f"{unit.kernel} {unit.target} {unit.instance}: {message}")
-
-
-def _removed(sides: Sides) -> Iterator[Omission]:
-    def names(units: list[Unit]) -> set[str]:
-        return {f"{unit.kernel} {unit.target} {unit.instance}" for unit in units}
-
-    if sides.base and (gone := names(units_of(sides.base)) - names(units_of(sides.head))):
-        yield Omission("removed", f"{some_of(sorted(gone))}: removed by this change")

@@ -23,7 +23,7 @@ def judge(plan: Plan, reported: Iterable[Result], command: Sequence[str], out: s
 
     tally = Counter(result.status for result in results)
     if not reasons and not tally["passed"]:
-        message = "nothing was checked"
+        message = f"nothing was checked{': ' + results[0].message if results else ''}"
         reasons = [Reason("nothing-checked", message, False, message)]
     outcome: Outcome = "fail" if failures else "incomplete" if reasons else "pass"
     return Verdict(
@@ -94,15 +94,16 @@ def _reason(
 
 
 def _place(checks: list[Check]) -> str:
-    places = some_of(check.where or check.case for check in checks)
-    cases = {(check.where, check.case) for check in checks if check.stage in ("test", "bench")}
-    if len(cases) == 1:
-        return f"{places} {cases.pop()[1]}"
+    cases = {check.label for check in checks if check.case}
+    places = some_of(check.where for check in checks)
+    if len(cases) == 1 and places == checks[0].where:
+        return cases.pop()
     return f"{places} ({count(len(cases), 'case')})" if cases else places
 
 
 def _reproduce(check: Check, command: Sequence[str]) -> str:
-    flags = {"--kernel": check.kernel, "--target": check.target, "--instance": check.instance}
-    if check.stage in ("test", "bench"):
-        flags["--case"] = check.case
-    return shlex.join([*command, *(word for pair in flags.items() if pair[1] for word in pair)])
+    words = list(command)
+    for name in ("kernel", "target", "instance", "case"):
+        if value := getattr(check, name):
+            words += [f"--{name}", value]
+    return shlex.join(words)

@@ -15,7 +15,11 @@ from harness.system.text import count, printable, some_of, table
 _MOST_LINES = 8  # For one instance. The rest are in the result files.
 _COLOURS = {"pass": "green", "fail": "red", "incomplete": "yellow"}
 # In the grid, these codes say more than their status does.
-_TELLING_CODES = ("cached", "compiled", "same", "faster", "slower", "inconclusive")
+_WORDS = {
+    **{code: code for code in ("cached", "compiled", "same", "faster", "slower", "inconclusive")},
+    **dict.fromkeys(("no-source", "not-built", "not-run", "not-correct", "no-gpu"), "not run"),
+    **dict.fromkeys(("no-base", "base-broken"), "without base"),
+}
 _FAULTS = {
     "build-error": ("build", "broken"),
     "slower": ("case", "slower"),
@@ -32,11 +36,11 @@ def summarise(manifest: Manifest, results: Sequence[Result], verdict: Verdict) -
     sections = (
         table(_provenance(manifest, results)),
         table(_grid(results)),
-        _section("Failed", _failures(failures), "red"),
+        _section("Failed", _failures(failures, results), "red"),
         _section("Cannot tell", _doubts(doubts), "yellow"),
         _section("Known, and not blocking", _known(results)),
         _section("Not checked", _omissions(verdict)),
-        [f"Results: {printable(str(verdict.out))}", _last_line(verdict)],
+        [f"Results: {printable(str(verdict.out))}", _last_line(verdict, results)],
     )
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
@@ -51,7 +55,7 @@ def _provenance(manifest: Manifest, results: Sequence[Result]) -> Iterator[tuple
     libraries = (library for unit in manifest.units for library in unit.libraries.values())
     if compilers := some_of(library.compiler for library in libraries):
         yield "built by", compilers
-    ran = {result.check.target for result in results if result.check.stage in ("test", "bench")}
+    ran = {str(result.check.target) for result in results if result.check.case}
     for gpu in sorted(filter(None, {TARGETS[target].gpu() for target in ran})):
         yield "run on", "{gpu}, driver {driver}".format(**gpus.describe(gpu))
 
@@ -61,33 +65,30 @@ def _short(pin: ResolvedPin) -> str:
 
 
 def _grid(results: Sequence[Result]) -> Iterator[tuple[str, ...]]:
-    cells: dict[tuple[str, str], dict[str, Counter[str]]] = defaultdict(
-        lambda: defaultdict(Counter)
-    )
+    rows: dict[tuple[str, str], dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     for result in results:
-        if (check := result.check).kernel:
-            word = result.code if result.code in _TELLING_CODES else result.status
-            cells[check.kernel, check.target][check.stage][word] += 1
-    stages = [s for s in ("build", "test", "bench") if any(s in row for row in cells.values())]
-    if cells:
+        if (check := result.check).kernel and check.target:
+            word = _WORDS.get(result.code, result.status)
+            rows[check.kernel, check.target][check.stage][word] += 1
+    stages = [s for s in ("build", "test", "bench") if any(s in row for row in rows.values())]
+    if rows:
         yield "kernel", "target", *stages
-    for place, row in cells.items():
+    for place, row in rows.items():
         tallies = (", ".join(f"{n} {word}" for word, n in row[s].items()) for s in stages)
         yield *place, *(tally or "-" for tally in tallies)
 
 
-def _failures(reasons: Sequence[Reason]) -> Iterator[str]:
+def _failures(reasons: Sequence[Reason], results: Sequence[Result]) -> Iterator[str]:
+    logs = {result.check: result.figures["log"] for result in results if "log" in result.figures}
     by_place = defaultdict(list)
     for reason in reasons:
         assert reason.check
         by_place[reason.check.where].append((reason, reason.check))
     for place, members in by_place.items():
         yield place
-        rows = [
-            (reason.finding,) if check.stage == "build" else (check.case, reason.finding)
-            for reason, check in members
-        ]
+        rows = [(*filter(None, [check.case]), reason.finding) for reason, check in members]
         yield from (f"  {line}" for line in _cut(table(rows)))
+        yield from (f"  the whole output is in {logs[c]}" for _, c in members if c in logs)
         yield f"  $ {members[0][0].reproduce}"
 
 
@@ -109,9 +110,12 @@ def _omissions(verdict: Verdict) -> Iterator[str]:
             yield f"  $ {omission.command}"
 
 
-def _last_line(verdict: Verdict) -> str:
+def _last_line(verdict: Verdict, results: Sequence[Result]) -> str:
     if verdict.verdict == "pass":
-        gist = f"{count(verdict.passed, 'check')} passed, and nothing got worse"
+        gist = f"{count(verdict.passed, 'check')} passed"
+        gist += f", {verdict.known} known to fail" if verdict.known else ""
+        if alone := {r.check.where for r in results if r.code in ("no-base", "base-broken")}:
+            gist += f", {count(len(alone), 'instance')} not compared with base"
     elif verdict.verdict == "incomplete":
         gist = verdict.reasons[0].finding
     else:

@@ -20,18 +20,26 @@ Status = Literal[
 
 class Check(Struct, frozen=True):
     stage: Stage
-    kernel: str
-    target: str
-    instance: str
-    case: str  # An op's case. In a build it is the side, and in a fetch "SIDE/PIN".
+    kernel: str | None = None
+    target: str | None = None
+    instance: str | None = None
+    case: str | None = None  # Of a test or a timing.
+    side: Side | None = None  # Of a fetch or a build.
+    pin: str | None = None  # Of a fetch.
 
     @property
     def where(self) -> str:
-        return " ".join(filter(None, (self.kernel, self.target, self.instance)))
+        words = (self.kernel, self.target, self.instance) if self.kernel else (self.side, self.pin)
+        return " ".join(filter(None, words))
 
     @property
     def label(self) -> str:
-        return self.where if self.stage == "build" else f"{self.where} {self.case}".strip()
+        return f"{self.where} {self.case}" if self.case else self.where
+
+    @property
+    def report(self) -> str:
+        """The name of the result files that it is in."""
+        return ".".join(filter(None, (self.stage, self.kernel, self.target)))
 
 
 class Result(Struct, frozen=True, omit_defaults=True):

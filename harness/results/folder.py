@@ -6,6 +6,7 @@ manifest.json  libs/SIDE/*.so  results/STAGE[.KERNEL.TARGET].{xml,json,log}  ver
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 from msgspec import Struct
@@ -32,8 +33,8 @@ class Report(Struct, kw_only=True):
     format: int = 1
     harness: str = __version__
     stage: Stage
-    kernel: str
-    target: str
+    kernel: str | None
+    target: str | None
     machine: dict[str, str]
     sides: dict[Side, SideRecord]
     libraries: dict[str, dict[Side, Library]]  # By instance.
@@ -77,13 +78,13 @@ class OutputFolder:
         write_atomically(self.root / _MARKER, b"")
         for path in ours:
             path.unlink(missing_ok=True)
-        self.forget("fetch", "build", "test", "bench")
+        self.forget(get_args(Stage))
 
-    def forget(self, *stages: Stage) -> None:
+    def forget(self, reports: Iterable[str]) -> None:
         """Removes earlier results first, so that a run which dies leaves no stale pass."""
         self._verdict.unlink(missing_ok=True)
-        for stage in stages:
-            for path in self.root.glob(f"results/{stage}.*"):
+        for name in reports:
+            for path in self.root.glob(f"results/{name}.*"):
                 if path.suffix in (".xml", ".json", ".log"):
                     path.unlink()
 
@@ -102,21 +103,22 @@ class OutputFolder:
         return path
 
     def write_results(self, results: Iterable[Result], manifest: Manifest) -> None:
-        cells: dict[tuple[Stage, str, str], list[Result]] = defaultdict(list)
+        reports = defaultdict(list)
         for result in results:
-            cells[result.check.stage, result.check.kernel, result.check.target].append(result)
-        for (stage, kernel, target), members in cells.items():
-            units = [u for u in manifest.units if (u.kernel, u.target) == (kernel, target)]
+            reports[result.check.report].append(result)
+        for name, members in reports.items():
+            first = members[0].check
+            cell = first.kernel, first.target
+            units = [unit for unit in manifest.units if (unit.kernel, unit.target) == cell]
             report = Report(
-                stage=stage,
-                kernel=kernel,
-                target=target,
-                machine=gpus.describe(TARGETS[target].gpu()) if stage in ("test", "bench") else {},
+                stage=first.stage,
+                kernel=first.kernel,
+                target=first.target,
+                machine=gpus.describe(TARGETS[units[0].target].gpu()) if first.case else {},
                 sides=manifest.sides,
                 libraries={unit.instance: unit.libraries for unit in units},
                 results=members,
             )
-            name = ".".join(filter(None, (stage, kernel, target)))
             write_json(self.root / "results" / f"{name}.json", report)
             junit = to_junit(name, members, report.properties())
             write_atomically(self.root / "results" / f"{name}.xml", junit)

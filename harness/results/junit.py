@@ -17,8 +17,8 @@ def to_junit(name: str, results: Sequence[Result], properties: Mapping[str, str]
 
 def _case(result: Result) -> junit_xml.TestCase:
     check = result.check
-    classname = ".".join(filter(None, (check.stage, check.kernel, check.target, check.instance)))
-    case = junit_xml.TestCase(check.case, classname, elapsed_sec=result.seconds)
+    classname = ".".join(filter(None, (check.report, check.instance or check.pin)))
+    case = junit_xml.TestCase(check.case or check.side, classname, elapsed_sec=result.seconds)
     # With an empty message, junit-xml would write a failure as a pass.
     message, detail = printable(result.message) or result.code, printable(result.detail) or None
     match result.status:

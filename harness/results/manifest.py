@@ -50,8 +50,15 @@ class Unit(Struct, frozen=True):
     libraries: dict[Side, Library] = {}
     missing: dict[Side, str] = {}  # Why a side has no library.
 
+    @property
+    def label(self) -> str:
+        return f"{self.kernel} {self.target} {self.instance}"
+
     def check(self, stage: Stage, case: str) -> Check:
         return Check(stage, self.kernel, self.target, self.instance, case)
+
+    def build_check(self, side: Side) -> Check:
+        return Check("build", self.kernel, self.target, self.instance, side=side)
 
     def library_path(self, side: Side) -> str:
         return f"libs/{side}/{self.kernel}.{self.target}.{self.instance}.so"

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 import tempfile
@@ -72,16 +73,19 @@ class Worker:
             else:
                 outcome = self._lost("hang", f"no answer in {timeout:g} s")
         except (EOFError, OSError, msgspec.DecodeError):
-            outcome = self._lost("crash", self._ending())
+            outcome = self._lost(*self._ending())
         if outcome.spoils_worker:
             self.stop()
         return outcome
 
-    def _ending(self) -> str:
+    def _ending(self) -> tuple[Code, str]:
         try:
-            return process.describe_exit(self._child.process.wait(timeout=10))
+            returncode = self._child.process.wait(timeout=10)
         except subprocess.TimeoutExpired:
-            return "it stopped answering"
+            return "crash", "it stopped answering"
+        if returncode in (-signal.SIGKILL, -signal.SIGTERM):
+            return "unavailable", "the worker was killed from outside, perhaps for lack of memory"
+        return "crash", process.describe_exit(returncode)
 
     def _lost(self, code: Code, message: str) -> Outcome:
         descriptor = self._output.fileno()

@@ -30,7 +30,11 @@ class Launch(Struct, tag=True):
     """Time one launch."""
 
 
-Request = Prepare | Verify | Resettle | Launch
+class Recheck(Struct, tag=True):
+    """Compare the outputs that the timed launches left."""
+
+
+Request = Prepare | Verify | Resettle | Launch | Recheck
 
 Code = Literal["ok", "wrong", "refused", "error", "load-error", "crash", "hang", "unavailable"]
 

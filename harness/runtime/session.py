@@ -10,7 +10,7 @@ from harness.ops import OPS
 from harness.runtime import operands
 from harness.runtime.library import KernelError, Library
 from harness.runtime.oracle import Oracle
-from harness.runtime.protocol import Launch, Outcome, Prepare, Request, Resettle, Verify
+from harness.runtime.protocol import Launch, Outcome, Prepare, Recheck, Request, Resettle, Verify
 from harness.system.text import one_line
 
 # Empties L2, and keeps the GPU busy while the launch is queued, which hides the launch's latency.
@@ -33,6 +33,8 @@ class Session:
                     return self._resettle(request)
                 case Launch():
                     return Outcome("ok", seconds=self._time())
+                case Recheck():
+                    return self._compare()
         except KernelError as error:
             return Outcome(error.code, one_line(error.message))
         except (torch.OutOfMemoryError, MemoryError) as error:
@@ -55,6 +57,9 @@ class Session:
         self._bind()
         self._launch()
         self._synchronize()
+        return self._compare()
+
+    def _compare(self) -> Outcome:
         deviations = self._oracle.compare(self._tensors)
         wrong = any(deviation.wrong for deviation in deviations)
         return Outcome("wrong" if wrong else "ok", deviations=deviations)

@@ -31,7 +31,7 @@ class Cache:
     @classmethod
     def from_environment(cls) -> "Cache":
         if chosen := os.environ.get("KERNEL_HARNESS_CACHE"):
-            return cls(Path(chosen).expanduser())
+            return cls(Path(os.path.expanduser(chosen)))  # noqa: PTH111 - Path's would raise.
         import platformdirs
 
         return cls(platformdirs.user_cache_path("kernel-harness"))

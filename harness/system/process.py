@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,27 +28,33 @@ class Finished(NamedTuple):
         return self.stdout + self.stderr
 
 
+@contextlib.contextmanager
+def lifeline(command: Sequence[str]) -> Iterator[tuple[list[str], int]]:
+    """The command under a watcher, and its stdin. Start it in a new session."""
+    watched, held = os.pipe()
+    try:
+        yield ["/bin/sh", "-c", _WITH_WATCHER, "sh", *command], watched
+    finally:
+        os.close(watched)
+        os.close(held)
+
+
 class Child:
     """A running command, with everything that it starts."""
 
     def __init__(self, command: Sequence[str], **popen_arguments: Any) -> None:
-        watched, self._lifeline = os.pipe()
-        try:
+        with contextlib.ExitStack() as stack:
+            watched_command, stdin = stack.enter_context(lifeline(command))
             self.process: subprocess.Popen[bytes] = subprocess.Popen(
-                ["/bin/sh", "-c", _WITH_WATCHER, "sh", *command],
-                stdin=watched,
-                start_new_session=True,
-                **popen_arguments,
+                watched_command, stdin=stdin, start_new_session=True, **popen_arguments
             )
-        finally:
-            os.close(watched)
+            stack.enter_context(self.process)  # Closes its pipes and reaps it.
+            self._resources = stack.pop_all()
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
-        os.close(self._lifeline)
-        with self.process:  # Closes its pipes and reaps it.
-            pass
+        self._resources.close()
 
 
 def run(
@@ -81,9 +87,13 @@ def run(
 def python(module: str) -> tuple[list[str], dict[str, str]]:
     """The command and variables that run a module with our own import path.
 
-    -P keeps the current folder off that path: a user's checkout may well hold a `torch/`.
+    The current folder is kept off that path: a user's checkout may well hold a `torch/`.
     """
-    return [sys.executable, "-P", "-m", module], {"PYTHONPATH": os.pathsep.join(sys.path)}
+    ours = Path(__file__).parents[2]
+    path = [
+        entry for entry in sys.path if Path(entry).absolute() != Path.cwd() or Path.cwd() == ours
+    ]
+    return [sys.executable, "-P", "-m", module], {"PYTHONPATH": os.pathsep.join(path)}
 
 
 def describe_exit(returncode: int) -> str:

@@ -5,12 +5,14 @@ than all of these calls together.
 """
 
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
-from harness.errors import InputError, UnavailableError
+from harness.errors import UnavailableError
 from harness.system import capacity, process
 
-_USUAL_DEFAULT_BRANCHES = [
+_DEFAULT_BRANCHES = [
     *(f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master")),
     *(f"refs/heads/{name}" for name in ("main", "master")),
 ]
@@ -57,38 +59,62 @@ class Repository:
         commit = found.stdout.strip()
         return commit if commit.isalnum() else None  # `^REF` gives `^COMMIT`.
 
-    def branch_point(self, head: str, default_branch: str | None) -> str | None:
+    def branch_point(self, head: str) -> str | None:
         """The merge base of `head` and the default branch, or None if there is no such branch."""
-        named = [f"refs/remotes/origin/{default_branch}", f"refs/heads/{default_branch}"]
-        refs = named if default_branch else _USUAL_DEFAULT_BRANCHES
-        listing = _git(self.top, "for-each-ref", "--format=%(refname) %(objectname)", *refs)
+        listing = _git(
+            self.top, "for-each-ref", "--format=%(refname) %(objectname)", *_DEFAULT_BRANCHES
+        )
         tips = dict(line.split() for line in listing.stdout.splitlines())
-        if ref := next(filter(tips.__contains__, refs), None):
-            if tips[ref] == head:
-                return head
-            if base := _git(self.top, "merge-base", head, tips[ref]).stdout.strip():
-                return base
-            raise UnavailableError(
-                "no-merge-base",
-                f"HEAD and {ref} share no history here. "
-                "In a shallow clone, run `git fetch --unshallow` or give --base.",
-            )
-        if default_branch:
-            raise InputError(
-                f"harness.yaml names '{default_branch}' as default_branch, and this clone has no "
-                "such branch. Fetch it, or give --base."
-            )
-        return None
+        if not (ref := next(filter(tips.__contains__, _DEFAULT_BRANCHES), None)):
+            return None
+        if tips[ref] == head:
+            return head
+        if base := _git(self.top, "merge-base", head, tips[ref]).stdout.strip():
+            return base
+        raise UnavailableError(
+            "no-merge-base",
+            f"HEAD and {ref} share no history here. "
+            "In a shallow clone, run `git fetch --unshallow` or give --base.",
+        )
 
-    def export(self, commit: str, destination: Path) -> None:
+    def has_edits(self) -> bool:
+        status = "--no-optional-locks", "status", "--porcelain", "--untracked-files=no"
+        return bool(_git(self.top, *status).stdout)
+
+    def is_beyond_its_commits(self, file: Path) -> bool:
+        """Whether the file is ignored or lies in a submodule, so that an export may lack it."""
+        inner = (folder for folder in file.parents if folder.is_relative_to(self.top))
+        if any((folder / ".git").exists() for folder in inner if folder != self.top):
+            return True
+        return _git(self.top, "check-ignore", "--quiet", "--", str(file)).returncode == 0
+
+    def submodules(self, commit: str) -> dict[Path, str]:
+        """The commit's submodules at any depth, as far as this clone holds them."""
+        if not (self.top / ".gitmodules").exists():
+            return {}
+        found = {}
+        listing = _git(self.top, "ls-tree", "-r", "-d", "-z", commit).stdout
+        for pinned, path in re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]+)", listing):
+            inner = Repository(self.top / path)
+            if (inner.top / ".git").exists() and inner.commit(pinned):
+                found[Path(path)] = pinned
+                found |= {path / below: c for below, c in inner.submodules(pinned).items()}
+        return found
+
+    def export(self, commit: str, submodules: Mapping[Path, str], destination: Path) -> None:
         """Writes a commit's files through an index of our own, beside `destination`.
 
         `git archive` would leave out whatever is marked export-ignore.
         """
         options = "-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"
         env = {"GIT_INDEX_FILE": str(destination.with_name("index")), "GIT_LFS_SKIP_SMUDGE": "1"}
-        for step in (["read-tree", commit], ["checkout-index", "-a", f"--prefix={destination}/"]):
-            finished = _git(self.top, *options, *step, **env)
-            if finished.returncode:
-                capacity.require_disk_space(destination)
-                raise _failure(f"check out {commit[:12]}", finished)
+        for path, tree in {Path(): commit, **submodules}.items():
+            prefix = f"--prefix={destination / path}/"
+            for step in (
+                ["read-tree", "--no-recurse-submodules", tree],
+                ["checkout-index", "-a", prefix],
+            ):
+                finished = _git(self.top / path, *options, *step, **env)
+                if finished.returncode:
+                    capacity.require_disk_space(destination)
+                    raise _failure(f"check out {tree[:12]}", finished)

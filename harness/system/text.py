@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_LINE_NUMBER = re.compile(r"(?<=\w)[:(]\d+|(?i:\bline:? \d+)")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 
 
@@ -23,6 +24,11 @@ def one_line(text: str, limit: int = 400) -> str:
 
 def without_credentials(text: str) -> str:
     return _CREDENTIALS.sub("", text)
+
+
+def same_but_for_lines(one: str, other: str) -> bool:
+    """Line numbers in a message move when an unrelated part of the file changes."""
+    return _LINE_NUMBER.sub("", one) == _LINE_NUMBER.sub("", other)
 
 
 def count(number: int, noun: str) -> str:

@@ -2,6 +2,7 @@
 
 from harness.results.checks import Check, Result, Status
 from harness.runtime.protocol import Deviation, Outcome
+from harness.system.text import same_but_for_lines
 
 _WORSE = 2  # A known failure that grows by more than this factor is a new one.
 
@@ -29,7 +30,7 @@ def judge(check: Check, head: Outcome, base: Outcome | None) -> Result:
 
 
 def _fail_alike(head: Outcome, base: Outcome) -> bool:
-    if (head.code, head.message) != (base.code, base.message):
+    if head.code != base.code or not same_but_for_lines(head.message, base.message):
         return False
     return not any(map(_is_worse, head.deviations, base.deviations))
 

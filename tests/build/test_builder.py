@@ -36,7 +36,7 @@ def build(tmp_path, cache):
         project = {
             "harness.yaml": "",
             "pins/up.yaml": f'git: x\ncommit: "{"0" * 40}"',
-            "kernels/k/kernel.yaml": kernel.replace(".cpp", suffix),
+            "kernels/k/kernel.yaml": kernel.replace(".cpp", suffix).replace("cpu", target),
             f"kernels/k/glue{suffix}": glue + ENTRY,
         }
         write(root / "project", project)
@@ -100,6 +100,18 @@ CHANGES = {
         {"first/lib/a.h": "#include_next <lib/a.h>\n", "third/lib/a.h": ONE},
         {"second/lib/a.h": TWO},
     ),
+    "twin of a #pragma once header": (
+        {
+            "second/lib/a.h": '#include "b.h"\n#include "c.h"\n',
+            "second/lib/b.h": "#pragma once\n" + ONE,
+            "second/lib/c.h": "#pragma once\n" + ONE,
+        },
+        {"second/lib/c.h": "#undef VALUE\n" + TWO},
+    ),
+    "probed through a macro": (
+        {"second/lib/a.h": "#define B <b.h>\n" + MAYBE.replace("<b.h>", "B")},
+        {"third/b.h": ""},
+    ),
     "probed file appears": ({"second/lib/a.h": MAYBE}, {"third/b.h": ""}),
 }
 TARGETS_HERE = [
@@ -114,6 +126,23 @@ def test_change_to_what_was_read_or_looked_for_recompiles(build, name):
     assert outcome(build(before)) == ("compiled", 1)
     assert outcome(build(before | change)) == ("compiled", 2)
     assert outcome(build(before)) == ("cached", 1)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "glue", "name", "content"),
+    [
+        (KERNEL + 'flags: "@pins/up/flags"', "", "flags", "-DVALUE={}"),
+        (
+            KERNEL.replace("glue.cpp", 'glue.cpp, "up:x.s"'),
+            "extern int VALUE;\n",
+            "x.s",
+            ".data\n.globl VALUE\nVALUE: .long {}\n",
+        ),
+    ],
+)
+def test_inputs_that_no_dependency_file_lists_count_too(build, kernel, glue, name, content):
+    for value in (1, 2):
+        assert outcome(build({name: content.format(value)}, glue, kernel)) == ("compiled", value)
 
 
 def test_probed_file_that_vanishes_recompiles(build):
@@ -166,7 +195,8 @@ def test_file_edited_during_a_compile_is_not_cached(build, tmp_path, cache, monk
             "#define VALUE f<int>()\n",
             "up:second/lib/a.h:2:40: error: 'x' is not a member of 'int'",
         ),
-        ("#include <gone.h>\n", "fatal error: gone.h: No such file or directory"),
+        ("#include <gone.h>\n", "gone.h: No such file or directory (up:first does not exist)"),
+        ("int gone();\n#define VALUE gone()\n", "undefined reference to `gone()'"),
         (ONE + "#define kh_gemm kh_typo\n", "required symbol `kh_gemm' not defined"),
         (ONE + '#error "out of memory"\n', '#error "out of memory"'),
     ],

@@ -39,8 +39,7 @@ def test_users_own_pytest_settings_and_modules_do_not_leak_in(project, monkeypat
     trap = "raise SystemExit('the project was imported')"
     project.write({"conftest.py": trap, "torch.py": trap, "pytest.ini": "[pytest]\naddopts = --co"})
     monkeypatch.chdir(project.root)
-    command = [sys.executable, "-P", "-m", "harness"]
-    ran = project.check("--case", "*-m1-*", command=command, PYTEST_ADDOPTS="-k nothing")
+    ran = project.check("--case", "*-m1-*", PYTEST_ADDOPTS="-k nothing")
     assert ran.code == 0
 
 
@@ -53,6 +52,8 @@ def test_users_own_pytest_settings_and_modules_do_not_leak_in(project, monkeypat
         ("check --kernel mmm", "Did you mean 'mm'"),
         ("check --jobs 0", "--jobs"),
         ("check --bsae main", "--base"),
+        ("check -C .", "-C goes before the command"),
+        ("check --out \udcff", "not valid UTF-8"),
         ("test nowhere", "no manifest.json"),
         ("demo regresion", "Did you mean 'regression'"),
     ],
@@ -70,6 +71,10 @@ def test_folder_that_is_no_project_says_so(tmp_path):
     assert "no harness.yaml" in ran.err
 
 
+def test_subfolder_of_a_project_points_to_it(project):
+    assert f"-C {project.root}`?" in harness("-C", project.root / "kernels/mm", "check").err
+
+
 def test_summary_shows_the_bump_the_error_and_a_command(project):
     project.bump(gemm_then('static_assert(false, "\\033[2J bell\\a");'))
     old, new = project.upstream.git("rev-parse", "HEAD~", "HEAD").split()
@@ -81,7 +86,8 @@ def test_summary_shows_the_bump_the_error_and_a_command(project):
     failed = lines[lines.index("Failed") :]
     assert failed[1] == "mm cpu default"
     assert failed[2].startswith("base builds, head does not: tiny:include/tiny/gemm.h:")
-    assert failed[3].endswith("--kernel mm --target cpu --instance default")
+    assert failed[3] == "the whole output is in results/build.mm.cpu.default.head.log"
+    assert failed[4].endswith("--kernel mm --target cpu --instance default")
     assert lines[-1] == "FAIL: 1 build broken"
     assert ran.out.replace("\n", "").isprintable()
 

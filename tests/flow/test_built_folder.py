@@ -1,12 +1,14 @@
 """`build --out DIR` on one machine, `test DIR` and `bench DIR` on another."""
 
 import json
+import os
 import shutil
+import subprocess
 
 import pytest
 
 from tests.support.command import harness
-from tests.support.repositories import gemm_then, write
+from tests.support.repositories import KERNEL_YAML, gemm_then, write
 
 
 @pytest.fixture
@@ -28,6 +30,23 @@ def test_folder_runs_with_no_compiler_sources_or_cache(built, project, cache, tm
     assert (tested.code, tested.codes, tested.json["passed"]) == (1, {"wrong"}, 9)
     assert (timed.code, timed.json["passed"]) == (0, 2)
     assert not cache.root.exists()
+
+
+def test_narrowed_run_keeps_other_kernels_results(project, tmp_path):
+    shutil.copytree(project.root / "kernels/mm", project.root / "kernels/mm2")
+    project.build("--out", tmp_path / "out")
+    write(tmp_path, {"out/results/test.mm2.cpu.xml": "another shard's"})
+    assert harness("test", tmp_path / "out", "--kernel", "mm").code == 0
+    assert (tmp_path / "out/results/test.mm2.cpu.xml").read_text() == "another shard's"
+
+
+def test_library_that_does_not_load_here_is_named(project, tmp_path):
+    subprocess.run(["g++", "-shared", "-xc++", os.devnull, "-o", tmp_path / "libx.so"], check=True)
+    flags = f"link_flags: ['-Wl,--no-as-needed', -L{tmp_path}, -lx]"
+    project.write({"kernels/mm/kernel.yaml": KERNEL_YAML + flags})
+    [reason] = project.check("--case", "*-m1-*").json["reasons"]
+    assert reason["code"] == "load-error"
+    assert "libx.so: cannot open" in reason["message"]
 
 
 def test_swapped_library_is_not_run(built):

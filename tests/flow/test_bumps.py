@@ -101,6 +101,22 @@ def test_a_kernel_that_always_crashes_is_given_up(project):
     assert sum(result["code"] == "not-run" for result in ran.results("test")) == 7
 
 
+def test_kernel_that_is_right_only_the_first_time_is_not_timed_as_faster(project):
+    once = "static int last; if (last == m) return true; last = m; multiply(m, n, k, a, b, d);"
+    project.bump({HEADER: GEMM_H.replace("multiply(m, n, k, a, b, d);", once)})
+    ran = project.check("--case", "*-m64-*")
+    assert (ran.code, ran.codes) == (1, {"wrong"})
+
+
+@pytest.mark.parametrize("side", ["base", "head"])
+def test_worker_killed_from_outside_during_timing_is_incomplete(project, side):
+    killed = gemm_then("static int calls; if (++calls == 4) kill(getpid(), SIGKILL);")
+    commit = project.upstream.commit({HEADER: "#include <signal.h>\n" + killed[HEADER]})
+    flag = "--pin" if side == "head" else "--base-pin"
+    ran = project.check(flag, f"tiny={commit}", "--case", "*-m64-*")
+    assert (ran.code, ran.codes) == (3, {"no-worker"})
+
+
 def test_what_a_kernel_prints_does_no_harm(project):
     project.bump(gemm_then('if (n == 17) (void)!write(1, "\\0\\0\\0\\4junk", 8);'))
     assert project.check("--case", ODD_SHAPE).code == 0

@@ -90,6 +90,25 @@ def test_stopped_run_takes_its_compiler_along(project, tmp_path, number):
     libraries(project.build())
 
 
+def test_stopped_run_takes_its_git_fetch_along(project, tmp_path):
+    pid_file = tmp_path / "pid"
+    hook = f"sleep 600 & echo $! > {pid_file}; wait; :"
+    (tmp_path / "gitconfig").write_text(f'[uploadpack]\npackObjectsHook = "{hook}"\n')
+    process = start("-C", project.root, "fetch", GIT_CONFIG_GLOBAL=str(tmp_path / "gitconfig"))
+    wait_until(lambda: pid_file.exists() and pid_file.read_text())
+    process.kill()
+    finish(process)
+    wait_until(lambda: not is_alive(int(pid_file.read_text())))
+
+
+def test_compile_that_never_ends_is_incomplete(project, tmp_path):
+    os.mkfifo(tmp_path / "never.h")
+    project.write({"harness.yaml": "timeouts: {compile: 1}"})
+    project.write({"kernels/mm/glue.cpp": f'#include "{tmp_path}/never.h"\n'})
+    ran = project.build()
+    assert (ran.code, ran.codes) == (3, {"timeout"})
+
+
 def test_runs_at_once_share_the_work(bump, index):
     processes = [start("-C", bump.root, "build", "--json") for _ in range(4)]
     runs = [finish(process) for process in processes]

@@ -24,7 +24,7 @@ def project_with_gpu_kernel(project):
 def test_targets_that_cannot_run_are_listed_with_their_command(project_with_gpu_kernel):
     ran = project_with_gpu_kernel.check("--case", "*-m1-*", **NO_GPU)
     assert ran.code == 0
-    omission = ran.json["not_checked"][0]
+    [omission] = [found for found in ran.json["not_checked"] if found["code"] == "no-gpu"]
     assert omission["message"] == "gpu on sm90: this machine has no GPU that runs it"
     assert " check --no-run --base " in omission["command"]
     assert omission["command"].endswith(" --target sm90")

@@ -31,22 +31,29 @@ def test_base_is_where_the_branch_left_main(project, sides_of):
     assert sides.base.pins["tiny"].revision == project.upstream.first
 
 
-def test_without_a_default_branch_base_is_head(project, sides_of):
+def test_without_a_default_branch_base_is_head_if_anything_sets_them_apart(project, sides_of):
     project.git("branch", "--move", "trunk")
     newest = project.commit()
+    assert sides_of(project.root, pins={"tiny": "v2"}).base_commit == newest
+    project.bump({"README": "news\n"})
     assert sides_of(project.root).base_commit == newest
 
 
-def test_default_branch_can_be_named(project, sides_of):
-    project.git("switch", "--create", "develop")
-    develop = project.commit({"harness.yaml": "default_branch: develop"})
+def test_ci_checkout_of_one_commit_is_not_compared_with_itself(project, sides_of, tmp_path):
     project.git("switch", "--create", "bump")
+    project.bump(gemm_then("abort();"))
     project.commit()
-    assert sides_of(project.root).base_commit == develop
+    project.git("clone", "--depth=1", "-bbump", project.root.as_uri(), tmp_path / "clone")
+    project.git("-C", tmp_path / "clone", "remote", "remove", "origin")
+    (tmp_path / "clone/untracked").touch()
+    with pytest.raises(UnavailableError, match="no default branch"):
+        sides_of(tmp_path / "clone")
 
-    project.write({"harness.yaml": "default_branch: gone"})
-    with pytest.raises(InputError, match="no such branch"):
-        sides_of(project.root)
+
+def test_sides_that_are_the_same_are_said_to_be(project):
+    assert "both sides have the same pins and libraries" in project.build().not_checked
+    project.bump({"README": "news\n"})
+    assert "both sides" not in project.build().not_checked
 
 
 def test_shallow_clone_without_the_merge_base_is_not_guessed_at(project, sides_of, tmp_path):
@@ -96,6 +103,53 @@ def test_base_without_harness_files_borrows_heads_and_keeps_its_own_sources(proj
     assert "base builds, head does not" in reason["message"]
 
 
+def test_base_that_is_only_a_copy_of_head_excuses_nothing(project, tmp_path):
+    project.bump(gemm_then("if (m > 1) d[0] += 1;"))
+    adopter = GitFolder(tmp_path / "adopter")
+    adopter.commit()
+    shutil.copytree(project.root, adopter.root, ignore=lambda *_: [".git"], dirs_exist_ok=True)
+    project.root = adopter.root
+    ran = project.check()
+    assert (ran.code, ran.codes, ran.json["known"]) == (1, {"wrong"}, 0)
+
+
+@pytest.fixture
+def with_submodule(project):
+    project.git(
+        "-c", "protocol.file.allow=always", "submodule", "add", project.upstream.root, "sub"
+    )
+    project.commit({"kernels/mm/kernel.yaml": KERNEL_YAML.replace("tiny:", "../../sub/")})
+    return project
+
+
+def test_base_gets_its_submodules_at_its_own_commits(with_submodule):
+    with_submodule.write({f"sub/{name}": text for name, text in gemm_then("broken").items()})
+    with_submodule.git("-C", "sub", "commit", "--all", "--message=break")
+    [reason] = with_submodule.build().json["reasons"]
+    assert "base builds, head does not: sub/include/tiny/gemm.h" in reason["message"]
+
+
+def test_submodule_that_lacks_bases_commit_is_incomplete(with_submodule):
+    shutil.rmtree(with_submodule.root / "sub")
+    GitFolder(with_submodule.root / "sub").commit(gemm_then("// another history"))
+    ran = with_submodule.build()
+    assert (ran.code, ran.codes) == (3, {"base-lacks-file"})
+
+
+def test_ignored_file_that_base_needs_is_incomplete_and_a_forgotten_one_is_repaired(project):
+    project.commit({"kernels/mm/glue.cpp": '#include "made.h"\n' + GLUE})
+    project.write({"kernels/mm/made.h": ""})
+    assert project.build().code == 0
+    project.write({".gitignore": "made.h"})
+    assert project.build().codes == {"base-lacks-file"}
+
+
+def test_dropped_cases_are_listed(project):
+    project.commit({"kernels/mm/kernel.yaml": KERNEL_YAML.replace("fp32", "[fp32, bf16]")})
+    project.write({"kernels/mm/kernel.yaml": KERNEL_YAML})
+    assert "10 cases of mm cpu default: removed by this change" in project.build().not_checked
+
+
 def test_repair_of_a_config_error_passes(project):
     project.commit({"harness.yaml": "timming: {}"})
     project.write({"harness.yaml": ""})
@@ -116,7 +170,7 @@ def test_new_and_removed_kernels_are_listed(project):
     project.git("mv", "kernels/mm", "kernels/renamed")
     ran = project.build()
     assert ran.code == 0
-    assert "renamed cpu default: not compared with base: it is new" in ran.not_checked
+    assert "renamed cpu default: not compared with base: the instance is new" in ran.not_checked
     assert "mm cpu default: removed by this change" in ran.not_checked
 
 

@@ -28,6 +28,8 @@ NO_WORKER = Outcome("unavailable", "out of memory")
         (wrong(not_finite=1), wrong(), "failed"),
         (CRASH, CRASH, "known"),
         (CRASH, Outcome("crash", "Segmentation fault"), "failed"),
+        (Outcome("error", "a.cu:12: code 7"), Outcome("error", "a.cu:11: code 7"), "known"),
+        (Outcome("error", "a.cu:11: code 8"), Outcome("error", "a.cu:11: code 7"), "failed"),
         (REFUSED, RIGHT, "failed"),
         (REFUSED, REFUSED, "skipped"),
         (REFUSED, wrong(), "skipped"),

@@ -1,0 +1,41 @@
+"""What a reader might take to have been checked, and was not."""
+
+from collections.abc import Iterator, Sequence
+
+from harness.flow.scope import units_of
+from harness.flow.sides import Sides
+from harness.results.checks import Omission
+from harness.results.manifest import Unit
+from harness.system.text import count, some_of
+
+
+def unused_bumps(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
+    used = {name for unit in units for name in sides.head.pins_of(unit.kernel, unit.instance)}
+    for name in sides.moved_pins():
+        if name not in used:
+            yield Omission("unused-pin", f"{name} moved, and no kernel in this run uses it")
+
+
+def removed(sides: Sides) -> Iterator[Omission]:
+    kept = {unit.label: unit for unit in units_of(sides.head)}
+    gone = []
+    for old in units_of(sides.base) if sides.base else ():
+        if not (new := kept.get(old.label)):
+            gone.append(old.label)
+        elif new.takes != old.takes:
+            lost = {case.id for case in old.cases()} - {case.id for case in new.cases()}
+            gone += [f"{count(len(lost), 'case')} of {old.label}"] if lost else []
+    if gone:
+        yield Omission("removed", f"{some_of(gone)}: removed by this change")
+
+
+def no_change(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
+    hashes = [[library.sha256 for library in unit.libraries.values()] for unit in units]
+    if hashes and not sides.moved_pins() and all(len(h) == 2 and h[0] == h[1] for h in hashes):
+        yield Omission("no-change", "a change: both sides have the same pins and libraries")
+
+
+def compiled_only(units: Sequence[Unit]) -> Iterator[Omission]:
+    for unit in units:
+        message = "compiled, but neither tested nor timed: this machine has no GPU that runs it"
+        yield Omission("no-gpu", f"{unit.label}: {message}")
