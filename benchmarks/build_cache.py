@@ -103,7 +103,7 @@ def commit_all(folder: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=2, help="cold builds to take the median of")
+    parser.add_argument("--rounds", type=int, default=4, help="cold builds to take the median of")
     parser.add_argument("--targets", nargs="+", default=["cpu", "sm90"])
     arguments = parser.parse_args()
 
