@@ -13,8 +13,8 @@ from harness.errors import InputError, UnavailableError
 from harness.system import process
 from harness.system.text import one_line
 
-# Unpacks wheels into one tree of the given name. None if it will not download them.
-WheelSource = Callable[[str, Sequence[ReleasePin]], Path | None]
+# Unpacks wheels into one tree of the given name.
+WheelSource = Callable[[str, Sequence[ReleasePin]], Path]
 
 WHEELS_VERSION = "13.0"
 _WHEELS = {
@@ -50,14 +50,14 @@ class Cuda(NamedTuple):
     from_wheels: bool
 
 
-def find_cuda(wheels: WheelSource) -> Cuda | None:
+def find_cuda(wheels: WheelSource) -> Cuda:
     choice = os.environ.get("KERNEL_HARNESS_CUDA", "").lower() or "auto"
     if choice not in ("auto", "wheels"):
         raise InputError(f"KERNEL_HARNESS_CUDA must be 'auto' or 'wheels', not '{choice}'")
     if choice == "auto" and (own := _own_nvcc()):
         return _examine(own, from_wheels=False)
     tree = wheels(f"cuda-{WHEELS_VERSION}", _wheel_pins())
-    return _examine(tree / "nvidia/cu13/bin/nvcc", from_wheels=True) if tree else None
+    return _examine(tree / "nvidia/cu13/bin/nvcc", from_wheels=True)
 
 
 def _own_nvcc() -> Path | None:

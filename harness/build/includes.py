@@ -89,27 +89,33 @@ class _Tracer:
                 self._record(name, folder, to_the_end=True)
 
     def _follow_include(self, name: str, start: str | None, to_the_end: bool) -> None:
-        found = [path for path, exists in self._walk(name, start, to_the_end) if exists]
+        found, missed = self._walk(name, start, to_the_end)
         # g++ does not list a `#pragma once` header whose content it has seen under another name.
         seen = [path for path in found if self._trees.sha256(path) in self._contents]
         if not seen and posixpath.normpath(name).rpartition("../")[2] not in self._spellings:
             return  # It lay in a branch that the preprocessor did not take.
         self.read.update(seen)
-        self._record(name, start, to_the_end)
+        self.absent.update(missed)
         in_system_folders = (path for path in self._spellings.get(name, ()) if path[0] == "/")
         self._unexplained -= set(map(posixpath.normpath, found or in_system_folders))
 
     def _record(self, name: str, start: str | None, to_the_end: bool) -> list[str]:
-        steps = list(self._walk(name, start, to_the_end))
-        self.absent.update(path for path, exists in steps if not exists)
-        return [path for path, exists in steps if exists]
+        found, missed = self._walk(name, start, to_the_end)
+        self.absent.update(missed)
+        return found
 
-    def _walk(self, name: str, start: str | None, to_the_end: bool) -> Iterator[tuple[str, bool]]:
+    def _walk(self, name: str, start: str | None, to_the_end: bool) -> tuple[list[str], list[str]]:
+        """The places on the search path that have the file, and those tried in vain."""
+        found, missed = [], []
         for folder in (start, *self._search) if start else self._search:
             path = name if name.startswith("/") else f"{folder}/{name}"
-            yield path, (exists := self._trees.has(path))
-            if exists and not to_the_end:
-                return
+            if not self._trees.has(path):
+                missed.append(path)
+                continue
+            found.append(path)
+            if not to_the_end:
+                break
+        return found, missed
 
 
 def _suffixes(path: str) -> Iterator[str]:

@@ -70,8 +70,8 @@ class Toolchains:
                 self._cuda = find_cuda(self._wheels)
             except UnavailableError as error:
                 self._cuda = error
-        if not isinstance(self._cuda, Cuda):
-            raise self._cuda or UnavailableError("not-fetched", "nvcc has not been fetched yet")
+        if isinstance(self._cuda, UnavailableError):
+            raise self._cuda
         return self._cuda
 
 

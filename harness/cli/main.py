@@ -16,9 +16,22 @@ from harness.errors import InputError, UnavailableError
 
 _BAD_INPUT, _INCOMPLETE = 2, 3
 _SHOW_CURSOR = b"\x1b[?25h\n"
+_COMMANDS = [
+    checking.check,
+    checking.demo,
+    checking.fetch,
+    checking.build,
+    checking.test,
+    checking.bench,
+    machine.doctor,
+    machine.cache,
+]
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    commands=_COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.option(
     "-C",
     "folder",
@@ -34,12 +47,6 @@ def cli(context: click.Context, folder: Path | None) -> None:
 
     forget_inherited_repository()
     context.obj = folder
-
-
-for command in (checking.check, checking.demo, checking.fetch, checking.build):
-    cli.add_command(command)
-for command in (checking.test, checking.bench, machine.doctor, machine.cache):
-    cli.add_command(command)
 
 
 def main() -> NoReturn:

@@ -14,7 +14,8 @@ from harness.errors import InputError
 _check_version = matching(r"[0-9][a-z0-9.!+]{0,63}", "a release's version", fold_case=True)
 _PROJECT = matching(r"[a-z0-9][a-z0-9._-]{0,99}", "a package name", fold_case=True)
 _SHA256 = matching(r"[0-9a-f]{64}", "64 hex digits", fold_case=True)
-_COMMIT = matching(r"[0-9a-f]{40}", "a full commit hash of 40 hex digits", fold_case=True)
+_COMMIT_PATTERN = r"[0-9a-f]{40}"
+_COMMIT = matching(_COMMIT_PATTERN, "a full commit hash of 40 hex digits", fold_case=True)
 
 GIT_PROTOCOLS = ("https", "http", "ssh", "git", "file")
 Version = Annotated[str, _check_version]
@@ -56,8 +57,13 @@ class GitPin(Struct, frozen=True):
 Pin = ReleasePin | GitPin
 
 
+def value_of(pin: Pin) -> Pin:
+    """For comparing pins, wherever each was written."""
+    return replace(pin, origin="")
+
+
 def is_commit(revision: str) -> bool:
-    return re.fullmatch(r"[0-9a-f]{40}", revision) is not None
+    return re.fullmatch(_COMMIT_PATTERN, revision) is not None
 
 
 def _check_url(url: str) -> str:

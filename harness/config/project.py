@@ -20,7 +20,7 @@ class Project(Struct, frozen=True):
     kernels: dict[str, Kernel]
 
     def pins_of(self, kernel: str, instance: str) -> list[str]:
-        """None, if the project has no such instance."""
+        """Empty, if the project has no such instance."""
         found = self.kernels[kernel].instances.get(instance) if kernel in self.kernels else None
         return found.pins if found else []
 

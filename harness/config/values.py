@@ -31,8 +31,10 @@ def _percentage(text: str) -> float:
     return float(match[1]) / 100
 
 
+NAME_PATTERN = r"[a-z0-9_][a-z0-9_-]{0,63}"
+
 check_name = matching(
-    r"[a-z0-9_][a-z0-9_-]{0,63}", "a name of up to 64 letters, digits, '_' and '-'", fold_case=True
+    NAME_PATTERN, "a name of up to 64 letters, digits, '_' and '-'", fold_case=True
 )
 check_ref = matching(r"\w[\w./+@-]*", "a branch, a tag or a commit")
 

@@ -33,9 +33,7 @@ class Fetcher:
             raise InputError(f"{message}, which is the pin's `subdir`", "bad-pin")
         return Source(tree / pin.subdir, resolved)
 
-    def toolkit(
-        self, name: str, wheels: Sequence[ReleasePin], download: bool = True
-    ) -> Path | None:
+    def toolkit(self, name: str, wheels: Sequence[ReleasePin]) -> Path:
         """Several wheels, unpacked into one tree."""
 
         def fill(folder: Path) -> None:
@@ -43,8 +41,8 @@ class Fetcher:
                 self._download(wheel, folder)
 
         entry = f"{name}-{hash_value([wheel.sha256 for wheel in wheels])[:16]}"
-        if not download and not self._cache.path("toolchains", entry).is_dir():
-            return None
+        if not self._cache.path("toolchains", entry).is_dir():
+            self._need_network(wheels[0])  # Before any write, since `doctor` only looks.
         return self._cache.ensure("toolchains", entry, fill)
 
     def _commit(self, pin: GitPin) -> Source:

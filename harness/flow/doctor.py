@@ -1,6 +1,5 @@
 """What this machine can build and run, and how to get the rest. It downloads nothing."""
 
-import functools
 import importlib.metadata
 import shutil
 
@@ -36,7 +35,7 @@ class Examination(Struct):
 
 
 def examine_machine(cache: Cache) -> Examination:
-    toolchains = Toolchains(functools.partial(Fetcher(cache, offline=True).toolkit, download=False))
+    toolchains = Toolchains(Fetcher(cache, offline=True).toolkit)
     torch = _torch()
     return Examination(
         cores=capacity.cores(),
@@ -44,7 +43,7 @@ def examine_machine(cache: Cache) -> Examination:
         cache=str(cache.root),
         git=_git(),
         torch=torch,
-        gpus=["{gpu}, driver {driver}".format(**gpus.describe(gpu)) for gpu in gpus.visible_gpus()],
+        gpus=[gpus.with_driver(gpu) for gpu in gpus.visible_gpus()],
         targets={
             name: TargetAbilities(_build(target, toolchains), _run(target, torch))
             for name, target in TARGETS.items()
@@ -69,7 +68,7 @@ def _build(target: Target, toolchains: Toolchains) -> Ability:
     try:
         return Ability(True, toolchains.for_target(target).description)
     except UnavailableError as error:
-        if error.code == "not-fetched":
+        if error.code == "offline":
             return Ability(
                 True, f"the first build fetches nvcc {WHEELS_VERSION} from NVIDIA's wheels"
             )

@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from harness.config.pins import Pin
+from harness.config.pins import Pin, value_of
 from harness.errors import HarnessError, InputError, UnavailableError
 from harness.fetch.fetcher import Fetcher, Source
 from harness.flow.sides import Sides
@@ -43,7 +41,7 @@ def fetch_pins(sides: Sides, units: Sequence[Unit], fetcher: Fetcher) -> Fetched
         used = {name for unit in units for name in project.pins_of(unit.kernel, unit.instance)}
         for name in sorted(used.union(sides.moved_pins()).intersection(project.pins)):
             pin = project.pins[name]
-            value = replace(pin, origin="")
+            value = value_of(pin)
             source = sources[side, name] = seen[value] = seen.get(value) or _fetch(pin, fetcher)
             # A bad pin in base's files is history, and this change may be its repair.
             if isinstance(source, InputError) and (side == "head" or pin.origin.startswith("--")):

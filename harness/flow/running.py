@@ -25,14 +25,15 @@ def run_stage(
     scope: Scope,
     folder: OutputFolder,
     limits: Limits,
-    tests: Sequence[Result] = (),
+    tests: Sequence[Result],
 ) -> list[Result]:
     """`tests` are this run's results of the test stage, if it has any."""
     results, work = [], []
     for unit in units:
         obstacle, runnable = obstacle_to_running(unit) or _unbuilt(unit), []
+        own = [test for test in tests if test.check.where == unit.label]
         for case in _cases(stage, unit, scope):
-            if excuse := obstacle or (_untimeable(unit, case, tests) if stage == "bench" else None):
+            if excuse := obstacle or (_untimeable(unit, case, own) if stage == "bench" else None):
                 results.append(Result(unit.check(stage, case.id), *excuse))
             else:
                 runnable.append(case)
@@ -68,13 +69,13 @@ def _unbuilt(unit: Unit) -> _Excuse | None:
 
 
 def _untimeable(unit: Unit, case: Case, tests: Sequence[Result]) -> _Excuse | None:
+    """`tests` are the unit's own."""
     if why := unit.why_not_on_base(case):
         return "skipped", "no-base", why
     check = unit.check("test", case.id)
     for test in tests:
         if test.check == check and test.status == "incomplete":
             return "incomplete", "not-run", "not timed, since it was not tested"
-        failed_here = test.check == check and test.status != "passed"
-        if failed_here or (test.check.where == check.where and test.status == "failed"):
+        if test.status == "failed" or (test.check == check and test.status != "passed"):
             return "skipped", "not-correct", "not timed, since tests did not pass"
     return None

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -41,10 +41,10 @@ def units_of(project: Project) -> list[Unit]:
 
 def narrow(units: Sequence[Unit], scope: Scope) -> list[Unit]:
     """By name. A name that selects nothing is an error, or a typo would pass."""
-    chosen = _named(units, "kernel", scope.kernels, lambda unit: unit.kernel)
+    chosen = _named(units, "kernel", scope.kernels)
     targets = [*scope.targets, *scope.optional_targets]
-    chosen = _named(chosen, "target", targets, lambda unit: unit.target)
-    chosen = _named(chosen, "instance", scope.instances, lambda unit: unit.instance)
+    chosen = _named(chosen, "target", targets)
+    chosen = _named(chosen, "instance", scope.instances)
     for what, names in (("kernel", scope.kernels), ("target", targets)):
         if emptied := set(names) - {getattr(unit, what) for unit in chosen}:
             raise InputError(f"--{what} {min(emptied)}: the other flags leave nothing of it")
@@ -73,16 +73,14 @@ def choose(
     return chosen, omissions
 
 
-def _named(
-    units: Sequence[Unit], what: str, names: Sequence[str], name_of: Callable[[Unit], str]
-) -> list[Unit]:
-    known = list(dict.fromkeys(map(name_of, units)))
+def _named(units: Sequence[Unit], what: str, names: Sequence[str]) -> list[Unit]:
+    known = list(dict.fromkeys(getattr(unit, what) for unit in units))
     for name in names:
         if name not in known:
             # sm80 is one letter from sm90, and no likelier to be what was meant than the rest.
             hint = suggest("" if name in TARGETS else name, known)
             raise InputError(f"--{what}: there is no {what} '{name}' to choose here. {hint}")
-    return [unit for unit in units if not names or name_of(unit) in names]
+    return [unit for unit in units if not names or getattr(unit, what) in names]
 
 
 def _foreign(units: list[Unit], scope: Scope, command: Sequence[str] | None) -> Iterator[Omission]:

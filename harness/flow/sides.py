@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from harness.config.pins import Pin, move_pin
+from harness.config.pins import move_pin, value_of
 from harness.config.project import Project, find_yaml, read_project
 from harness.errors import InputError, UnavailableError, suggest
 from harness.results.checks import Side
@@ -30,8 +30,8 @@ class Sides(NamedTuple):
         return {"base": self.base, "head": self.head} if self.base else {"head": self.head}
 
     def moved_pins(self) -> list[str]:
-        old = self.base.pins if self.base else self.head.pins
-        return [name for name, pin in self.head.pins.items() if not _same(pin, old.get(name))]
+        old = {value_of(pin) for pin in (self.base or self.head).pins.values()}
+        return [name for name, pin in self.head.pins.items() if value_of(pin) not in old]
 
     def limits(self) -> Limits:
         """The stricter side's thresholds apply, so that a change cannot loosen its own gate."""
@@ -133,7 +133,3 @@ def _check_out(
 
     name = f"{state}-{hash_files(repository.top, (inner / file for file in borrowed))[:16]}"
     return cache.ensure("checkouts", name, fill) / inner, True
-
-
-def _same(new: Pin, old: Pin | None) -> bool:
-    return old is not None and replace(old, origin=new.origin) == new

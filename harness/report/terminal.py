@@ -57,7 +57,7 @@ def _provenance(manifest: Manifest, results: Sequence[Result]) -> Iterator[tuple
         yield "built by", compilers
     ran = {str(result.check.target) for result in results if result.check.case}
     for gpu in sorted(filter(None, {TARGETS[target].gpu() for target in ran})):
-        yield "run on", "{gpu}, driver {driver}".format(**gpus.describe(gpu))
+        yield "run on", gpus.with_driver(gpu)
 
 
 def _short(pin: ResolvedPin) -> str:

@@ -16,7 +16,7 @@ from harness.config.targets import TARGETS
 from harness.errors import InputError, UnavailableError
 from harness.ops import OPS
 from harness.ops.op import check_takes
-from harness.results.checks import SIDES, Result, Side, Stage
+from harness.results.checks import Result, Side, Stage
 from harness.results.junit import to_junit
 from harness.results.manifest import FORMAT, Library, Manifest, SideRecord, Unit
 from harness.results.verdict import Verdict
@@ -43,7 +43,7 @@ class Report(Struct, kw_only=True):
     def properties(self) -> dict[str, str]:
         found = {"harness": self.harness, **self.machine}
         for side, record in self.sides.items():
-            found[f"{side}"] = record.describe()
+            found[side] = record.describe()
             found |= {f"{side}.pin.{name}": pin.revision for name, pin in record.pins.items()}
         for instance, libraries in self.libraries.items():
             for side, library in libraries.items():
@@ -67,7 +67,7 @@ class OutputFolder:
         """Clears out an earlier run. Files of the same names that are not ours are refused."""
         if self.root.exists() and not self.root.is_dir():
             raise InputError(f"--out {self.root} is a file. Name a folder.")
-        ours = [self._manifest, self._verdict, *self.root.glob("libs/*/*.*.*.so")]
+        ours = [self._manifest, *self.root.glob("libs/*/*.*.*.so")]
         if not (self.root / _MARKER).exists() and not self._holds_a_manifest():
             for name in ("manifest.json", "verdict.json", "libs", "results"):
                 if (self.root / name).exists():
@@ -136,11 +136,9 @@ class OutputFolder:
 
     def verify_libraries(self, units: Iterable[Unit]) -> None:
         for unit in units:
-            for side in SIDES:
+            for side, library in unit.libraries.items():
                 path = self.root / unit.library_path(side)
-                if side not in unit.libraries:
-                    continue
-                if not path.is_file() or hash_file(path) != unit.libraries[side].sha256:
+                if not path.is_file() or hash_file(path) != library.sha256:
                     message = f"{path} is missing, or is not the file that the manifest describes"
                     raise UnavailableError("damaged-library", message)
 

@@ -4,14 +4,16 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from harness.config.settings import Seconds
 from harness.config.targets import TARGETS
+from harness.config.values import NAME_PATTERN
 from harness.ops import OPS
 from harness.ops.op import Case, Takes
 from harness.results.checks import Check, Side, Stage
 
 FORMAT = 1
 
-Name = Annotated[str, Meta(pattern=r"\A[a-z0-9_][a-z0-9_-]{0,63}\Z")]
+Name = Annotated[str, Meta(pattern=rf"\A{NAME_PATTERN}\Z")]
 Share = Annotated[float, Meta(gt=0)]
 
 
@@ -63,21 +65,21 @@ class Unit(Struct, frozen=True):
     def library_path(self, side: Side) -> str:
         return f"libs/{side}/{self.kernel}.{self.target}.{self.instance}.so"
 
-    def cases(self, side: Side = "head") -> list[Case]:
-        """Base's are those that its own description takes, and none if it has no library."""
-        if side == "base" and side not in self.libraries:
-            return []
-        takes = self.libraries[side].takes if side == "base" else self.takes
-        return list(OPS[self.op].cases(takes, TARGETS[self.target].on_gpu))
+    def cases(self) -> list[Case]:
+        return self._cases_for(self.takes)
 
     def why_not_on_base(self, case: Case) -> str | None:
-        if case in self.cases("base"):
+        base = self.libraries.get("base")
+        if base and case in self._cases_for(base.takes):
             return None
         return self.missing.get("base", "base does not take this case")
 
+    def _cases_for(self, takes: Takes) -> list[Case]:
+        return list(OPS[self.op].cases(takes, TARGETS[self.target].on_gpu))
+
 
 class Limits(Struct, frozen=True):
-    case_seconds: Annotated[int, Meta(ge=1, le=86_400)]
+    case_seconds: Seconds
     gpu_threshold: Share
     cpu_threshold: Share
 

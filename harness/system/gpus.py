@@ -45,6 +45,10 @@ def describe(gpu: Gpu | None) -> dict[str, str]:
     return machine | {"gpu": gpu.name, "driver": _driver_version()} if gpu else machine
 
 
+def with_driver(gpu: Gpu) -> str:
+    return f"{gpu.name}, driver {_driver_version()}"
+
+
 @functools.cache
 def _driver_version() -> str:
     import pynvml
