@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from harness.system.cache import Cache
+from tests.support.forge import Forge
 from tests.support.index import PackageIndex
 from tests.support.repositories import Project, Upstream
 
@@ -43,6 +44,13 @@ def upstream(tmp_path):
 def project(tmp_path, upstream):
     """A committed project whose one kernel wraps `upstream`."""
     return Project(tmp_path / "project", upstream)
+
+
+@pytest.fixture
+def forge(tmp_path):
+    """Serves the test's repositories over HTTP."""
+    with Forge(tmp_path) as server:
+        yield server
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ Attempt = Built | Broken | UnavailableError
 
 class Builder:
     def __init__(self, cache: Cache, jobs: int | None = None) -> None:
-        self._cache, self._jobs = cache, jobs
+        self.cache, self._jobs = cache, jobs
         self._disk = Disk()
 
     def build_all(self, recipes: Sequence[Recipe]) -> list[Attempt]:
@@ -77,10 +77,10 @@ class Builder:
 
     def _build(self, recipe: Recipe, lock: str) -> Attempt:
         try:
-            with self._cache.lock(f"build-{lock}"):
+            with self.cache.lock(f"build-{lock}"):
                 if found := self._look_up(recipe):
                     return found
-                with self._cache.scratch() as sandbox, progress.task(f"compile {recipe.label}"):
+                with self.cache.scratch() as sandbox, progress.task(f"compile {recipe.label}"):
                     return self._compile(recipe, sandbox)
         except UnavailableError as error:
             return error
@@ -89,18 +89,18 @@ class Builder:
 
     def _look_up(self, recipe: Recipe) -> Built | None:
         trees = Trees(recipe.roots, self._disk)
-        for entry in self._cache.path("builds", recipe.key()).glob("*"):
+        for entry in self.cache.path("builds", recipe.key()).glob("*"):
             try:
                 record = msgspec.json.decode((entry / _RECORD).read_bytes(), type=_Record)
                 if not trees.match(record.footprint):
                     continue
                 if hash_file(entry / LIBRARY) == record.sha256:
-                    self._cache.mark_used(entry)
+                    self.cache.mark_used(entry)
                     return Built(entry / LIBRARY, record.sha256, record.footprint, None)
             except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
                 pass
             with contextlib.suppress(OSError):  # Damaged, and in the way of its replacement.
-                self._cache.remove(entry)
+                self.cache.remove(entry)
         return None
 
     def _compile(self, recipe: Recipe, sandbox: Path) -> Built | Broken:
@@ -112,7 +112,7 @@ class Builder:
             finished = process.run(command, cwd=sandbox, env=environment, timeout=recipe.timeout)
             if finished.returncode:
                 diagnosis = diagnose(finished)
-                capacity.require_disk_space(self._cache.root)
+                capacity.require_disk_space(self.cache.root)
                 if missing := recipe.missing_paths():
                     diagnosis = diagnosis.with_note(f"{missing[0]} does not exist")
                 return Broken(diagnosis, f"{' '.join(command)}\n\n{finished.output}")
@@ -122,8 +122,8 @@ class Builder:
         (sandbox / "entry").mkdir()
         (sandbox / LIBRARY).rename(sandbox / "entry" / LIBRARY)
         (sandbox / "entry" / _RECORD).write_bytes(msgspec.json.encode(record))
-        entry = self._cache.path("builds", f"{recipe.key()}/{hash_value(footprint)[:32]}")
-        self._cache.publish(sandbox / "entry", entry)
+        entry = self.cache.path("builds", f"{recipe.key()}/{hash_value(footprint)[:32]}")
+        self.cache.publish(sandbox / "entry", entry)
         # Another build may have got there first, and compilers are not always reproducible.
         return Built(
             entry / LIBRARY, hash_file(entry / LIBRARY), footprint, time.monotonic() - clock

@@ -77,7 +77,13 @@ def _wheel_pins() -> list[ReleasePin]:
         message = f"NVIDIA has no nvcc wheels for {machine}. Install the CUDA toolkit."
         raise UnavailableError("no-compiler", message)
     return [
-        ReleasePin(project, "the CUDA toolchain", ".", project, version, hashes[machine])
+        ReleasePin(
+            name=project,
+            origin="the CUDA toolchain",
+            project=project,
+            version=version,
+            sha256=hashes[machine],
+        )
         for (project, version), hashes in _WHEELS.items()
     ]
 

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harness.cli import options
-from harness.cli.output import PROGRAM, print_json
+from harness.cli.output import PROGRAM, conclude
 
 if TYPE_CHECKING:
-    from harness.flow.run import Run
     from harness.flow.running import RunStage
     from harness.flow.scope import Scope
     from harness.results.checks import Stage
@@ -19,13 +18,15 @@ _BUILT_FOLDER = click.argument("folder", metavar="DIR", type=click.Path(path_typ
 
 @click.command()
 @options.sides
+@options.accept_policy
 @options.units
 @options.cases
 @options.no_run
 @options.jobs
 @options.work
+@options.draft
 def check(no_run: bool, **given: Any) -> int:
-    """Fetch, build, test and time both sides.
+    """Verify the moved pins, then fetch, build, test and time both sides.
 
     Head is the working tree. Exits 0 for pass, 1 for fail, 2 for bad input, 3 for incomplete.
     """
@@ -47,6 +48,8 @@ def demo(name: str, no_run: bool, **given: Any) -> int:
     """
     from harness.flow import run
     from harness.flow.demo import load_demo
+    from harness.gate.judge import Rerun
+    from harness.pins.verify import Terms
     from harness.system import progress
     from harness.system.cache import Cache
 
@@ -54,12 +57,14 @@ def demo(name: str, no_run: bool, **given: Any) -> int:
     progress.say(title)
     command = [PROGRAM, "demo", *[name] * (name != "bump"), *["--no-run"] * no_run]
     stage: Stage = "build" if no_run else "bench"
-    how = run.Options(command, None, stage, given["offline"], given["jobs"], given["out"])
-    return _conclude(run.check(sides, scope, how, Cache.from_environment()), given)
+    work = given["offline"], given["jobs"], given["out"]
+    how = run.Options(Rerun(command), None, stage, True, Terms(), *work)
+    return conclude(run.check(sides, scope, how, Cache.from_environment()), given["as_json"])
 
 
 @click.command()
 @options.sides
+@options.accept_policy
 @options.units
 @options.work
 def fetch(**given: Any) -> int:
@@ -69,6 +74,7 @@ def fetch(**given: Any) -> int:
 
 @click.command()
 @options.sides
+@options.accept_policy
 @options.units
 @options.jobs
 @options.work
@@ -100,46 +106,37 @@ def bench(folder: Path, **given: Any) -> int:
 def _check_project(last_stage: "Stage", words: list[str], given: dict[str, Any]) -> int:
     from harness.flow import run
     from harness.flow.sides import find_sides
+    from harness.gate.judge import Rerun
+    from harness.pins.verify import Terms
     from harness.system.cache import Cache
 
-    folder: Path | None = click.get_current_context().obj
-    cache, pins, base_pins = Cache.from_environment(), given["pins"], given["base_pins"]
-    sides = find_sides((folder or Path()).resolve(), given["base"], pins, base_pins, cache)
+    cache, folder = Cache.from_environment(), options.project_folder().resolve()
+    sides = find_sides(folder, given["base"], given["pins"], given["base_pins"], cache)
 
-    start = [PROGRAM, "-C", str(folder)] if folder else [PROGRAM]
-    flags = ["--base", sides.base_commit[:12]] if sides.base_commit else []
-    for flag, values in (("--pin", pins), ("--base-pin", base_pins)):
-        flags += [word for name in values for word in (flag, f"{name}={values[name]}")]
-    compile_words = ["check", "--no-run"] if last_stage == "bench" else words
+    def command(*words: str) -> list[str]:
+        return options.repeated(words, sides.base_commit, given)
+
     how = run.Options(
-        command=[*start, *words, *flags],
-        compile_command=[*start, *compile_words, *flags],
+        rerun=Rerun(command(*words), command("pins", "verify")),
+        compile_command=command("check", "--no-run") if last_stage == "bench" else command(*words),
         last_stage=last_stage,
+        verifies=words[0] == "check",
+        terms=Terms(given.get("draft", False), given["accept_policy"]),
         offline=given["offline"],
         jobs=given.get("jobs"),
         out=given["out"],
     )
-    return _conclude(run.check(sides, _scope(given), how, cache), given)
+    return conclude(run.check(sides, _scope(given), how, cache), given["as_json"])
 
 
 def _run_built(stage: "RunStage", folder: Path, given: dict[str, Any]) -> int:
     from harness.flow.run import run_built
 
-    return _conclude(run_built(stage, folder, _scope(given), [PROGRAM, stage, str(folder)]), given)
+    run = run_built(stage, folder, _scope(given), [PROGRAM, stage, str(folder)])
+    return conclude(run, given["as_json"])
 
 
 def _scope(given: dict[str, Any]) -> "Scope":
     from harness.flow.scope import Scope
 
     return Scope(given["kernels"], given["targets"], given["instances"], given.get("cases", ()))
-
-
-def _conclude(run: "Run", given: dict[str, Any]) -> int:
-    from harness.report.terminal import summarise
-    from harness.results.verdict import EXIT_CODES
-
-    if given["as_json"]:
-        print_json(run.verdict)
-    else:
-        click.echo("\n" + summarise(run.manifest, run.results, run.verdict))
-    return EXIT_CODES[run.verdict.verdict]

@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from harness import __version__
-from harness.cli import checking, machine
+from harness.cli import checking, machine, pins
 from harness.cli.output import PROGRAM, print_bad_input, print_cut_short
 from harness.errors import InputError, UnavailableError
 
@@ -19,6 +19,7 @@ _SHOW_CURSOR = b"\x1b[?25h\n"
 _COMMANDS = [
     checking.check,
     checking.demo,
+    pins.pins,
     checking.fetch,
     checking.build,
     checking.test,
@@ -43,7 +44,7 @@ _COMMANDS = [
 @click.pass_context
 def cli(context: click.Context, folder: Path | None) -> None:
     """Decides whether a GPU kernel pin bump may merge."""
-    from harness.system.repository import forget_inherited_repository
+    from harness.system.git import forget_inherited_repository
 
     forget_inherited_repository()
     context.obj = folder

@@ -1,10 +1,12 @@
 """The options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+
+from harness.cli.output import PROGRAM
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -33,7 +35,7 @@ def _pins(_context: click.Context, _option: click.Parameter, values: list[str]) 
     return pins
 
 
-def _repeated(
+def _repeating(
     flag: str, name: str, metavar: str, text: str, callback: Any = _names
 ) -> Callable[[Command], Command]:
     return click.option(flag, name, multiple=True, metavar=metavar, callback=callback, help=text)
@@ -47,17 +49,17 @@ sides = _together(
         metavar="REF",
         help="The commit to compare with. Default: the merge base with the default branch.",
     ),
-    _repeated("--pin", "pins", "NAME=REV", "Try this value on head. Repeats.", _pins),
-    _repeated("--base-pin", "base_pins", "NAME=REV", "Try this value on base. Repeats.", _pins),
+    _repeating("--pin", "pins", "NAME=REV", "Try this value on head. Repeats.", _pins),
+    _repeating("--base-pin", "base_pins", "NAME=REV", "Try this value on base. Repeats.", _pins),
 )
 
 units = _together(
-    _repeated("--kernel", "kernels", "NAME", "Only this kernel. Repeats."),
-    _repeated("--target", "targets", "NAME", "Repeats. Default: those that this machine can run."),
-    _repeated("--instance", "instances", "NAME", "Only instances of this name. Repeats."),
+    _repeating("--kernel", "kernels", "NAME", "Only this kernel. Repeats."),
+    _repeating("--target", "targets", "NAME", "Repeats. Default: those that this machine can run."),
+    _repeating("--instance", "instances", "NAME", "Only instances of this name. Repeats."),
 )
 
-cases = _repeated("--case", "cases", "PATTERN", "Only cases that match, as in 'bf16-*'. Repeats.")
+cases = _repeating("--case", "cases", "PATTERN", "Only cases that match, as in 'bf16-*'. Repeats.")
 
 no_run = click.option("--no-run", is_flag=True, help="Compile only. Needs no GPU and no torch.")
 
@@ -68,13 +70,36 @@ jobs = click.option(
     help="Compiles at once. Default: as many as cores and memory allow.",
 )
 
-work = _together(
-    click.option("--offline", is_flag=True, help="Use only what the cache holds."),
-    click.option(
-        "--out",
-        type=click.Path(file_okay=False, path_type=Path),
-        metavar="DIR",
-        help="Where libraries and results go. Default: a new folder in the cache.",
-    ),
-    as_json,
+out = click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Where libraries and results go. Default: a new folder in the cache.",
 )
+
+work = _together(
+    click.option("--offline", is_flag=True, help="Use only what the cache holds."), out, as_json
+)
+
+draft = click.option("--draft", is_flag=True, help="Allow pins that are not merged upstream yet.")
+
+accept_policy = click.option(
+    "--accept-policy",
+    is_flag=True,
+    help="Let the change's own waivers, branches and thresholds count. For maintainers.",
+)
+
+
+def project_folder() -> Path:
+    return click.get_current_context().obj or Path()
+
+
+def repeated(words: Sequence[str], base: str | None, given: Mapping[str, Any]) -> list[str]:
+    """The command `words`, with the flags of this run that choose the two sides and their terms."""
+    folder = click.get_current_context().obj
+    command = [PROGRAM, *(["-C", str(folder)] if folder else []), *words]
+    command += ["--base", base[:12]] if base else []
+    for flag, values in (("--pin", given["pins"]), ("--base-pin", given["base_pins"])):
+        command += [word for name in values for word in (flag, f"{name}={values[name]}")]
+    switches = {"--draft": given.get("draft"), "--accept-policy": given.get("accept_policy")}
+    return command + [flag for flag, is_set in switches.items() if is_set]

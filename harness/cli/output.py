@@ -1,6 +1,11 @@
 """What every command prints in the same way."""
 
+from typing import TYPE_CHECKING
+
 import click
+
+if TYPE_CHECKING:
+    from harness.flow.ledger import Run
 
 PROGRAM = "kernel-harness"
 
@@ -11,20 +16,33 @@ def print_json(value: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
 
 
-def print_bad_input(code: str, message: str, as_json: bool) -> None:
-    from harness.system.text import printable
+def conclude(run: "Run", as_json: bool) -> int:
+    """Prints the verdict, and returns its exit code."""
+    from harness.report.terminal import summarise
+    from harness.results.verdict import EXIT_CODES
 
-    click.echo(f"error: {printable(message)}", err=True)
     if as_json:
-        print_json({"error": {"code": code, "message": printable(message)}})
+        print_json(run.verdict)
+    else:
+        click.echo("\n" + summarise(run.manifest, run.results, run.verdict))
+    return EXIT_CODES[run.verdict.verdict]
+
+
+def print_bad_input(code: str, message: str, as_json: bool) -> None:
+    from harness.system.text import printable, without_credentials
+
+    message = printable(without_credentials(message))
+    click.echo(f"error: {message}", err=True)
+    if as_json:
+        print_json({"error": {"code": code, "message": message}})
 
 
 def print_cut_short(code: str, message: str, as_json: bool) -> None:
     """For a run that could not get as far as its gate."""
     from harness.results.verdict import Reason, Verdict
-    from harness.system.text import printable
+    from harness.system.text import printable, without_credentials
 
-    message = printable(message)
+    message = printable(without_credentials(message))
     click.echo(f"{click.style('INCOMPLETE', fg='yellow', bold=True)}: {message}", err=True)
     if as_json:
         print_json(Verdict(verdict="incomplete", reasons=[Reason(code, message, False, message)]))

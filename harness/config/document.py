@@ -52,11 +52,11 @@ _TAKEN_FOR = {
 
 
 class Document:
-    def __init__(self, path: Path, label: str) -> None:
+    def __init__(self, source: Path | bytes, label: str) -> None:
         self.label = label
         self._lines: dict[Keys, int] = {}
         self._values = 0
-        self._root = self._parse(path)
+        self._root = self._parse(source if isinstance(source, bytes) else self._load(source))
 
     def read(self, shape: type[T]) -> T:
         """The whole file. Its `format` key is checked here, and is no field of `shape`."""
@@ -101,12 +101,14 @@ class Document:
             return self._struct(self._entries(node, fold_case=True), shape, keys)
         return self._scalar(node, shape, _name(keys))
 
-    def _parse(self, path: Path) -> Node:
+    def _load(self, path: Path) -> bytes:
         try:
             with path.open("rb") as file:
-                content = file.read(MAX_BYTES + 1)
+                return file.read(MAX_BYTES + 1)
         except OSError as error:
             raise InputError(f"{self.label}: {error.strerror}", "bad-config") from None
+
+    def _parse(self, content: bytes) -> Node:
         if len(content) > MAX_BYTES:
             raise self.error(f"the file is over the limit of {MAX_BYTES // 1024} KiB")
         try:

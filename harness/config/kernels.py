@@ -58,6 +58,10 @@ class Instance(Struct, frozen=True):
     def pins(self) -> list[str]:
         return sorted({pin for pin, _ in self.sources + self.include if pin})
 
+    @property
+    def own_paths(self) -> list[str]:
+        return [path for pin, path in self.sources + self.include if not pin]
+
 
 class Kernel(Struct, frozen=True):
     name: str

@@ -1,114 +1,120 @@
-"""pins/NAME.yaml: one upstream tree, named exactly."""
+"""A pin: one upstream tree, named exactly."""
 
+import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.config.document import Document
-from harness.config.values import InnerPath, Ref, check_ref, matching
+from harness.config.pin_policy import Policy
+from harness.config.values import check_ref, matching
 from harness.errors import InputError
+from harness.system.snapshot import Snapshot
+from harness.system.urls import canonical
 
-_check_version = matching(r"[0-9][a-z0-9.!+]{0,63}", "a release's version", fold_case=True)
-_PROJECT = matching(r"[a-z0-9][a-z0-9._-]{0,99}", "a package name", fold_case=True)
-_SHA256 = matching(r"[0-9a-f]{64}", "64 hex digits", fold_case=True)
-_COMMIT_PATTERN = r"[0-9a-f]{40}"
-_COMMIT = matching(_COMMIT_PATTERN, "a full commit hash of 40 hex digits", fold_case=True)
+COMMIT_PATTERN = r"[0-9a-f]{40}"
 
-GIT_PROTOCOLS = ("https", "http", "ssh", "git", "file")
-Version = Annotated[str, _check_version]
-Sha256 = Annotated[str, _SHA256]
+check_version = matching(r"[0-9][a-z0-9.!+]{0,63}", "a release's version", fold_case=True)
+Version = Annotated[str, check_version]
+Sha256 = Annotated[str, matching(r"[0-9a-f]{64}", "64 hex digits", fold_case=True)]
 
 
-class ReleasePin(Struct, frozen=True):
+class ProjectFiles(NamedTuple):
+    """One state of the repository that a project lies in."""
+
+    snapshot: Snapshot
+    home: Path  # The project's folder in the working tree.
+    earlier: bool = False  # Its faults are history, which a change may be mending.
+
+    @property
+    def way_up(self) -> str:
+        return os.path.relpath(self.snapshot.top, self.home)
+
+    def from_top(self, path: str) -> str:
+        """`path` starts from the project's folder."""
+        found = os.path.relpath(self.home / path, self.snapshot.top)
+        if found.split("/")[0] == ".." or ".git" in found.lower().split("/"):
+            raise ValueError("it lies outside the repository")
+        return found
+
+
+class Holder(Struct, frozen=True):
+    """The repository's own file that a pin's value was read from."""
+
+    file: str  # From the project's folder.
+    form: str
+    patched: bool = False
+
+
+class _Pin(Struct, frozen=True, kw_only=True):
     name: str
     origin: str  # Where its value was given: "file:line", or a flag.
-    subdir: str
+    subdir: str = "."
+    policy: Policy = Policy()
+    holder: Holder | None = None  # None if the value is in pins/NAME.yaml.
+
+    @property
+    def is_from_flag(self) -> bool:
+        return self.origin.startswith(("--pin ", "--base-pin "))
+
+    @property
+    def submodule(self) -> str | None:
+        return self.holder.file if self.holder and self.holder.form == "gitlink" else None
+
+
+class ReleasePin(_Pin, frozen=True, kw_only=True):
     project: str
     version: str
-    sha256: str | None  # None if a flag named the version alone.
-    like: str | None = None  # In that case, the sha256 of another version's file of the right kind.
+    sha256: str | None  # None if a flag or a requirement named the version alone.
+    like: str | None = None  # The sha256 of another version's file of the right kind.
 
     @property
     def revision(self) -> str:
         return self.version
 
+    @property
+    def upstream(self) -> str:
+        return self.project
+
     def moved_to(self, revision: str, origin: str) -> "ReleasePin":
-        version = _check_version(revision)
+        version = check_version(revision)
         if version == self.version:
             return self
         return replace(self, version=version, sha256=None, like=self.sha256, origin=origin)
 
 
-class GitPin(Struct, frozen=True):
-    name: str
-    origin: str
-    subdir: str
+class GitPin(_Pin, frozen=True, kw_only=True):
     url: str
-    revision: str  # A commit, unless a flag named a branch or a tag.
-    track: str | None
+    revision: str  # A commit, or any ref if a flag or the repository's own file gave it.
+    held_url: str | None = None  # What that file says. `git:` outranks it.
+    checksum: str | None = None  # Of the archive that that file downloads.
+
+    @property
+    def upstream(self) -> str:
+        return canonical(self.url)
 
     def moved_to(self, revision: str, origin: str) -> "GitPin":
-        return replace(self, revision=check_ref(revision), origin=origin)
+        return replace(self, revision=check_ref(revision), checksum=None, origin=origin)
 
 
 Pin = ReleasePin | GitPin
 
 
 def value_of(pin: Pin) -> Pin:
-    """For comparing pins, wherever each was written."""
-    return replace(pin, origin="")
+    """For comparing pins, wherever and however each was written."""
+    if isinstance(pin, GitPin):
+        pin = replace(pin, url=pin.upstream, held_url=canonical(pin.held_url or pin.url))
+    return replace(pin, origin="", policy=Policy(), holder=None)
 
 
 def is_commit(revision: str) -> bool:
-    return re.fullmatch(_COMMIT_PATTERN, revision) is not None
+    return re.fullmatch(COMMIT_PATTERN, revision) is not None
 
 
-def _check_url(url: str) -> str:
-    scheme = re.match(r"([A-Za-z0-9+.-]+)(://|::)", url)
-    known = not scheme or (scheme[2] == "://" and scheme[1].lower() in GIT_PROTOCOLS)
-    if not known or not url.strip() or url.strip().startswith("-") or not url.isprintable():
-        raise ValueError(f"expected a path, or a URL that uses one of: {', '.join(GIT_PROTOCOLS)}")
-    return url.strip()
-
-
-class _PinFile(Struct):
-    pypi: Annotated[str, _PROJECT] | None = None
-    version: Version | None = None
-    sha256: Sha256 | None = None
-    git: Annotated[str, _check_url] | None = None
-    commit: Annotated[str, _COMMIT] | None = None
-    track: Ref | None = None
-    subdir: InnerPath | None = None
-
-
-def read_pin(name: str, document: Document, home: Path) -> Pin:
-    """`home` is the folder that a relative `git:` path starts from."""
-    file = document.read(_PinFile)
-    subdir = file.subdir or "."
-    if not file.git and not file.pypi:
-        raise document.error("a pin needs `git: URL` or `pypi: PACKAGE`")
-    kind, foreign = (
-        ("git", ("pypi", "version", "sha256")) if file.git else ("pypi", ("commit", "track"))
-    )
-    for key in foreign:
-        if getattr(file, key):
-            raise document.error(f"'{key}' does not belong in a `{kind}:` pin", key)
-
-    if file.git and file.commit:
-        is_path = not re.match(r"[^/]+:", file.git)
-        url = str(home / file.git) if is_path else file.git
-        return GitPin(name, document.where("commit"), subdir, url, file.commit, file.track)
-    if file.pypi and file.version and file.sha256:
-        project = re.sub(r"[-_.]+", "-", file.pypi)
-        return ReleasePin(
-            name, document.where("sha256"), subdir, project, file.version, file.sha256
-        )
-    missing = "commit" if file.git else "sha256" if file.version else "version"
-    advice = ". To learn it, give 64 zeros in quotes and run `kernel-harness fetch`."
-    raise document.error(f"the key '{missing}' is missing{advice * (missing == 'sha256')}", kind)
+def short(revision: str) -> str:
+    return revision[:12] if is_commit(revision) else revision
 
 
 def move_pin(pin: Pin, revision: str, flag: str) -> Pin:

@@ -7,15 +7,20 @@ from msgspec import Struct
 
 from harness.config.document import Document
 from harness.config.kernels import Kernel, read_kernel
-from harness.config.pins import Pin, read_pin
+from harness.config.pin_file import PinFile
+from harness.config.pins import Pin, ProjectFiles
 from harness.config.settings import Settings
 from harness.config.values import check_name
 from harness.errors import InputError
+from harness.system.snapshot import WorkingTree
+
+YAML_SUFFIXES = (".yaml", ".yml")
 
 
 class Project(Struct, frozen=True):
     root: Path
     settings: Settings
+    pin_files: dict[str, PinFile]
     pins: dict[str, Pin]
     kernels: dict[str, Kernel]
 
@@ -30,36 +35,39 @@ def find_yaml(folder: Path, stem: str) -> Path | None:
     return _by_name(((stem, path) for path in found), folder).get(stem)
 
 
-def read_project(root: Path, home: Path | None = None) -> Project:
-    """If `root` is an earlier state of the project in `home`, a path that it lacks is left to
-    the compiler: that should cost the one kernel, and not all of them.
+def read_project(root: Path, files: ProjectFiles | None = None, kernels: bool = True) -> Project:
+    """`files` are where a pin's `file:` is looked up. If they are an earlier state, a path that it
+    lacks is left to the compiler: that should cost the one kernel, and not all of them.
     """
+    files = files or ProjectFiles(WorkingTree(root), root)
 
     def document(path: Path) -> Document:
+        if not path.resolve().is_relative_to((root / files.way_up).resolve()):
+            raise InputError(f"{path.relative_to(root)} leads outside the repository", "bad-config")
         return Document(path, str(path.relative_to(root)))
 
     if not (marker := find_yaml(root, "harness")):
         advice = "Name the project's folder with -C DIR, or create the file: an empty one will do."
-        for above in () if home else root.parents:
+        for above in () if files.earlier else root.parents:
             if (above / "harness.yaml").exists():
                 advice = f"Did you mean `kernel-harness -C {above}`?"
                 break
         raise InputError(f"there is no harness.yaml in {root}. {advice}")
     settings = document(marker).read(Settings)
 
-    pin_files = _by_name(((path.stem, path) for path in _yaml_files(root / "pins")), root)
-    pins = {name: read_pin(name, document(path), home or root) for name, path in pin_files.items()}
+    paths = _by_name(((path.stem, path) for path in _yaml_files(root / "pins")), root)
+    pin_files = {name: PinFile(name, document(path)) for name, path in paths.items()}
+    pins = {name: file.pin(files) for name, file in pin_files.items()}
 
     # A folder without a kernel.yaml holds glue that kernels share.
-    described = (find_yaml(folder, "kernel") for folder in _visible(root / "kernels"))
-    kernel_files = _by_name(((path.parent.name, path) for path in described if path), root)
-    kernels = {
-        name: read_kernel(
-            name, document(path), None if home else root, f"kernels/{path.parent.name}", pins
-        )
-        for name, path in kernel_files.items()
+    described = (find_yaml(folder, "kernel") for folder in _visible(root / "kernels") if kernels)
+    paths = _by_name(((path.parent.name, path) for path in described if path), root)
+    must_exist = None if files.earlier else root
+    read = {
+        name: read_kernel(name, document(path), must_exist, f"kernels/{path.parent.name}", pins)
+        for name, path in paths.items()
     }
-    return Project(root, settings, pins, kernels)
+    return Project(root, settings, pin_files, pins, read)
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -68,7 +76,7 @@ def _visible(folder: Path) -> list[Path]:
 
 
 def _yaml_files(folder: Path) -> list[Path]:
-    return [path for path in _visible(folder) if path.suffix.lower() in (".yaml", ".yml")]
+    return [path for path in _visible(folder) if path.suffix.lower() in YAML_SUFFIXES]
 
 
 def _by_name(files: Iterable[tuple[str, Path]], root: Path) -> dict[str, Path]:

@@ -15,6 +15,7 @@ from harness.results.manifest import ResolvedPin
 from harness.system.cache import Cache
 from harness.system.files import hash_value
 from harness.system.text import without_credentials
+from harness.upstream.refs import Sightings
 
 
 class Source(NamedTuple):
@@ -46,15 +47,7 @@ class Fetcher:
         return self._cache.ensure("toolchains", entry, fill)
 
     def _commit(self, pin: GitPin) -> Source:
-        if is_commit(pin.revision.lower()):
-            pin = replace(pin, revision=pin.revision.lower())
-        elif self._offline:
-            message = f"with --offline, {pin.name} needs a full commit hash, not '{pin.revision}'"
-            raise UnavailableError("offline", message)
-        else:
-            from harness.fetch.commit import resolve_ref
-
-            pin = replace(pin, revision=resolve_ref(pin))
+        pin = replace(pin, revision=self._resolve(pin))
 
         def fill(folder: Path) -> None:
             self._need_network(pin)
@@ -64,6 +57,19 @@ class Fetcher:
 
         tree = self._cache.ensure("sources", f"git-{pin.revision}", fill)
         return Source(tree, ResolvedPin(without_credentials(pin.url), pin.revision))
+
+    def _resolve(self, pin: GitPin) -> str:
+        if is_commit(pin.revision.lower()):
+            return pin.revision.lower()
+        seen = Sightings(self._cache, pin.url)
+        if not self._offline:
+            from harness.upstream.history import resolve_remotely
+
+            return seen.record(resolve_remotely(pin, self._cache))
+        if commit := seen.latest(pin.revision):
+            return commit
+        message = f"{pin.name} {pin.revision} is not in the cache, and --offline was given"
+        raise UnavailableError("offline", message)
 
     def _release(self, pin: ReleasePin) -> Source:
         prefix = f"{pin.project}-{pin.version}-"

@@ -3,21 +3,20 @@
 import contextlib
 from pathlib import Path
 
-from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 from unearth import Link
 
 from harness.config.pins import ReleasePin
 from harness.errors import InputError
 from harness.fetch.archive import unpack
-from harness.fetch.index import Index, listed_sha256
-from harness.fetch.pip_settings import read_pip_settings
+from harness.upstream.index import Index, listed_sha256
+from harness.upstream.releases import Releases, version_of
 
 
 def download_release(pin: ReleasePin, destination: Path) -> str:
     """Unpacks into `destination`, works beside it, and returns the archive's sha256."""
     archive = destination.with_name("archive")
-    with contextlib.closing(Index(read_pip_settings())) as index:
+    with contextlib.closing(Index()) as index:
         link, sha256 = _download(index, pin, archive)
     try:
         unpack(archive, destination, is_wheel=link.is_wheel)
@@ -29,17 +28,15 @@ def download_release(pin: ReleasePin, destination: Path) -> str:
 
 
 def _download(index: Index, pin: ReleasePin, archive: Path) -> tuple[Link, str]:
-    wanted = _version(pin)
+    wanted = version_of(pin)
     versions: set[Version] = set()
     others: dict[str, str] = {}  # The release's files that have another hash.
     failure = None
     for listing in index.listings(pin.project):
         failure = failure or listing.failure
-        files = {link: v for link in listing.links if (v := _version_of(link, pin.project))}
-        versions.update(files.values())
-        kinds = {_kind(link) for link in files if pin.like and listed_sha256(link) == pin.like}
-        candidates = [link for link in files if files[link] == wanted]
-        for link in sorted(candidates, key=lambda link: _preference(link, kinds)):
+        releases = Releases(pin.project, listing.links)
+        versions.update(releases.files)
+        for link in releases.best_first(wanted, pin.like):
             sha256 = listed_sha256(link)
             if not sha256 or pin.sha256 in (None, sha256):
                 sha256 = index.download(link, archive)
@@ -57,29 +54,3 @@ def _download(index: Index, pin: ReleasePin, archive: Path) -> tuple[Link, str]:
     newest = ", ".join(map(str, sorted(versions)[-5:]))
     hint = f"The newest are {newest}." if versions else "No version of it is listed."
     raise InputError(f"{pin.origin}: the package index has no {release}. {hint}", "bad-pin")
-
-
-def _kind(link: Link) -> str:
-    return "-".join(link.filename.split("-")[-3:]) if link.is_wheel else "sdist"
-
-
-def _preference(link: Link, pinned_kinds: set[str]) -> tuple[bool, bool, int, str]:
-    """With no hash to go by: the kind that was pinned, a pure wheel, the sdist, the rest."""
-    rank = 0 if link.filename.endswith("-any.whl") else 2 if link.is_wheel else 1
-    return _kind(link) not in pinned_kinds, link.is_yanked, rank, link.filename
-
-
-def _version(pin: ReleasePin) -> Version:
-    try:
-        return Version(pin.version)
-    except InvalidVersion:
-        raise InputError(f"{pin.origin}: '{pin.version}' is not a version", "bad-pin") from None
-
-
-def _version_of(link: Link, project: str) -> Version | None:
-    parse = parse_wheel_filename if link.is_wheel else parse_sdist_filename
-    try:
-        name, version, *_ = parse(link.filename)
-    except ValueError:
-        return None
-    return version if name == canonicalize_name(project) else None

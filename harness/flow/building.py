@@ -13,8 +13,10 @@ from harness.build.toolchains import Toolchains
 from harness.config.kernels import Instance
 from harness.config.targets import TARGETS
 from harness.errors import HarnessError, InputError, UnavailableError
+from harness.flow import compiled
 from harness.flow.fetching import Fetched
 from harness.flow.sides import Sides, untracked_need
+from harness.flow.submodules import why_stale
 from harness.results.checks import SIDES, Check, Result, Side
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Library, Unit
@@ -52,7 +54,12 @@ def build_units(
     for unit in units:
         head = attempts[unit.build_check("head")]
         assert not isinstance(head, _NoBaseError)
+        if isinstance(head, Built):
+            head = why_stale(sides.head, head.footprint.glue()) or head
         base = _fair_base(attempts[unit.build_check("base")], head, sides)
+        compiled.remember(
+            builder.cache, sides.head, unit, [a for a in (base, head) if isinstance(a, Built)]
+        )
         libraries, missing = dict[Side, Library](), dict[Side, str]()
         for side, attempt, result in zip(
             SIDES, (base, head), _judge(unit, base, head), strict=True
@@ -105,6 +112,8 @@ def _order(
     if not kernel or not instance or kernel.op != unit.op or unit.target not in instance.targets:
         raise _NoBaseError("the instance is new in this change")
 
+    if stale := why_stale(project, instance.own_paths):
+        raise stale
     trees = {}
     for name in instance.pins:
         source = fetched.sources[side, name]

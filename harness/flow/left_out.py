@@ -1,9 +1,12 @@
 """What a reader might take to have been checked, and was not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from harness.config.pins import short
+from harness.config.project import Project
 from harness.flow.scope import units_of
 from harness.flow.sides import Sides
+from harness.flow.submodules import checked_out, inside
 from harness.results.checks import Omission
 from harness.results.manifest import Unit
 from harness.system.text import count, some_of
@@ -11,9 +14,25 @@ from harness.system.text import count, some_of
 
 def unused_bumps(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
     used = {name for unit in units for name in sides.head.pins_of(unit.kernel, unit.instance)}
+    instances = (sides.head.kernels[unit.kernel].instances[unit.instance] for unit in units)
+    own_paths = [path for instance in instances for path in instance.own_paths]
     for name in sides.moved_pins():
-        if name not in used:
+        if name not in used and not inside(sides.head.pins[name], own_paths):
             yield Omission("unused-pin", f"{name} moved, and no kernel in this run uses it")
+
+
+def beside_the_pins(project: Project, names: Iterable[str]) -> Iterator[Omission]:
+    for pin in map(project.pins.__getitem__, names):
+        if pin.holder and pin.holder.patched:
+            message = f"the patches that {pin.holder.file} applies to {pin.name}"
+            yield Omission("patched", f"{message}: the pin is taken as its upstream has it")
+        commit = checked_out(project, pin)
+        if commit and commit != pin.revision and not pin.is_from_flag:
+            yield Omission(
+                "not-staged",
+                f"{short(commit)}, which is checked out in {pin.submodule}: the pin is "
+                f"{short(pin.revision)}. To make that commit the pin, `git add` it",
+            )
 
 
 def removed(sides: Sides) -> Iterator[Omission]:

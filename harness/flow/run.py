@@ -1,8 +1,6 @@
 """One run, from two sides or a built folder to a verdict."""
 
-import os
 import shlex
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,67 +12,56 @@ from harness.fetch.fetcher import Fetcher
 from harness.flow import left_out
 from harness.flow.building import build_units
 from harness.flow.fetching import Fetched, fetch_pins
+from harness.flow.ledger import Ledger, Run, fresh_folder
 from harness.flow.running import RunStage, obstacle_to_running, planned_checks, run_stage
 from harness.flow.scope import Scope, choose, units_of
 from harness.flow.sides import Sides
-from harness.gate.judge import judge
-from harness.results.checks import SIDES, Check, Omission, Plan, Result, Side, Stage
+from harness.flow.verifying import unfetched_manifest, verify_moved
+from harness.gate.judge import Rerun
+from harness.pins.verify import Terms
+from harness.results.checks import SIDES, Check, Omission, Result, Side, Stage
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Manifest, SideRecord, Unit
-from harness.results.verdict import Verdict
 from harness.system import progress
 from harness.system.cache import Cache
 
-_KEEP_RUNS_DAYS = 7
-
 
 class Options(NamedTuple):
-    command: Sequence[str]  # Repeats this run, without its scope.
+    rerun: Rerun  # Repeats this run, without its scope.
     compile_command: Sequence[str] | None  # The same, stopping after the build.
     last_stage: Stage
+    verifies: bool
+    terms: Terms
     offline: bool
     jobs: int | None
     out: Path | None
 
 
-class Run(NamedTuple):
-    manifest: Manifest
-    results: list[Result]
-    verdict: Verdict
-
-
-class _Ledger:
-    """What was planned and what was reported. Results reach the disk as each stage ends."""
-
-    def __init__(self, folder: OutputFolder, omissions: list[Omission]) -> None:
-        self.folder, self.plan = folder, Plan([], omissions)
-        self.results: list[Result] = []
-
-    def enter(self, planned: Sequence[Check], results: list[Result], manifest: Manifest) -> None:
-        reported = {result.check for result in results}
-        silent = [Result.of_silence(check) for check in planned if check not in reported]
-        self.plan.checks.extend(planned)
-        self.results += results + silent
-        self.folder.write_results(results + silent, manifest)
-
-    def close(self, manifest: Manifest, command: Sequence[str]) -> Run:
-        verdict = judge(self.plan, self.results, command, str(self.folder.root))
-        self.folder.write_verdict(verdict)
-        return Run(manifest, self.results, verdict)
-
-
 def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
     units, omissions = choose(units_of(sides.head), scope, options.compile_command)
+    pins = sides.pins()
     omissions += [*left_out.unused_bumps(sides, units), *left_out.removed(sides)]
-    ledger = _Ledger(_fresh_folder(options.out, cache), omissions)
+    omissions += left_out.beside_the_pins(sides.head, sides.head.pins)
+    ledger = Ledger(fresh_folder(options.out, cache), omissions)
+
+    verified = verify_moved(pins, options.terms, cache, options.offline) if options.verifies else []
+    ledger.enter(verified, as_written := unfetched_manifest(pins, sides.head.pins))
+    if any(result.code == "url-changed" for result in verified):
+        message = "everything else: nothing is fetched or run from a changed URL"
+        omissions.append(Omission("not-run", message))
+        return ledger.close(as_written, options.rerun)
+    if not units:  # Sound pins alone say nothing about kernels.
+        nothing = "nothing was checked: no kernel can be built or run here"
+        ledger.enter([Result(Check("build"), "incomplete", "nothing-checked", nothing)], as_written)
+        return ledger.close(as_written, options.rerun)
     if options.last_stage == "bench":
         _warn_early(units, scope)
 
     fetcher = Fetcher(cache, options.offline)
-    fetched = fetch_pins(sides, units, fetcher) if units else Fetched({})
-    manifest = Manifest(sides=_records(sides, fetched), limits=sides.limits(), units=units)
-    results = list(fetched.results())
-    ledger.enter([result.check for result in results], results, manifest)
+    fetched = fetch_pins(sides, units, fetcher)
+    limits = sides.limits(options.terms.accept_policy)
+    manifest = Manifest(sides=_records(sides, fetched), limits=limits, units=units)
+    ledger.enter(list(fetched.results()), manifest)
 
     toolchains = Toolchains(fetcher.toolkit)
     if options.last_stage == "fetch":
@@ -82,13 +69,13 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
             instance = sides.head.kernels[unit.kernel].instances[unit.instance]
             toolchains.for_target(TARGETS[unit.target], instance.cuda_headers)
         omissions.append(Omission("not-run", "everything else: `fetch` only downloads"))
-        return ledger.close(manifest, options.command)
+        return ledger.close(manifest, options.rerun)
 
     builder = Builder(cache, options.jobs)
     units, results = build_units(units, sides, fetched, toolchains, builder, ledger.folder)
     manifest = Manifest(sides=manifest.sides, limits=manifest.limits, units=units)
     ledger.folder.write_manifest(manifest)
-    ledger.enter([unit.build_check(side) for unit in units for side in SIDES], results, manifest)
+    ledger.enter(results, manifest, [unit.build_check(side) for unit in units for side in SIDES])
     omissions[:0] = left_out.no_change(sides, units)
 
     if options.last_stage == "build":
@@ -99,7 +86,7 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
         runnable = [unit for unit in units if unit not in compiled_only]
         _run("test", runnable, scope, manifest, ledger)
         _run("bench", runnable, scope, manifest, ledger)
-    return ledger.close(manifest, options.command)
+    return ledger.close(manifest, options.rerun)
 
 
 def run_built(stage: RunStage, root: Path, scope: Scope, command: Sequence[str]) -> Run:
@@ -110,27 +97,17 @@ def run_built(stage: RunStage, root: Path, scope: Scope, command: Sequence[str])
     other, what = ("bench", "speed") if stage == "test" else ("test", "the untimed cases")
     omissions.append(Omission("not-run", what, shlex.join([command[0], other, str(root)])))
     folder.forget({unit.check(stage, "").report for unit in units})
-    ledger = _Ledger(folder, omissions)
+    ledger = Ledger(folder, omissions)
     _run(stage, units, scope, manifest, ledger)
-    return ledger.close(manifest, command)
+    return ledger.close(manifest, Rerun(command))
 
 
 def _run(
-    stage: RunStage, units: list[Unit], scope: Scope, manifest: Manifest, ledger: _Ledger
+    stage: RunStage, units: list[Unit], scope: Scope, manifest: Manifest, ledger: Ledger
 ) -> None:
     tests = [result for result in ledger.results if result.check.stage == "test"]
     results = run_stage(stage, units, scope, ledger.folder, manifest.limits, tests)
-    ledger.enter(planned_checks(stage, units, scope), results, manifest)
-
-
-def _fresh_folder(out: Path | None, cache: Cache) -> OutputFolder:
-    if out is None:
-        for old in cache.unused("runs", _KEEP_RUNS_DAYS):
-            cache.remove(old)
-        out = cache.path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")
-    folder = OutputFolder(out)
-    folder.start_afresh()
-    return folder
+    ledger.enter(results, manifest, planned_checks(stage, units, scope))
 
 
 def _records(sides: Sides, fetched: Fetched) -> dict[Side, SideRecord]:

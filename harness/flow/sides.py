@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from harness.config.pins import move_pin, value_of
+from harness.config.earlier_pins import pins_at
+from harness.config.pins import value_of
 from harness.config.project import Project, find_yaml, read_project
-from harness.errors import InputError, UnavailableError, suggest
+from harness.errors import InputError, UnavailableError
+from harness.flow.pin_sides import PinSides
+from harness.flow.place import Place, with_flags
 from harness.results.checks import Side
 from harness.results.manifest import Limits
 from harness.system.cache import Cache
@@ -21,6 +24,7 @@ from harness.system.repository import Repository
 class Sides(NamedTuple):
     head: Project
     base: Project | None
+    repository: Repository | None = None
     head_commit: str | None = None
     base_commit: str | None = None  # None if base is the working tree too, with other pins.
     why_no_base: str = ""
@@ -33,14 +37,18 @@ class Sides(NamedTuple):
         old = {value_of(pin) for pin in (self.base or self.head).pins.values()}
         return [name for name, pin in self.head.pins.items() if value_of(pin) not in old]
 
-    def limits(self) -> Limits:
+    def limits(self, accept_policy: bool) -> Limits:
         """The stricter side's thresholds apply, so that a change cannot loosen its own gate."""
-        timings = [project.settings.timing for project in self.projects().values()]
-        return Limits(
-            case_seconds=self.head.settings.timeouts.case,
-            gpu_threshold=min(timing.gpu_threshold for timing in timings),
-            cpu_threshold=min(timing.cpu_threshold for timing in timings),
-        )
+        others = [self.base.settings] if self.base and not accept_policy else []
+        return Limits.of(self.head.settings, *others)
+
+    def pins(self) -> PinSides:
+        place = Place(self.head.root, self.repository)
+        if self.base:
+            old = self.base.pins
+        else:  # A fault in one of base's files does not hide the pins in the others.
+            old = pins_at(place.at(self.base_commit)) if self.base_commit else {}
+        return PinSides(place, self.head, old, self.head_commit, self.base_commit)
 
 
 def find_sides(
@@ -50,23 +58,17 @@ def find_sides(
     base_pins: Mapping[str, str],
     cache: Cache,
 ) -> Sides:
-    tree = read_project(folder)
+    place = Place.of(folder)
+    tree = read_project(folder, place.now())
     head = _with_pins(tree, pins, "--pin")
-    repository = Repository.around(folder)
-    head_commit = repository.commit("HEAD") if repository else None
+    repository, head_commit = place.repository, place.head_commit()
+    found = place.base_commit(head_commit, base_ref)
 
     if not repository or not head_commit:
-        if base_ref:
-            raise InputError(f"--base {base_ref}: {folder} is not in a git repository with commits")
         if not pins and not base_pins:
             return Sides(head, None, why_no_base="there is no commit to compare with")
         return Sides(head, _with_pins(tree, base_pins, "--base-pin"))
 
-    found = (
-        repository.branch_point(head_commit) if base_ref is None else repository.commit(base_ref)
-    )
-    if base_ref is not None and not found:
-        raise InputError(f"--base {base_ref}: this clone has no such commit. Fetch it first.")
     commit = found or head_commit
     root, borrowed = _check_out(repository, commit, folder, cache)
     if not (found or pins or base_pins or borrowed or repository.has_edits()):
@@ -76,35 +78,28 @@ def find_sides(
             "this clone has no default branch (origin/HEAD, main or master) to compare with. "
             "Fetch it, or give --base.",
         )
+    sides = Sides(head, None, repository, head_commit, commit)
     try:
-        base = read_project(root, home=folder)
+        base = read_project(root, place.at(commit))
     except InputError as error:
         if base_pins:
             raise InputError(f"--base-pin: base cannot be read: {error.message}") from None
-        return Sides(head, None, head_commit, commit, f"base cannot be read: {error.message}")
-    base = _with_pins(base, base_pins, "--base-pin")
-    return Sides(head, base, head_commit, commit, borrowed=borrowed)
+        return sides._replace(why_no_base=f"base cannot be read: {error.message}")
+    return sides._replace(base=_with_pins(base, base_pins, "--base-pin"), borrowed=borrowed)
 
 
 def untracked_need(sides: Sides, read_by_head: Iterable[str]) -> str | None:
     """A project file that head reads, and that base lacks only because git does not hold it."""
-    if not sides.base or not sides.base_commit:
+    if not sides.base or not sides.repository:
         return None
-    lacking = [path for path in read_by_head if not (sides.base.root / path).exists()]
-    repository = Repository.around(sides.head.root) if lacking else None
-    for path in lacking:
-        if repository and repository.is_beyond_its_commits((sides.head.root / path).resolve()):
+    for path in (path for path in read_by_head if not (sides.base.root / path).exists()):
+        if sides.repository.is_beyond_its_commits((sides.head.root / path).resolve()):
             return os.path.normpath(path)
     return None
 
 
 def _with_pins(project: Project, revisions: Mapping[str, str], flag: str) -> Project:
-    pins = dict(project.pins)
-    for name, revision in revisions.items():
-        if name not in pins:
-            raise InputError(f"{flag}: unknown pin '{name}'. {suggest(name, pins)}")
-        pins[name] = move_pin(pins[name], revision, flag)
-    return replace(project, pins=pins)
+    return replace(project, pins=with_flags(project.pins, revisions, flag))
 
 
 def _check_out(

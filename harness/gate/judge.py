@@ -3,17 +3,25 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from harness.results.checks import Check, Omission, Plan, Result
-from harness.results.verdict import Outcome, Reason, Verdict
+from harness.results.verdict import Note, Outcome, Reason, Verdict
 from harness.system.text import count, some_of
 
 # These follow from another problem, and would only bury it.
 _CONSEQUENCES = ("no-source", "not-built", "not-run")
+_WORTH_A_NOTE = ("draft", "waived", "tried", "revert", "licence-changed", "another-url")
 
 
-def judge(plan: Plan, reported: Iterable[Result], command: Sequence[str], out: str) -> Verdict:
-    """`command` runs the plan again, and takes --kernel, --target, --instance and --case."""
+class Rerun(NamedTuple):
+    """The commands that repeat a part of a run."""
+
+    units: Sequence[str]  # Takes --kernel, --target, --instance and --case.
+    pins: Sequence[str] | None = None  # Takes a pin's name.
+
+
+def judge(plan: Plan, reported: Iterable[Result], command: Rerun, out: str) -> Verdict:
     by_check = {result.check: result for result in reported}
     results = [by_check.get(check) or Result.of_silence(check) for check in plan.checks]
     failures = [_blame(result, command) for result in results if result.status == "failed"]
@@ -35,22 +43,27 @@ def judge(plan: Plan, reported: Iterable[Result], command: Sequence[str], out: s
         known=tally["known"],
         skipped=tally["skipped"],
         reasons=reasons,
+        notes=[
+            Note(result.code, f"{result.check.where}: {result.message}", result.detail)
+            for result in results
+            if result.code in _WORTH_A_NOTE and result.status != "failed"
+        ],
         not_checked=[*_left_open(results), *plan.omissions],
         out=out,
     )
 
 
-def _blame(result: Result, command: Sequence[str]) -> Reason:
+def _blame(result: Result, command: Rerun) -> Reason:
     return _reason(result.code, result.message, [result.check], command, blames_change=True)
 
 
-def _doubts(results: list[Result], command: Sequence[str]) -> Iterator[Reason]:
+def _doubts(results: list[Result], command: Rerun) -> Iterator[Reason]:
     """One missing GPU is one reason, however many cases it stopped."""
     for (code, message), checks in _alike(results).items():
         yield _reason(code, message, checks, command)
 
 
-def _unproven(results: list[Result], command: Sequence[str]) -> Iterator[Reason]:
+def _unproven(results: list[Result], command: Rerun) -> Iterator[Reason]:
     """Known failures and skips do not block, unless they are all that an instance has."""
     tests: dict[str, list[Result]] = defaultdict(list)
     for result in results:
@@ -79,12 +92,12 @@ def _reason(
     code: str,
     finding: str,
     checks: list[Check],
-    command: Sequence[str],
+    command: Rerun,
     blames_change: bool = False,
 ) -> Reason:
     return Reason(
         code=code,
-        message=f"{_place(checks)}: {finding}",
+        message=": ".join(filter(None, (_place(checks), finding))),
         blames_change=blames_change,
         finding=finding,
         check=checks[0],
@@ -101,8 +114,10 @@ def _place(checks: list[Check]) -> str:
     return f"{places} ({count(len(cases), 'case')})" if cases else places
 
 
-def _reproduce(check: Check, command: Sequence[str]) -> str:
-    words = list(command)
+def _reproduce(check: Check, command: Rerun) -> str:
+    if check.rule and check.pin and command.pins:
+        return shlex.join([*command.pins, check.pin])
+    words = list(command.units)
     for name in ("kernel", "target", "instance", "case"):
         if value := getattr(check, name):
             words += [f"--{name}", value]

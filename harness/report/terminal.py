@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
+from harness.config.pins import short
 from harness.config.targets import TARGETS
 from harness.results.checks import Result
-from harness.results.manifest import Manifest, ResolvedPin
+from harness.results.manifest import Manifest
 from harness.results.verdict import Reason, Verdict
 from harness.system import gpus
 from harness.system.text import count, printable, some_of, table
 
 _MOST_LINES = 8  # For one instance. The rest are in the result files.
+_MOST_DIFF_LINES = 40
 _COLOURS = {"pass": "green", "fail": "red", "incomplete": "yellow"}
 # In the grid, these codes say more than their status does.
 _WORDS = {
@@ -20,6 +22,7 @@ _WORDS = {
     **dict.fromkeys(("no-source", "not-built", "not-run", "not-correct", "no-gpu"), "not run"),
     **dict.fromkeys(("no-base", "base-broken"), "without base"),
 }
+_EXCUSES = {"draft": "allowed in a draft only", "waived": "waived"}
 _FAULTS = {
     "build-error": ("build", "broken"),
     "slower": ("case", "slower"),
@@ -38,6 +41,7 @@ def summarise(manifest: Manifest, results: Sequence[Result], verdict: Verdict) -
         table(_grid(results)),
         _section("Failed", _failures(failures, results), "red"),
         _section("Cannot tell", _doubts(doubts), "yellow"),
+        _section("Worth a look", _notes(verdict), "yellow"),
         _section("Known, and not blocking", _known(results)),
         _section("Not checked", _omissions(verdict)),
         [f"Results: {printable(str(verdict.out))}", _last_line(verdict, results)],
@@ -47,9 +51,12 @@ def summarise(manifest: Manifest, results: Sequence[Result], verdict: Verdict) -
 
 def _provenance(manifest: Manifest, results: Sequence[Result]) -> Iterator[tuple[str, ...]]:
     head, base = manifest.sides["head"], manifest.sides.get("base")
+    sound = (r for r in results if r.check.rule == "published" and r.status == "passed")
+    stands = {result.check.pin: f" ({result.message})" for result in sound}
     for name, pin in head.pins.items():
         old = base.pins.get(name, pin) if base else pin
-        yield name, _short(pin) if old == pin else f"{_short(old)} -> {_short(pin)}"
+        values = dict.fromkeys(short(each.revision) for each in (old, pin))
+        yield name, " -> ".join(values) + stands.get(name, "")
     if head.commit or not base:
         yield "sides", f"{base.describe() if base else 'no base'} -> {head.describe()}"
     libraries = (library for unit in manifest.units for library in unit.libraries.values())
@@ -58,10 +65,6 @@ def _provenance(manifest: Manifest, results: Sequence[Result]) -> Iterator[tuple
     ran = {str(result.check.target) for result in results if result.check.case}
     for gpu in sorted(filter(None, {TARGETS[target].gpu() for target in ran})):
         yield "run on", gpus.with_driver(gpu)
-
-
-def _short(pin: ResolvedPin) -> str:
-    return pin.revision if pin.sha256 else pin.revision[:12]
 
 
 def _grid(results: Sequence[Result]) -> Iterator[tuple[str, ...]]:
@@ -80,14 +83,16 @@ def _grid(results: Sequence[Result]) -> Iterator[tuple[str, ...]]:
 
 def _failures(reasons: Sequence[Reason], results: Sequence[Result]) -> Iterator[str]:
     logs = {result.check: result.figures["log"] for result in results if "log" in result.figures}
+    diffs = {result.check: result.detail for result in results if result.check.rule}
     by_place = defaultdict(list)
     for reason in reasons:
         assert reason.check
         by_place[reason.check.where].append((reason, reason.check))
     for place, members in by_place.items():
         yield place
-        rows = [(*filter(None, [check.case]), reason.finding) for reason, check in members]
+        rows = [(*filter(None, [c.case or (c.rule and r.code)]), r.finding) for r, c in members]
         yield from (f"  {line}" for line in _cut(table(rows)))
+        yield from (line for _, check in members for line in _diff(diffs.get(check, "")))
         yield from (f"  the whole output is in {logs[c]}" for _, c in members if c in logs)
         yield f"  $ {members[0][0].reproduce}"
 
@@ -98,8 +103,18 @@ def _doubts(reasons: Sequence[Reason]) -> Iterator[str]:
         yield f"  $ {reasons[0].reproduce}"
 
 
+def _notes(verdict: Verdict) -> Iterator[str]:
+    for note in verdict.notes:
+        yield note.message
+        yield from _diff(note.detail)
+
+
+def _diff(text: str) -> list[str]:
+    return [f"    {line}".rstrip() for line in _cut(text.splitlines(), _MOST_DIFF_LINES)]
+
+
 def _known(results: Sequence[Result]) -> list[str]:
-    known = (result for result in results if result.status == "known")
+    known = (result for result in results if result.status == "known" and not result.check.rule)
     return _cut([f"{result.check.label}: {result.message}" for result in known])
 
 
@@ -113,17 +128,23 @@ def _omissions(verdict: Verdict) -> Iterator[str]:
 def _last_line(verdict: Verdict, results: Sequence[Result]) -> str:
     if verdict.verdict == "pass":
         gist = f"{count(verdict.passed, 'check')} passed"
-        gist += f", {verdict.known} known to fail" if verdict.known else ""
+        known = Counter(r.code if r.check.rule else "" for r in results if r.status == "known")
+        gist += "".join(f", {n} {_EXCUSES.get(code, 'known to fail')}" for code, n in known.items())
         if alone := {r.check.where for r in results if r.code in ("no-base", "base-broken")}:
             gist += f", {count(len(alone), 'instance')} not compared with base"
     elif verdict.verdict == "incomplete":
         gist = verdict.reasons[0].finding
     else:
-        blamed = (reason.code for reason in verdict.reasons if reason.blames_change)
-        faults = Counter(_FAULTS.get(code, ("case", "failed")) for code in blamed)
+        faults = Counter(_fault(reason) for reason in verdict.reasons if reason.blames_change)
         gist = ", ".join(f"{count(n, noun)} {fault}" for (noun, fault), n in faults.items())
     word = click.style(verdict.verdict.upper(), fg=_COLOURS[verdict.verdict], bold=True)
     return f"{word}: {printable(gist)}"
+
+
+def _fault(reason: Reason) -> tuple[str, str]:
+    if reason.check and reason.check.rule:
+        return "pin", f"blocked ({reason.code})"
+    return _FAULTS.get(reason.code, ("case", "failed"))
 
 
 def _section(title: str, lines: Iterable[str], colour: str | None = None) -> list[str]:
@@ -131,6 +152,6 @@ def _section(title: str, lines: Iterable[str], colour: str | None = None) -> lis
     return [click.style(title, fg=colour, bold=True), *body] if body else []
 
 
-def _cut(lines: list[str]) -> list[str]:
-    rest = len(lines) - _MOST_LINES
-    return [*lines[:_MOST_LINES], f"and {rest} more"] if rest > 1 else lines
+def _cut(lines: list[str], most: int = _MOST_LINES) -> list[str]:
+    rest = len(lines) - most
+    return [*lines[:most], f"and {rest} more"] if rest > 1 else lines

@@ -7,13 +7,13 @@ from msgspec import Struct
 Side = Literal["base", "head"]
 SIDES: tuple[Side, Side] = ("base", "head")
 
-Stage = Literal["fetch", "build", "test", "bench"]
+Stage = Literal["verify", "fetch", "build", "test", "bench"]
 
 Status = Literal[
     "passed",
     "failed",  # The change is at fault.
     "incomplete",  # Cannot tell. Blocks, and blames nobody.
-    "known",  # Broken on base as well.
+    "known",  # Broken on base as well, or excused.
     "skipped",  # Does not apply.
 ]
 
@@ -25,7 +25,8 @@ class Check(Struct, frozen=True):
     instance: str | None = None
     case: str | None = None  # Of a test or a timing.
     side: Side | None = None  # Of a fetch or a build.
-    pin: str | None = None  # Of a fetch.
+    pin: str | None = None  # Of a fetch or a rule.
+    rule: str | None = None  # That a pin is held to.
 
     @property
     def where(self) -> str:
@@ -34,7 +35,7 @@ class Check(Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        return f"{self.where} {self.case}" if self.case else self.where
+        return " ".join(filter(None, (self.where, self.case or self.rule)))
 
     @property
     def report(self) -> str:

@@ -18,7 +18,8 @@ def to_junit(name: str, results: Sequence[Result], properties: Mapping[str, str]
 def _case(result: Result) -> junit_xml.TestCase:
     check = result.check
     classname = ".".join(filter(None, (check.report, check.instance or check.pin)))
-    case = junit_xml.TestCase(check.case or check.side, classname, elapsed_sec=result.seconds)
+    name = check.case or check.rule or check.side or check.stage
+    case = junit_xml.TestCase(name, classname, elapsed_sec=result.seconds)
     # With an empty message, junit-xml would write a failure as a pass.
     message, detail = printable(result.message) or result.code, printable(result.detail) or None
     match result.status:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from harness.config.settings import Seconds
+from harness.config.settings import Seconds, Settings
 from harness.config.targets import TARGETS
 from harness.config.values import NAME_PATTERN
 from harness.ops import OPS
@@ -82,6 +82,16 @@ class Limits(Struct, frozen=True):
     case_seconds: Seconds
     gpu_threshold: Share
     cpu_threshold: Share
+
+    @classmethod
+    def of(cls, head: Settings, *others: Settings) -> "Limits":
+        """With the strictest thresholds of them all."""
+        timings = [settings.timing for settings in (head, *others)]
+        return cls(
+            case_seconds=head.timeouts.case,
+            gpu_threshold=min(timing.gpu_threshold for timing in timings),
+            cpu_threshold=min(timing.cpu_threshold for timing in timings),
+        )
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

@@ -21,6 +21,14 @@ class Reason(Struct, frozen=True):
     reproduce: str | None = None
 
 
+class Note(Struct, frozen=True):
+    """Something about a pin that does not block, and that a reviewer should see."""
+
+    code: str
+    message: str
+    detail: str = ""
+
+
 class Verdict(Struct, frozen=True, kw_only=True):
     format: int = 1
     verdict: Outcome
@@ -31,5 +39,6 @@ class Verdict(Struct, frozen=True, kw_only=True):
     known: int = 0
     skipped: int = 0
     reasons: list[Reason]
+    notes: list[Note] = []
     not_checked: list[Omission] = []
     out: str | None = None

@@ -11,12 +11,24 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import msgspec
+
+from harness.system.files import hash_value, write_json
+
 # Each section, and the pattern of its entries.
-SECTIONS = {"sources": "*", "toolchains": "*", "checkouts": "*", "builds": "*/*", "runs": "*"}
+SECTIONS = {
+    "sources": "*",
+    "toolchains": "*",
+    "checkouts": "*",
+    "builds": "*/*",
+    "runs": "*",
+    "histories": "*",
+    "notes": "*",
+}
 
 
 def disk_bytes(entry: Path) -> int:
-    total = 0
+    total = entry.stat().st_size if entry.is_file() else 0
     for folder, _, names in os.walk(entry):
         with contextlib.suppress(FileNotFoundError):
             total += sum(Path(folder, name).lstat().st_size for name in names)
@@ -62,6 +74,21 @@ class Cache:
         except OSError:
             if not entry.is_dir():  # Otherwise another run got there first, with the same content.
                 raise
+
+    def recall(self, *subject: str) -> list[str] | None:
+        """What `note` last wrote down on this subject."""
+        file = self.path("notes", hash_value(subject)[:32])
+        try:
+            lines = msgspec.json.decode(file.read_bytes(), type=list[str])
+        except (OSError, msgspec.DecodeError):
+            return None
+        self.mark_used(file)
+        return lines
+
+    def note(self, lines: list[str], *subject: str) -> None:
+        if self.recall(*subject) != lines:
+            with contextlib.suppress(OSError):  # A read-only cache still serves hits.
+                write_json(self.path("notes", hash_value(subject)[:32]), lines)
 
     def mark_used(self, entry: Path) -> None:
         with contextlib.suppress(OSError):  # A read-only cache still serves hits.

@@ -1,5 +1,6 @@
 """Hashing and writing files."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Iterable
@@ -36,6 +37,8 @@ def write_atomically(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         partial.write_bytes(content)
+        with contextlib.suppress(FileNotFoundError):
+            partial.chmod(path.stat().st_mode)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

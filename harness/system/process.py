@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,39 +14,46 @@ from harness.errors import UnavailableError
 # Each child leads its own process group. A watcher in that group reads a pipe that only we hold
 # open, and kills the group when it closes. That also covers SIGKILL, where no handler of ours runs.
 _WITH_WATCHER = (
-    'exec 3<&0 </dev/null; ( (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & ); exec "$@" 3<&-'
+    'exec 3<&0 <"$1"; shift; ( (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & ); exec "$@" 3<&-'
 )
 
 
 class Finished(NamedTuple):
     returncode: int
-    stdout: str
+    data: bytes  # Its stdout.
     stderr: str
+
+    @property
+    def stdout(self) -> str:
+        return self.data.decode(errors="replace")
 
     @property
     def output(self) -> str:
         return self.stdout + self.stderr
 
 
-@contextlib.contextmanager
-def lifeline(command: Sequence[str]) -> Iterator[tuple[list[str], int]]:
-    """The command under a watcher, and its stdin. Start it in a new session."""
-    watched, held = os.pipe()
-    try:
-        yield ["/bin/sh", "-c", _WITH_WATCHER, "sh", *command], watched
-    finally:
-        os.close(watched)
-        os.close(held)
-
-
 class Child:
     """A running command, with everything that it starts."""
 
-    def __init__(self, command: Sequence[str], **popen_arguments: Any) -> None:
+    def __init__(
+        self, command: Sequence[str], feed: bytes | None = None, **popen_arguments: Any
+    ) -> None:
+        """`feed` is its input."""
         with contextlib.ExitStack() as stack:
-            watched_command, stdin = stack.enter_context(lifeline(command))
+            watched, held = os.pipe()
+            stack.callback(os.close, held)
+            stack.callback(os.close, watched)
+            source = os.devnull
+            if feed is not None:  # The watcher has the real stdin.
+                file = stack.enter_context(os.fdopen(os.memfd_create("feed"), "wb"))
+                file.write(feed)
+                file.flush()
+                source, popen_arguments["pass_fds"] = f"/dev/fd/{file.fileno()}", [file.fileno()]
             self.process: subprocess.Popen[bytes] = subprocess.Popen(
-                watched_command, stdin=stdin, start_new_session=True, **popen_arguments
+                ["/bin/sh", "-c", _WITH_WATCHER, "sh", source, *command],
+                stdin=watched,
+                start_new_session=True,
+                **popen_arguments,
             )
             stack.enter_context(self.process)  # Closes its pipes and reaps it.
             self._resources = stack.pop_all()
@@ -63,10 +70,12 @@ def run(
     timeout: float,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
+    feed: bytes | None = None,
 ) -> Finished:
     """Runs a command to its end. `env` is added to ours."""
     child = Child(
         command,
+        feed,
         cwd=cwd,
         env={**os.environ, **(env or {})},
         stdout=subprocess.PIPE,
@@ -79,9 +88,7 @@ def run(
         raise UnavailableError("timeout", f"{name} did not finish in {timeout:g} s") from None
     finally:
         child.kill()
-    return Finished(
-        child.process.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace")
-    )
+    return Finished(child.process.returncode, stdout, stderr.decode(errors="replace"))
 
 
 def python(module: str) -> tuple[list[str], dict[str, str]]:

@@ -7,6 +7,9 @@ from itertools import zip_longest
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LINE_NUMBER = re.compile(r"(?<=\w)[:(]\d+|(?i:\bline:? \d+)")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_SECRET_PARAMETER = re.compile(
+    r"(?i)([?&][\w-]*(?:token|key|secret|password|sig|signature|credential)=)[^&#\s'\")]+"
+)
 
 
 def printable(text: str) -> str:
@@ -23,7 +26,7 @@ def one_line(text: str, limit: int = 400) -> str:
 
 
 def without_credentials(text: str) -> str:
-    return _CREDENTIALS.sub("", text)
+    return _SECRET_PARAMETER.sub(r"\1***", _CREDENTIALS.sub("", text))
 
 
 def same_but_for_lines(one: str, other: str) -> bool:

@@ -82,7 +82,7 @@ def test_summary_shows_the_bump_the_error_and_a_command(project):
     ran = project.run("check")
 
     lines = [" ".join(line.split()) for line in ran.out.strip().splitlines()]
-    assert lines[0] == f"tiny {old[:12]} -> {new[:12]}"
+    assert lines[0] == f"tiny {old[:12]} -> {new[:12]} (on main)"
     failed = lines[lines.index("Failed") :]
     assert failed[1] == "mm cpu default"
     assert failed[2].startswith("base builds, head does not: tiny:include/tiny/gemm.h:")
@@ -104,5 +104,5 @@ def test_prune_keeps_what_was_used_lately(project):
     project.build()
     assert harness("cache", "prune", "--json").json["entries"] == 0
     assert harness("cache", "--json").json["sections"]["builds"]["entries"] == 1
-    assert harness("cache", "prune", "--days", "0", "--json").json["entries"] == 4
+    assert harness("cache", "prune", "--days", "0", "--json").json["entries"] == 5
     assert project.build().compiles == 1

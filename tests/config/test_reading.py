@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from harness.config.kernels import Location
 from harness.config.project import read_project
@@ -72,7 +73,8 @@ def test_every_setting_has_a_default(read, text):
     ],
 )
 def test_ordinary_files_read_like_clean_ones(read, respell):
-    assert read({name: respell(CLEAN[name]) for name in (SETTINGS, PIN, KERNEL)}) == read({})
+    ordinary = read({name: respell(CLEAN[name]) for name in (SETTINGS, PIN, KERNEL)})
+    assert replace(ordinary, pin_files={}) == replace(read({}), pin_files={})
 
 
 def edited(name, old, new):

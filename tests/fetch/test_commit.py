@@ -11,7 +11,7 @@ from tests.support.repositories import GitFolder
 
 
 def pin(url, revision):
-    return GitPin("tiny", "pins/tiny.yaml:2", ".", str(url), revision, None)
+    return GitPin(name="tiny", origin="pins/tiny.yaml:2", url=str(url), revision=revision)
 
 
 @pytest.fixture
@@ -44,13 +44,14 @@ def test_branch_and_annotated_tag_resolve_to_commits(upstream, fetch):
     upstream.git("branch", "x/main")
     newest = upstream.commit()
     assert fetch(upstream.root, "v1").resolved.revision == upstream.first
+    assert fetch(upstream.root, upstream.first[:10]).resolved.revision == upstream.first
     assert fetch(upstream.root, "main").resolved.revision == newest
 
 
 def test_revision_that_names_no_commit_is_a_bad_pin(upstream, fetch):
     for revision, message in (
         ("1" * 40, "has no commit"),
-        (upstream.first[:10], "all 40 digits"),
+        ("0123456789", "has no commit, tag or branch"),
         (upstream.git("rev-parse", "HEAD^{tree}"), "is not a commit"),
     ):
         with pytest.raises(InputError, match=f"pins/tiny.yaml:2: .*{message}"):

@@ -6,7 +6,7 @@ import pytest
 from harness.config.pins import ReleasePin
 from harness.errors import InputError, UnavailableError
 from harness.fetch.fetcher import Fetcher
-from harness.fetch.pip_settings import read_pip_settings
+from harness.upstream.pip_settings import read_pip_settings
 from tests.support.index import tarball, wheel
 
 FILES = {"include/a.h": "one"}
@@ -15,7 +15,14 @@ FILES = {"include/a.h": "one"}
 @pytest.fixture
 def fetch(cache):
     def fetch_release(version, sha256, subdir="."):
-        pin = ReleasePin("tiny", "pins/tiny.yaml:3", subdir, "tiny", version, sha256)
+        pin = ReleasePin(
+            name="tiny",
+            origin="pins/tiny.yaml:3",
+            subdir=subdir,
+            project="tiny",
+            version=version,
+            sha256=sha256,
+        )
         return Fetcher(cache, offline=False).fetch(pin)
 
     return fetch_release
@@ -42,7 +49,8 @@ def test_version_named_alone_gets_the_kind_of_file_that_was_pinned(index, cache)
     pinned = index.add("tiny-1.0.tar.gz", tarball(("tiny-1.0/a.h", b"1")))
     wanted = index.add("tiny-2.0.tar.gz", tarball(("tiny-2.0/a.h", b"2")))
     index.release("2.0", FILES)
-    pin = ReleasePin("tiny", "", ".", "tiny", "1.0", pinned).moved_to("2.0", "--pin")
+    pin = ReleasePin(name="tiny", origin="", project="tiny", version="1.0", sha256=pinned)
+    pin = pin.moved_to("2.0", "--pin")
     for offline in (False, True):
         assert Fetcher(cache, offline).fetch(pin).resolved.sha256 == wanted
 

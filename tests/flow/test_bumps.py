@@ -25,10 +25,10 @@ def test_harmless_bump_passes_with_junit_and_json_from_every_stage(project):
     ran = project.check()
 
     assert (ran.code, ran.json["verdict"], ran.json["reasons"]) == (0, "pass", [])
-    assert (ran.json["cases"], ran.json["passed"]) == (16, 16)
+    assert (ran.json["cases"], ran.json["passed"]) == (21, 21)
     assert project.git("status", "--porcelain", "--ignored") == status
     results = Path(ran.json["out"], "results")
-    stages = {"fetch": 2, "build.mm.cpu": 2, "test.mm.cpu": 10, "bench.mm.cpu": 2}
+    stages = {"verify": 5, "fetch": 2, "build.mm.cpu": 2, "test.mm.cpu": 10, "bench.mm.cpu": 2}
     for name, cases in stages.items():
         assert len(ElementTree.parse(results / f"{name}.xml").findall(".//testcase")) == cases
         assert len(json.loads((results / f"{name}.json").read_text())["results"]) == cases

@@ -166,22 +166,29 @@ def test_moved_cache_serves_a_moved_project_offline(bump, index, cache, tmp_path
     assert (ran.compiles, libraries(ran)) == (0, expected)
 
 
-def test_offline_with_a_cold_cache_is_incomplete(project, index):
-    project.pin_release("2.0", index.release("2.0", {HEADER: GEMM_H}))
-    ran = project.check("--offline")
+@pytest.fixture
+def release_bump(project, index):
+    project.pin_release("1.0", index.release("1.0", {HEADER: GEMM_H}))
+    project.commit()
+    project.pin_release("2.0", index.release("2.0", gemm_then("if (m < 0) abort();")))
+    return project
+
+
+def test_offline_with_a_cold_cache_is_incomplete(release_bump, index):
+    ran = release_bump.check("--offline")
     assert (ran.code, ran.codes, index.downloads) == (3, {"offline"}, [])
     assert "tiny 2.0 is not in the cache" in ran.not_checked
 
 
-def test_unreachable_index_is_incomplete(bump, index):
+def test_unreachable_index_is_incomplete(release_bump, index):
     index.page_status = 503
-    ran = bump.check()
+    ran = release_bump.check()
     assert (ran.code, ran.json["verdict"], ran.codes) == (3, "incomplete", {"unreachable"})
 
 
-def test_wrong_sha256_is_refused(bump, cache):
-    bump.pin_release("2.0", "0" * 64)
-    ran = bump.check()
+def test_wrong_sha256_is_refused(release_bump, cache):
+    release_bump.pin_release("2.0", "0" * 64)
+    ran = release_bump.check()
     assert (ran.code, ran.json["error"]["code"]) == (2, "wrong-sha256")
     assert "pins/tiny.yaml:3" in ran.err
-    assert not list(cache.path("sources").glob("tiny-*"))
+    assert not list(cache.path("sources").glob("tiny-2.0-*"))

@@ -26,6 +26,16 @@ class Ran(NamedTuple):
         return {reason["code"] for reason in self.json["reasons"]}
 
     @property
+    def message(self):
+        """Of the one reason, or of the error."""
+        [found] = self.json.get("reasons") or [self.json["error"]]
+        return found["message"]
+
+    @property
+    def notes(self):
+        return {note["code"]: note for note in self.json["notes"]}
+
+    @property
     def not_checked(self):
         return "\n".join(omission["message"] for omission in self.json["not_checked"])
 

@@ -4,9 +4,9 @@ import hashlib
 import io
 import json
 import tarfile
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.loopback import Handler, Loopback
 
 
 def wheel(files):
@@ -30,27 +30,18 @@ def tarball(*members):
     return buffer.getvalue()
 
 
-class PackageIndex(ThreadingHTTPServer):
+class PackageIndex(Loopback):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/simple"
+        super().__init__(_Handler)
+        self.url = f"{self.address}/simple"
         self.files = {}
+        self.yanked = {}  # A file's name, and the reason or True.
+        self.uploaded = {}  # A file's name, and its day.
         self.downloads = []
         self.faults = []  # One for each download, in turn: a status, "cut", "garble" or "stall".
         self.page_status = 200
         self.speaks_json = False
         self.lists_hashes = True
-        self.authorization = None
-        self.closing = threading.Event()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.closing.set()
-        self.shutdown()
-        self.server_close()
 
     def add(self, filename, content):
         self.files[filename] = content
@@ -60,29 +51,35 @@ class PackageIndex(ThreadingHTTPServer):
         return self.add(f"tiny-{version}-py3-none-any.whl", wheel(files))
 
 
-class _Handler(BaseHTTPRequestHandler):
+def _anchor(file):
+    url = file["url"] + "".join(f"#sha256={digest}" for digest in file["hashes"].values())
+    yanked = {False: "", True: " data-yanked"}.get(file["yanked"], ' data-yanked="{}"')
+    return f'<a href="{url}"{yanked.format(file["yanked"])}>file</a>'
+
+
+class _Handler(Handler):
     def do_GET(self):
-        index = self.server
-        if index.authorization and self.headers["Authorization"] != index.authorization:
-            self._send(401, b"")
+        if not self.is_authorised():
+            self.send(401, b"")
         elif self.path.startswith("/files/"):
             self._send_file(self.path.removeprefix("/files/"))
         elif self.path == "/simple/tiny/":
             self._send_page()
         else:
-            self._send(404, b"")
+            self.send(404, b"")
 
     def _send_page(self):
         index, files = self.server, []
         for name, content in index.files.items():
             hashes = {"sha256": hashlib.sha256(content).hexdigest()} if index.lists_hashes else {}
             files.append({"filename": name, "url": f"../../files/{name}", "hashes": hashes})
+            files[-1]["yanked"] = index.yanked.get(name, False)
+            files[-1]["upload-time"] = f"{index.uploaded.get(name, '2026-01-01')}T00:00:00Z"
         if index.speaks_json:
             body, kind = json.dumps({"files": files}), "application/vnd.pypi.simple.v1+json"
         else:
-            urls = (f["url"] + "".join(f"#sha256={h}" for h in f["hashes"].values()) for f in files)
-            body, kind = "".join(f'<a href="{url}">file</a>' for url in urls), "text/html"
-        self._send(index.page_status, body.encode(), kind)
+            body, kind = "".join(map(_anchor, files)), "text/html"
+        self.send(index.page_status, body.encode(), kind)
 
     def _send_file(self, name):
         index, content = self.server, self.server.files[name]
@@ -90,21 +87,11 @@ class _Handler(BaseHTTPRequestHandler):
         if fault != "stall":
             index.downloads.append(name)
         if isinstance(fault, int):
-            self._send(fault, b"")
+            self.send(fault, b"")
         elif fault in ("cut", "stall"):
-            self._send(200, content[: len(content) // 2], length=len(content))
+            self.send(200, content[: len(content) // 2], length=len(content))
         else:
-            self._send(200, content[::-1] if fault == "garble" else content)
+            self.send(200, content[::-1] if fault == "garble" else content)
         if fault == "stall":
             index.downloads.append(name)
             index.closing.wait()
-
-    def _send(self, status, body, kind="application/octet-stream", length=None):
-        self.send_response(status)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(length or len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass

@@ -1,5 +1,7 @@
 """Throwaway git repositories: a tiny upstream GEMM, and a project that pins it."""
 
+import contextlib
+import os
 import subprocess
 
 from tests.support.command import harness
@@ -71,24 +73,47 @@ class GitFolder:
         root.mkdir(parents=True)
         self.git("init", "--initial-branch=main")
 
-    def git(self, *arguments):
-        command = ["git", "-C", self.root, *arguments]
-        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+    def git(self, *arguments, **variables):
+        command, env = ["git", "-C", self.root, *arguments], os.environ | variables
+        finished = subprocess.run(command, check=True, capture_output=True, text=True, env=env)
+        return finished.stdout.strip()
 
     def write(self, files):
         write(self.root, files)
 
-    def commit(self, files=None):
+    def commit(self, files=None, message="change", day=None):
         self.write(files or {})
         self.git("add", "--all")
-        self.git("commit", "--allow-empty", "--message=change")
+        dates = {f"GIT_{role}_DATE": f"{day}T12:00:00Z" for role in ("AUTHOR", "COMMITTER") if day}
+        self.git("commit", "--allow-empty", f"--message={message}", **dates)
         return self.git("rev-parse", "HEAD")
+
+    def set_gitlink(self, path, commit):
+        """Stages a submodule's commit, and leaves its folder uninitialised."""
+        (self.root / path).mkdir(parents=True, exist_ok=True)
+        self.git("update-index", "--add", "--cacheinfo", f"160000,{commit},{path}")
 
 
 class Upstream(GitFolder):
     def __init__(self, root):
         super().__init__(root)
         self.first = self.commit({HEADER: GEMM_H, "README": "tiny\n"})
+        self.git("config", "uploadpack.allowFilter", "true")
+
+    @contextlib.contextmanager
+    def on_branch(self, name, start="main"):
+        self.git("switch", "--create", name, start)
+        yield
+        self.git("switch", "main")
+
+    def turn_into_pull_request(self, branch, number):
+        """As from a fork: it has a ref of the forge's, and no branch."""
+        self.git("update-ref", f"refs/pull/{number}/head", branch)
+        self.git("branch", "-D", branch)
+
+    def squash(self, commit, message):
+        self.git("merge", "--squash", commit)
+        return self.commit(message=message)
 
 
 class Project(GitFolder):
@@ -99,11 +124,22 @@ class Project(GitFolder):
         files = {"kernels/mm/kernel.yaml": KERNEL_YAML, "kernels/mm/glue.cpp": GLUE}
         self.first = self.commit({"harness.yaml": "", **files})
 
-    def pin(self, commit):
-        self.write({"pins/tiny.yaml": f'git: {self.upstream.root}\ncommit: "{commit}"\n'})
+    def pin(self, commit, more=""):
+        self.write({"pins/tiny.yaml": f'git: {self.upstream.root}\ncommit: "{commit}"\n{more}'})
 
-    def pin_release(self, version, sha256):
-        self.write({"pins/tiny.yaml": f'pypi: tiny\nversion: "{version}"\nsha256: "{sha256}"\n'})
+    def pin_release(self, version, sha256, more=""):
+        keys = f'pypi: tiny\nversion: "{version}"\nsha256: "{sha256}"\n'
+        self.write({"pins/tiny.yaml": keys + more})
+
+    def pin_submodule(self, commit, path="csrc/tiny", url=None):
+        section = f'[submodule "lib"]\n\tpath = {path}\n\turl = {url or self.upstream.root}\n'
+        pin = f"git: {self.upstream.root}\ntrack: main\nfile: {path}\n"
+        self.write({".gitmodules": section, "pins/tiny.yaml": pin})
+        self.set_gitlink(path, commit)
+
+    def pin_in_cmake(self, ref, more=""):
+        call = f"FetchContent_Declare(tiny GIT_REPOSITORY {self.upstream.root} GIT_TAG {ref})\n"
+        self.write({"CMakeLists.txt": call, "pins/tiny.yaml": f"file: CMakeLists.txt\n{more}"})
 
     def bump(self, files):
         """Commits upstream, and moves the pin there in the working tree."""
@@ -114,6 +150,12 @@ class Project(GitFolder):
 
     def check(self, *arguments, **options):
         return self.run("check", "--json", *arguments, **options)
+
+    def pins(self, *arguments, **options):
+        return self.run("pins", *arguments, "--json", **options)
+
+    def verify(self, *arguments, **options):
+        return self.pins("verify", *arguments, **options)
 
     def build(self, *arguments, **options):
         return self.run("build", "--json", *arguments, **options)

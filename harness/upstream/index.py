@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import logging
+import re
 import ssl
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,25 +16,27 @@ from unearth.fetchers import Fetcher
 from unearth.fetchers.sync import PyPIClient
 
 from harness.errors import InputError, UnavailableError
-from harness.fetch.pip_settings import PipSettings
-from harness.fetch.retry import TransientError, unreachable, with_retries
 from harness.system import progress
+from harness.upstream.pip_settings import PipSettings, read_pip_settings
+from harness.upstream.retry import TransientError, unreachable, with_retries
 
 MAX_DOWNLOAD_BYTES = 4 * 1024**3
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html; q=0.1"
+_BARE_YANK = re.compile(rb"(\sdata-yanked)(?=[\s>/])(?!\s*=)")  # It counts, and unearth misses it.
 
 logging.getLogger("unearth").addHandler(logging.NullHandler())
 
 
 class Listing(NamedTuple):
     links: list[Link]
+    is_index: bool  # A folder of files cannot say what is yanked.
     failure: UnavailableError | None  # Set if the list may be short.
 
 
 class Index:
-    def __init__(self, settings: PipSettings) -> None:
-        self._settings = settings
+    def __init__(self) -> None:
+        self._settings = settings = read_pip_settings()
         main = settings.index_url or PackageFinder().sources[0]["url"]
         self._indexes = [] if settings.no_index else [main, *settings.extra_index_urls]
         try:
@@ -57,9 +60,9 @@ class Index:
         places += [(_link(f"{url.rstrip('/')}/{project}/"), False) for url in self._indexes]
         for page, is_folder in sorted(places, key=lambda place: not place[0].is_file):
             try:
-                yield Listing(self._links(page, is_folder), None)
+                yield Listing(self._links(page, is_folder), not is_folder, None)
             except UnavailableError as failure:
-                yield Listing([], failure)
+                yield Listing([], not is_folder, failure)
 
     def download(self, link: Link, destination: Path) -> str:
         """Returns the file's sha256, which agrees with the index if that lists one."""
@@ -99,7 +102,8 @@ class Index:
                 if response.status_code == 404:
                     return []
                 kind = response.headers.get("Content-Type", "")
-                found = collector.IndexPage(Link(str(response.url)), response.read(), None, kind)
+                body = _BARE_YANK.sub(rb'\1=""', response.read())
+                found = collector.IndexPage(Link(str(response.url)), body, None, kind)
             parse = collector.parse_json_response if "json" in kind else collector.parse_html_page
             try:
                 return list(parse(found))

@@ -1,0 +1,223 @@
+"""The `pins` commands."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from harness.cli import options
+from harness.cli.output import conclude, print_json
+
+if TYPE_CHECKING:
+    from harness.config.project import Project
+    from harness.flow.place import Place
+    from harness.pins.upstreams import Upstreams
+
+_NAME = click.argument("name", type=str.lower, metavar="NAME")
+_NAMES = click.argument("names", nargs=-1, type=str.lower, metavar="[NAME]...")
+_TO = click.option(
+    "--to", metavar="REV", help="A version, commit, tag or branch, or '#N' for a pull request."
+)
+
+
+@click.group()
+def pins() -> None:
+    """Find, verify, explain and move pins."""
+
+
+@pins.command()
+@click.argument(
+    "folder",
+    required=False,
+    metavar="[DIR]",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+)
+@click.option("--offline", is_flag=True, help="Do not ask upstreams whether a name is a tag.")
+@options.as_json
+def discover(folder: Path | None, offline: bool, as_json: bool) -> None:
+    """Find the pins in a repository. Needs no harness.yaml, and runs none of its code."""
+    from harness.cli import pin_tables
+    from harness.pins.discover import discover
+
+    found = discover((folder or options.project_folder()).resolve(), offline)
+    _show(found, pin_tables.discovery(found), as_json)
+
+
+@pins.command("list")
+@options.as_json
+def list_(as_json: bool) -> None:
+    """Show each pin's value, and the file that holds it. Needs no network."""
+    from harness.config.pins import GitPin, short
+    from harness.system.text import table, without_credentials
+
+    found = [
+        {
+            "name": name,
+            "url": without_credentials(pin.url) if isinstance(pin, GitPin) else None,
+            "package": None if isinstance(pin, GitPin) else pin.project,
+            "ref": pin.revision,
+            "file": pin.holder.file if pin.holder else pin.origin.rpartition(":")[0],
+            "form": pin.holder.form if pin.holder else "pin",
+            "track": pin.policy.track,
+        }
+        for name, pin in _open()[1].pins.items()
+    ]
+    rows = [
+        [
+            str(cell)
+            for cell in (
+                p["name"],
+                short(str(p["ref"])),
+                p["form"],
+                p["file"],
+                p["url"] or p["package"],
+            )
+        ]
+        for p in found
+    ]
+    lines = table([("pin", "value", "form", "file", "upstream"), *rows]) if rows else [_NO_PINS]
+    _show({"pins": found}, lines, as_json)
+
+
+@pins.command()
+@_NAMES
+@options.as_json
+def status(names: Sequence[str], as_json: bool) -> int:
+    """Show how far each pin is behind. Exits 3 if an upstream does not say."""
+    from harness.cli import pin_tables
+    from harness.pins.status import status_of
+    from harness.results.verdict import EXIT_CODES
+
+    project, upstreams = _open()[1], _upstreams()
+    found = [status_of(project.pins[name], upstreams) for name in _chosen(project, names)]
+    _show({"pins": found}, pin_tables.statuses(found) if found else [_NO_PINS], as_json)
+    return EXIT_CODES["incomplete" if any(each.problem for each in found) else "pass"]
+
+
+@pins.command()
+@_NAMES
+@options.sides
+@options.draft
+@options.accept_policy
+@options.out
+@options.as_json
+def verify(names: Sequence[str], draft: bool, accept_policy: bool, **given: Any) -> int:
+    """Check that pins are merged or released, and go forwards.
+
+    With --base, only those that moved. Exits like `check`.
+    """
+    from harness.flow.pin_sides import find_pin_sides
+    from harness.flow.place import Place
+    from harness.flow.verifying import run_verify
+    from harness.pins.verify import Terms
+    from harness.system.cache import Cache
+
+    place = Place.of(options.project_folder().resolve())
+    sides = find_pin_sides(place, given["base"], given["pins"], given["base_pins"])
+    only_moved = given["base"] is not None
+    given |= {"draft": draft, "accept_policy": accept_policy}
+    command = options.repeated(["pins", "verify"], sides.base_commit if only_moved else None, given)
+    chosen, terms = _chosen(sides.project, names), Terms(draft, accept_policy)
+    run = run_verify(
+        sides, chosen, only_moved, terms, given["out"], command, Cache.from_environment()
+    )
+    return conclude(run, given["as_json"])
+
+
+@pins.command()
+@_NAME
+@click.option("--base", metavar="REF", help="The project's commit that has the old value.")
+@click.option("--from", "since", metavar="REV", help="The old value itself.")
+@_TO
+@options.as_json
+def log(name: str, base: str | None, since: str | None, to: str | None, as_json: bool) -> None:
+    """Show what changed upstream.
+
+    From base's value to the working tree's if the pin moved, and else what a bump would bring.
+    """
+    from harness.cli import pin_tables
+    from harness.flow.explaining import explain
+    from harness.flow.pin_sides import find_pin_sides
+    from harness.flow.place import Place
+
+    sides = find_pin_sides(Place.of(options.project_folder().resolve()), base, {}, {})
+    _chosen(sides.project, [name])
+    found = explain(sides, name, since, to, is_base_given=base is not None, upstreams=_upstreams())
+    _show(found, pin_tables.log(found), as_json)
+
+
+@pins.command()
+@_NAME
+@_TO
+@click.option("--dry-run", is_flag=True, help="Show the diff, and write nothing.")
+@options.as_json
+def bump(name: str, to: str | None, dry_run: bool, as_json: bool) -> None:
+    """Move a pin where it is written. Default: to the newest value that it may have."""
+    from harness.config.pins import short
+    from harness.pins.bump import bump
+
+    place, project = _open()
+    [name] = _chosen(project, [name])
+    done = bump(project.pin_files[name], place.now(), to, _upstreams(), dry_run)
+    if done.changed:
+        verb = "Would move" if dry_run else "Moved"
+        lines = [done.diff, "", f"{verb} {name} from {short(done.base)} to {short(done.head)}."]
+    else:
+        lines = [f"{name} is at {short(done.base)} already{'' if to else ', the newest allowed'}."]
+    _show(done, [*lines, *(f"Note: {warning}." for warning in done.warnings)], as_json)
+
+
+@pins.command()
+@_NAMES
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "bibtex"], case_sensitive=False),
+    default="text",
+    help="Default: text.",
+)
+@options.as_json
+def notice(names: Sequence[str], style: str, as_json: bool) -> None:
+    """Print each upstream's licence and citation, as of its pin."""
+    from harness.pins.citation import credit_for
+    from harness.pins.credits import as_bibtex, as_text
+
+    project, upstreams = _open()[1], _upstreams()
+    found = [credit_for(project.pins[name], upstreams) for name in _chosen(project, names)]
+    texts = map(as_bibtex if style == "bibtex" else as_text, found)
+    _show({"pins": found}, ["\n\n".join(texts)], as_json)
+
+
+_NO_PINS = "There is no file in pins/. `pins discover` finds what to write them for."
+
+
+def _open() -> "tuple[Place, Project]":
+    from harness.config.project import read_project
+    from harness.flow.place import Place
+
+    place = Place.of(options.project_folder().resolve())
+    return place, read_project(place.folder, place.now(), kernels=False)
+
+
+def _chosen(project: "Project", names: Sequence[str]) -> list[str]:
+    from harness.errors import InputError, suggest
+
+    for name in names:
+        if name not in project.pins:
+            raise InputError(f"unknown pin '{name}'. {suggest(name, project.pins)}")
+    return list(dict.fromkeys(names or project.pins))
+
+
+def _upstreams() -> "Upstreams":
+    from harness.flow.verifying import upstreams_for
+    from harness.system.cache import Cache
+
+    return upstreams_for(Cache.from_environment())
+
+
+def _show(value: object, lines: Iterable[str], as_json: bool) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        click.echo("\n".join(lines))

@@ -1,0 +1,160 @@
+"""Reads a pin's value out of the file that the repository keeps it in."""
+
+import os
+import posixpath
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harness.config.pin_file import Keys, PinFile
+from harness.config.pins import Holder, Pin, ProjectFiles, check_version, is_commit
+from harness.config.values import check_ref
+from harness.errors import InputError, UnavailableError
+from harness.forms.entry import Entry
+from harness.forms.lines import read_pattern
+from harness.forms.submodules import submodule_entries
+from harness.forms.table import read_entries, selectors
+from harness.forms.textfile import TextFile
+from harness.system.snapshot import MissingSubmoduleError
+from harness.system.text import some_of
+from harness.system.urls import canonical, check_url, is_path, repository_name
+
+
+class Held(NamedTuple):
+    pin: Pin
+    entries: list[Entry]  # Several, where the file says the same thing more than once.
+    others: list[Entry]  # The rest of the file.
+
+
+def read_held(pin_file: PinFile, files: ProjectFiles) -> Held:
+    file = pin_file.keys.file
+    assert file
+    try:
+        path = files.from_top(file)
+        if (
+            PurePosixPath(path).name != ".gitmodules"
+            and (text := files.snapshot.read(path)) is not None
+        ):
+            return read_text(pin_file, files, TextFile(text))
+        return _read_submodule(pin_file, files, path)
+    except MissingSubmoduleError as error:
+        advice = "Fetch that commit into the submodule."
+        raise UnavailableError("base-lacks-file", f"{file} {error}. {advice}") from None
+    except ValueError as error:
+        raise pin_file.error(f"{file}: {error}", "file") from None
+
+
+def read_text(pin_file: PinFile, files: ProjectFiles, text: TextFile) -> Held:
+    """Raises ValueError, to follow the file's name."""
+    keys, file = pin_file.keys, os.path.normpath(str(pin_file.keys.file))
+    if keys.pattern:
+        entries = chosen = read_pattern(text.text, keys.pattern, pin_file.name)
+        if not entries:
+            raise ValueError("the pattern matches nothing")
+    else:
+        entries = read_entries(text.text, files.from_top(file), guess=True)
+        chosen = _choose(entries, pin_file, files)
+    if len({entry.ref and entry.ref.text for entry in chosen}) > 1:
+        names = (name for name, e in zip(selectors(entries), entries, strict=True) if e in chosen)
+        advice = (
+            "Narrow the pattern" if keys.pattern else f"Choose with `entry:` {some_of(names, 8)}"
+        )
+        raise ValueError(f"it gives {pin_file.name} different values. {advice}")
+    line = text.line_at(chosen[0].ref_offset)
+    pin = _as_pin(chosen[0], pin_file, files, file, f"{file}:{line}")
+    return Held(pin, chosen, [entry for entry in entries if entry not in chosen])
+
+
+def _read_submodule(pin_file: PinFile, files: ProjectFiles, path: str) -> Held:
+    by_list = PurePosixPath(path).name == ".gitmodules"
+    # The submodule may be another submodule's.
+    owners = [posixpath.dirname(path)] if by_list else reversed(PurePosixPath(path).parents)
+    listed: list[Entry] = []
+    for owner in owners:
+        listed += submodule_entries(files.snapshot, str(owner))
+        if any(entry.variable == path for entry in listed):
+            break
+    chosen = [entry for entry in listed if entry.variable == path]
+    if by_list:
+        chosen = _choose(listed, pin_file, files)
+    elif not chosen:
+        moved = _of_upstream(listed, pin_file, files)
+        if not (moved and files.earlier):
+            hint = f". That upstream's submodule is at {moved[0].variable}" if moved else ""
+            raise ValueError(f"there is no such file or submodule{hint}")
+        chosen = moved
+    file = os.path.relpath(files.snapshot.top / str(chosen[0].variable), files.home)
+    return Held(_as_pin(chosen[0], pin_file, files, file, file), chosen[:1], [])
+
+
+def _choose(entries: list[Entry], pin_file: PinFile, files: ProjectFiles) -> list[Entry]:
+    """By `entry:`, else by upstream, else by name. A fork keeps its name, and so is still found."""
+    keys, url = pin_file.keys, pin_file.url(files)
+    named = dict(zip(selectors(entries), entries, strict=True))
+    listed = some_of((name for name, entry in named.items() if entry.evident), 8)
+    if wanted := keys.entry:
+        numbered = [entry for name, entry in named.items() if name.lower() == wanted.lower()]
+        if found := [entry for entry in entries if entry.answers_to(wanted)] or numbered:
+            return [entry for entry in found if entry.evident] or found
+        raise ValueError(f"it has no entry '{wanted}'{listed and '. It has '}{listed}")
+
+    possible = [entry for entry in entries if _may_be(entry, keys)]
+    evident = [entry for entry in possible if entry.evident]
+    names = {pin_file.name, repository_name(url) if url else pin_file.name}
+    for found in (
+        _of_upstream(evident, pin_file, files),
+        [entry for entry in evident if any(map(entry.answers_to, names))],
+        [entry for entry in evident if entry.url and repository_name(entry.url.text) in names],
+        evident if len(evident) == 1 else [],
+        [entry for entry in possible if entry.form == "text"],
+    ):
+        if found:
+            return [entry for entry in found if entry.ref and not entry.is_range] or found
+    if not listed:
+        advice = "Name a variable with `entry:`, or give a `pattern:`"
+        raise ValueError(f"no pin was found in it. {advice}")
+    raise ValueError(f"none of its entries is plainly this pin. Choose with `entry:` {listed}")
+
+
+def _may_be(entry: Entry, keys: Keys) -> bool:
+    if keys.pypi:
+        return not entry.url and entry.package in (None, keys.pypi)
+    return not (keys.git and entry.package)
+
+
+def _of_upstream(entries: list[Entry], pin_file: PinFile, files: ProjectFiles) -> list[Entry]:
+    if url := pin_file.url(files):
+        return [e for e in entries if e.url and canonical(e.url.text) == canonical(url)]
+    return [entry for entry in entries if entry.package and entry.package == pin_file.keys.pypi]
+
+
+def _as_pin(entry: Entry, pin_file: PinFile, files: ProjectFiles, file: str, origin: str) -> Pin:
+    keys, holder = pin_file.keys, Holder(file, entry.form, entry.patched)
+    if not entry.ref or entry.is_range:
+        raise ValueError(f"{entry.name} names no one revision, so it floats. Pin it there first")
+    if not entry.ref.known:
+        advice = "Name the file that sets it, or give a `pattern:`"
+        raise ValueError(f"the ref of {entry.name}, {entry.ref.text}, cannot be followed. {advice}")
+    try:
+        if not _may_be(entry, keys):
+            raise ValueError(f"{entry.name} is not what {pin_file.document.label} says it is")
+        if project := entry.package or keys.pypi:
+            version = check_version(entry.ref.text)
+            return replace(pin_file.release_pin(origin, project, version, None), holder=holder)
+
+        held_url = check_url(entry.url.text) if entry.url and entry.url.known else None
+        if held_url and is_path(held_url):
+            held_url = str(files.home / held_url)
+        ref = check_ref(entry.ref.text)
+    except ValueError as error:
+        raise InputError(f"{origin}: {error}", "bad-pin") from None
+    if not (url := pin_file.url(files) or held_url):
+        raise ValueError(f"it has no URL for {entry.name}. Add `git: URL` or `pypi: PACKAGE`")
+    checksum = entry.archive and entry.archive.checksum
+    return replace(
+        pin_file.git_pin(origin, url, ref.lower() if is_commit(ref.lower()) else ref),
+        holder=holder,
+        held_url=held_url,
+        checksum=checksum.text.lower() if checksum else None,
+    )

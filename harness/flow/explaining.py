@@ -1,0 +1,41 @@
+"""Chooses the two ends of `pins log`."""
+
+import contextlib
+
+from harness.config.pins import Pin, move_pin
+from harness.config.project import read_project
+from harness.errors import InputError
+from harness.flow import compiled
+from harness.flow.pin_sides import PinSides
+from harness.pins.change import same_upstream
+from harness.pins.log import Log, log_between
+from harness.pins.targets import target_of
+from harness.pins.upstreams import Upstreams
+
+
+def explain(
+    sides: PinSides,
+    name: str,
+    since: str | None,
+    to: str | None,
+    is_base_given: bool,
+    upstreams: Upstreams,
+) -> Log:
+    pin, base = sides.project.pins[name], sides.base_of(name)
+    if is_base_given and not base and not since:
+        raise InputError(f"--base: there is no pin {name} at that commit. Give --from.")
+    if base and not same_upstream(base, pin) and not since:
+        raise InputError(f"{name} has another upstream than on base. Give --from.")
+
+    def at(revision: str | None, flag: str) -> Pin:
+        return move_pin(pin, target_of(pin, revision, upstreams).revision, flag)
+
+    old = at(since, "--from") if since else base or pin
+    shows_the_change = since or is_base_given or old.revision != pin.revision
+    new = pin if shows_the_change and not to else at(to, "--to")
+    files = None
+    with contextlib.suppress(InputError):  # A broken kernel is no reason to withhold the log.
+        files = compiled.recall(
+            upstreams.cache, read_project(sides.project.root, sides.place.now()), pin
+        )
+    return log_between(old, new, files, upstreams)

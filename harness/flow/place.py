@@ -1,0 +1,55 @@
+"""Where a project lies, and which commit it is compared with."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.config.pins import Pin, ProjectFiles, move_pin
+from harness.errors import InputError, suggest
+from harness.system.repository import Repository
+from harness.system.snapshot import AtCommit, WorkingTree
+
+
+class Place(NamedTuple):
+    """A project's folder, and the repository around it."""
+
+    folder: Path
+    repository: Repository | None
+
+    @classmethod
+    def of(cls, folder: Path) -> "Place":
+        return cls(folder, Repository.around(folder))
+
+    def now(self) -> ProjectFiles:
+        top = self.repository.top if self.repository else self.folder
+        return ProjectFiles(WorkingTree(top), self.folder)
+
+    def at(self, commit: str) -> ProjectFiles:
+        assert self.repository
+        return ProjectFiles(AtCommit(self.repository.git, commit), self.folder, earlier=True)
+
+    def head_commit(self) -> str | None:
+        return self.repository.commit("HEAD") if self.repository else None
+
+    def base_commit(self, head_commit: str | None, ref: str | None) -> str | None:
+        """None if no ref is given and there is no default branch."""
+        if not self.repository or not head_commit:
+            if ref:
+                raise InputError(
+                    f"--base {ref}: {self.folder} is not in a git repository with commits"
+                )
+            return None
+        if ref is None:
+            return self.repository.branch_point(head_commit)
+        if not (found := self.repository.commit(ref)):
+            raise InputError(f"--base {ref}: this clone has no such commit. Fetch it first.")
+        return found
+
+
+def with_flags(pins: Mapping[str, Pin], revisions: Mapping[str, str], flag: str) -> dict[str, Pin]:
+    moved = dict(pins)
+    for name, revision in revisions.items():
+        if name not in pins:
+            raise InputError(f"{flag}: unknown pin '{name}'. {suggest(name, pins)}")
+        moved[name] = move_pin(pins[name], revision, flag)
+    return moved

@@ -1,0 +1,78 @@
+"""Verifies pins, as the first stage of `check` or as a run of its own."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from harness.config.pins import GitPin, Pin, ReleasePin
+from harness.fetch.fetcher import Fetcher
+from harness.flow.ledger import Ledger, Run, fresh_folder
+from harness.flow.left_out import beside_the_pins
+from harness.flow.pin_sides import PinSides
+from harness.gate.judge import Rerun
+from harness.pins.verify import Terms, verify
+from harness.results.checks import Omission, Result, Side
+from harness.results.manifest import Limits, Manifest, ResolvedPin, SideRecord
+from harness.system.cache import Cache
+from harness.system.text import some_of, without_credentials
+
+if TYPE_CHECKING:
+    from harness.pins.upstreams import Upstreams
+
+
+def upstreams_for(cache: Cache, offline: bool = False) -> "Upstreams":
+    from harness.pins.upstreams import Upstreams
+
+    def unpack(pin: ReleasePin) -> Path:
+        return Fetcher(cache, offline).fetch(replace(pin, subdir=".")).tree
+
+    return Upstreams(cache, unpack, offline)
+
+
+def verify_moved(sides: PinSides, terms: Terms, cache: Cache, offline: bool) -> list[Result]:
+    changes = (sides.change(name, cache, offline) for name in sides.project.pins)
+    moved = [change for change in changes if change.moves]
+    upstreams = upstreams_for(cache, offline) if moved else None
+    return [result for change in moved for result in verify(change, terms, upstreams)]
+
+
+def run_verify(
+    sides: PinSides,
+    names: Sequence[str],
+    only_moved: bool,
+    terms: Terms,
+    out: Path | None,
+    command: Sequence[str],
+    cache: Cache,
+) -> Run:
+    changes = [sides.change(name, cache, offline=False) for name in names]
+    upstreams, results, still = upstreams_for(cache), list[Result](), list[str]()
+    ledger = Ledger(fresh_folder(out, cache), list(beside_the_pins(sides.project, names)))
+    for change in changes:
+        is_wanted = change.moves or not only_moved
+        results += verify(change, terms, upstreams if is_wanted else None)
+        still += [change.head.name] * (not is_wanted)
+    if still:
+        message = f"{some_of(still, 6)}: not moved, and so not verified upstream"
+        ledger.plan.omissions.append(Omission("not-moved", message))
+    manifest = unfetched_manifest(sides, names)
+    ledger.enter(results, manifest)
+    return ledger.close(manifest, Rerun(command, command))
+
+
+def unfetched_manifest(sides: PinSides, names: Collection[str]) -> Manifest:
+    """With the pins as they are written."""
+    head = {name: _as_written(sides.project.pins[name]) for name in names}
+    base = {name: _as_written(pin) for name, pin in sides.base_pins.items() if name in names}
+    records: dict[Side, SideRecord] = {"head": SideRecord(sides.head_commit, True, head)}
+    if base or sides.base_commit:
+        records["base"] = SideRecord(sides.base_commit, not sides.base_commit, base)
+    return Manifest(sides=records, limits=Limits.of(sides.project.settings), units=[])
+
+
+def _as_written(pin: Pin) -> ResolvedPin:
+    if isinstance(pin, GitPin):
+        return ResolvedPin(without_credentials(pin.url), pin.revision)
+    return ResolvedPin(pin.project, pin.version, pin.sha256)

@@ -1,0 +1,1 @@
+"""The pins stage: finding, verifying, explaining and moving pins."""

@@ -1,0 +1,137 @@
+"""Moves a pin, in whichever file holds it."""
+
+import contextlib
+import difflib
+import hashlib
+import re
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from harness.config.held_pins import read_text
+from harness.config.pin_file import PinFile
+from harness.config.pins import Pin, ProjectFiles, ReleasePin
+from harness.errors import InputError
+from harness.forms.textfile import TextFile
+from harness.pins.rewrite import Companions, Download, rewrite_held, rewrite_own
+from harness.pins.targets import target_of
+from harness.pins.upstreams import Upstreams
+from harness.system.files import write_atomically
+from harness.system.git import Git
+from harness.system.snapshot import GITLINK, WorkingTree
+from harness.system.text import printable, without_credentials
+
+
+class Bump(Struct, frozen=True, kw_only=True):
+    name: str
+    file: str
+    base: str
+    head: str
+    changed: bool = False  # Or would have, in a dry run.
+    diff: str = ""
+    warnings: list[str] = []
+
+
+def bump(
+    pin_file: PinFile, files: ProjectFiles, wanted: str | None, upstreams: Upstreams, dry_run: bool
+) -> Bump:
+    pin = pin_file.pin(files)
+    target = target_of(pin, wanted, upstreams)
+    file = pin.holder.file if pin.holder else pin_file.document.label
+    objection = target.objection()
+    warnings = [f"{objection}, so `pins verify` may block it"] if objection else []
+    if target.is_current:
+        return Bump(
+            name=pin.name, file=file, base=pin.revision, head=pin.revision, warnings=warnings
+        )
+
+    tree, path = WorkingTree(files.snapshot.top), files.from_top(file)
+    try:
+        owner, inner = tree.owner_of(path)
+        if owner != tree.top:
+            raise ValueError(f"it belongs to the submodule {owner.relative_to(tree.top)}")
+        if pin.submodule:
+            old, new = (
+                f"Subproject commit {c}\n".encode() for c in (pin.revision, target.revision)
+            )
+        else:
+            old = tree.read(path) or b""
+            new = _rewritten(old, pin, pin_file, files, target.revision, upstreams)
+    except ValueError as error:
+        message = f"{pin.origin}: {pin.name} was not moved to {target.revision}: {error}"
+        raise InputError(message, "cannot-bump") from None
+
+    if pin.submodule and not dry_run:
+        Git(owner).must("update-index", "--cacheinfo", f"{GITLINK},{target.revision},{inner}")
+        if (tree.top / path / ".git").exists():
+            warnings.append(f"run `git submodule update {file}`, or `git add` will undo this bump")
+    elif not dry_run:
+        write_atomically(tree.top / path, new)
+    return Bump(
+        name=pin.name,
+        file=file,
+        base=pin.revision,
+        head=target.revision,
+        changed=True,
+        diff=_diff(file, old, new),
+        warnings=warnings,
+    )
+
+
+def _rewritten(
+    old: bytes, pin: Pin, pin_file: PinFile, files: ProjectFiles, ref: str, upstreams: Upstreams
+) -> bytes:
+    with upstreams.cache.scratch() as scratch:
+
+        def hashes(most: int | None = None) -> list[str]:
+            assert isinstance(pin, ReleasePin)
+            return upstreams.releases(pin).hashes(ref, pin.sha256, most, scratch / "file")
+
+        if pin.holder:
+            companions = Companions(lambda url: _download(url, scratch / "archive"), hashes)
+            return rewrite_held(old, ref, lambda text: read_text(pin_file, files, text), companions)
+        is_release = isinstance(pin, ReleasePin)
+        return rewrite_own(
+            old, {"version": ref, "sha256": hashes(1)[0]} if is_release else {"commit": ref}
+        )
+
+
+def _download(url: str, archive: Path) -> Download:
+    from unearth import Link
+
+    from harness.upstream.index import Index
+
+    with contextlib.closing(Index()) as index:
+        index.download(Link(url), archive)
+
+    def digest(algorithm: str) -> bytes:
+        with archive.open("rb") as file:
+            return hashlib.file_digest(file, algorithm).digest()
+
+    try:
+        tops = {name.removeprefix("./").partition("/")[0] for name in _members(archive)} - {"", "."}
+    except (tarfile.TarError, zipfile.BadZipFile, EOFError):
+        raise ValueError(f"{url} is not an archive") from None
+    top = tops.pop() if len(tops) == 1 else ""
+    # It goes into a build file, between quotes.
+    return Download(digest, top if re.fullmatch(r"[\w.+-]+", top, re.A) else None)
+
+
+def _members(archive: Path) -> Iterator[str]:
+    if zipfile.is_zipfile(archive):
+        with zipfile.ZipFile(archive) as file:
+            yield from file.namelist()
+    else:
+        with tarfile.open(archive) as tar:
+            yield from (member.name for member in tar)
+
+
+def _diff(file: str, old: bytes, new: bytes) -> str:
+    before, after = (
+        TextFile(content).text.removesuffix("\n").split("\n") for content in (old, new)
+    )
+    lines = difflib.unified_diff(before, after, f"a/{file}", f"b/{file}", lineterm="")
+    return printable(without_credentials("\n".join(lines)))

@@ -1,0 +1,96 @@
+"""What `pins notice` says of one upstream: its licence, and how to cite it."""
+
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from harness.config.pins import GitPin, Pin
+from harness.forms.data import load_plain
+from harness.pins.notices import notices_of
+from harness.pins.upstreams import Upstreams
+from harness.system.text import one_line, without_credentials
+from harness.system.urls import web_page
+
+_SPDX = re.compile(r"SPDX-License-Identifier:[ \t]*([\w.+() -]+)")
+
+
+class Author(Struct, frozen=True):
+    family: str  # Or the whole name of an organisation.
+    given: str | None = None
+
+
+class Citation(Struct, frozen=True):
+    title: str
+    authors: list[Author]
+    year: str | None
+    url: str | None
+    doi: str | None
+    journal: str | None  # Or the proceedings, if the authors would rather have a paper cited.
+
+
+class Credit(Struct, frozen=True):
+    name: str
+    upstream: str
+    revision: str
+    spdx: str | None
+    licences: dict[str, str]  # Each file's text.
+    citation: Citation
+    remarks: list[str]
+
+
+def credit_for(pin: Pin, upstreams: Upstreams) -> Credit:
+    notices = notices_of(pin, upstreams).values()
+    licences = {notice.path: notice.text() for notice in notices if not notice.is_citation}
+    remarks = [] if licences else ["It has no licence file."]
+    cff: dict[str, Any] = {}
+    if not (file := next((notice for notice in notices if notice.is_citation), None)):
+        remarks.append("It has no CITATION.cff.")
+    else:
+        try:
+            cff = _mapping(load_plain(file.text()))
+        except ValueError as error:
+            remarks.append(f"Its CITATION.cff cannot be read: {one_line(str(error))}.")
+    tagged = next(filter(None, map(_SPDX.search, licences.values())), None)
+    return Credit(
+        name=pin.name,
+        upstream=without_credentials(pin.url) if isinstance(pin, GitPin) else pin.project,
+        revision=pin.revision,
+        spdx=_text(cff.get("license")) or (tagged[1].strip() if tagged else None),
+        licences=licences,
+        citation=_citation(cff, pin),
+        remarks=remarks,
+    )
+
+
+def _citation(cff: dict[str, Any], pin: Pin) -> Citation:
+    work = _mapping(cff.get("preferred-citation")) or cff
+    listed = work.get("authors")
+    authors = [_author(_mapping(each)) for each in listed] if isinstance(listed, list) else []
+    page = web_page(pin.url) if isinstance(pin, GitPin) else None
+    return Citation(
+        title=_text(work.get("title")) or (pin.name if isinstance(pin, GitPin) else pin.project),
+        authors=[author for author in authors if author.family],
+        year=(_text(work.get("year")) or _text(work.get("date-released")) or "")[:4] or None,
+        url=_text(work.get("repository-code")) or _text(work.get("url")) or page,
+        doi=_text(work.get("doi")),
+        journal=_text(work.get("journal")) or _text(work.get("collection-title")),
+    )
+
+
+def _author(person: dict[str, Any]) -> Author:
+    parts = (_text(person.get(key)) for key in ("name-particle", "family-names"))
+    family, given = " ".join(filter(None, parts)), _text(person.get("given-names"))
+    if family:
+        return Author(family, given)
+    return Author(_text(person.get("name")) or given or _text(person.get("alias")) or "")
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, list):  # Several licences are a choice.
+        value = " OR ".join(each for each in value if isinstance(each, str))
+    return one_line(value) or None if isinstance(value, str) else None

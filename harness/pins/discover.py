@@ -1,0 +1,191 @@
+"""Finds the pins in a folder."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness.forms.entry import ANY_HASH, FULL_HASH, VERSION_TAG, Entry
+from harness.forms.sieve import worth_reading
+from harness.forms.submodules import submodule_entries
+from harness.forms.table import read_entries, selectors
+from harness.forms.textfile import TextFile
+from harness.forms.traced import Traced
+from harness.system.git import Git
+from harness.system.repository import Repository
+from harness.system.snapshot import WorkingTree
+from harness.system.text import one_line, printable, without_credentials
+from harness.system.urls import canonical, is_path
+
+State = Literal["pinned", "floating", "unresolved"]
+
+_STAGED = re.compile(r"\d{6} \w+ \d\t")
+
+
+class Found(Struct, frozen=True, kw_only=True):
+    name: str
+    url: str | None
+    ref: str | None
+    file: str
+    form: str
+    state: State
+    guessed: bool = False  # The ref is a name, and only its spelling says tag or branch.
+    package: str | None = None
+    line: int | None = None
+    entry: str | None = None  # What `entry:` picks it by.
+    branch: str | None = None  # A first guess for `track:`.
+
+
+class Twice(Struct, frozen=True):
+    upstream: str
+    agree: bool
+    places: list[str]
+
+
+class Unread(Struct, frozen=True):
+    file: str
+    cause: str
+
+
+class Discovery(Struct, frozen=True):
+    pins: list[Found]
+    twice: list[Twice]
+    unread: list[Unread]
+
+
+def discover(folder: Path, offline: bool) -> Discovery:
+    repository = Repository.around(folder)
+    tree = WorkingTree(repository.top if repository else folder)
+    paths = list(_files(folder, is_tracked=repository is not None))
+    if tree.top != folder:  # Its submodules are declared above it.
+        paths.insert(0, os.path.relpath(tree.top / ".gitmodules", folder))
+    pins, unread = list[Found](), list[Unread]()
+    for path in paths:
+        try:
+            if posixpath.basename(path) == ".gitmodules":
+                pins += _submodules(tree, folder, path)
+            elif content := worth_reading(f"{folder}/{path}"):
+                pins += _in_file(TextFile(content), path, f"{folder.name}/{path}")
+        except (ValueError, OSError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            unread.append(Unread(one_line(path), one_line(without_credentials(str(cause)))))
+    pins.sort(key=lambda found: (found.package is not None, found.file))
+    pins = [_fit_to_show(found) for found in (pins if offline else _classified(pins, folder))]
+    return Discovery(pins, list(_twice(pins)), unread)
+
+
+def _files(folder: Path, is_tracked: bool) -> Iterator[str]:
+    """Those that git does not ignore, and those of each submodule that is checked out."""
+    listing = "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--stage"
+    entries = Git(folder).must(*listing).data.split(b"\0")[:-1] if is_tracked else []
+    if not entries:
+        yield from _walk(folder)
+    for entry in dict.fromkeys(map(os.fsdecode, entries)):
+        staged = _STAGED.match(entry)
+        path = entry[staged.end() :] if staged else entry
+        if not entry.startswith("160000 "):
+            yield path
+        elif (folder / path / ".git").exists() and not (folder / path).is_symlink():
+            yield from (f"{path}/{inner}" for inner in _files(folder / path, is_tracked))
+
+
+def _walk(folder: Path) -> Iterator[str]:
+    for place, folders, names in os.walk(folder):
+        if "pyvenv.cfg" in names:  # Other people's packages.
+            names = folders[:] = []
+        folders[:] = sorted(set(folders) - {".git", "node_modules"})
+        prefix = place[len(str(folder)) :].lstrip("/")
+        yield from (posixpath.join(prefix, name) for name in sorted(names))
+
+
+def _submodules(tree: WorkingTree, folder: Path, path: str) -> Iterator[Found]:
+    for entry in submodule_entries(tree, os.path.relpath((folder / path).parent, tree.top)):
+        place = tree.top / str(entry.variable)
+        if place.is_relative_to(folder):
+            yield _found(entry, str(place.relative_to(folder)))
+
+
+def _in_file(file: TextFile, path: str, longer_path: str) -> Iterator[Found]:
+    entries = read_entries(file.text, longer_path)
+    for entry, selector in zip(entries, selectors(entries), strict=True):
+        if entry.evident:
+            yield replace(_found(entry, path), line=file.line_at(entry.ref_offset), entry=selector)
+
+
+def _found(entry: Entry, file: str) -> Found:
+    ref, url = entry.ref, entry.url or (entry.archive and entry.archive.url)
+    guessed = False
+    if (ref and not ref.known) or (url and not _is_known(url)):
+        state: State = "unresolved"
+    elif entry.archive and entry.archive.checksum:
+        state = "pinned"
+    elif not ref or entry.is_range:
+        state = "floating"
+    elif entry.package or FULL_HASH.fullmatch(ref.text):
+        state = "pinned"
+    else:
+        looks_fixed = ANY_HASH.fullmatch(ref.text) or VERSION_TAG.fullmatch(ref.text)
+        state, guessed = "pinned" if looks_fixed else "floating", True
+    return Found(
+        name=entry.name,
+        url=url.text if url else None,
+        ref=ref.text if ref else None,
+        file=file,
+        form=entry.form,
+        state=state,
+        guessed=guessed,
+        package=entry.package,
+        branch=entry.branch,
+    )
+
+
+def _is_known(url: Traced) -> bool:
+    """A token from the environment leaves no doubt about the place."""
+    credentials = re.match(r"[\w+]+://[^/]*@", url.text)
+    return url.slice(credentials.end() if credentials else 0).known
+
+
+def _classified(pins: list[Found], folder: Path) -> list[Found]:
+    def question(found: Found) -> tuple[str, str]:
+        url = str(found.url)
+        return str(folder / url) if is_path(url) else url, str(found.ref)
+
+    if not (questions := [question(found) for found in pins if found.guessed and found.url]):
+        return pins
+    from harness.pins.classify import kinds_of
+
+    kinds = kinds_of(questions)
+
+    def settled(found: Found) -> Found:
+        if not found.guessed or question(found) not in kinds:
+            return found
+        kind = kinds[question(found)] or ("tag" if ANY_HASH.fullmatch(str(found.ref)) else None)
+        state: State = "pinned" if kind == "tag" else "floating" if kind else "unresolved"
+        return replace(found, state=state, guessed=False)
+
+    return list(map(settled, pins))
+
+
+def _fit_to_show(found: Found) -> Found:
+    texts = {key: getattr(found, key) for key in ("name", "url", "ref", "file", "entry", "branch")}
+    return replace(found, **{k: printable(without_credentials(v)) for k, v in texts.items() if v})
+
+
+def _twice(pins: list[Found]) -> Iterator[Twice]:
+    by_upstream = defaultdict(list)
+    for found in pins:
+        if found.state == "pinned" and (found.package or found.url):
+            by_upstream[found.package or canonical(str(found.url))].append(found)
+    for upstream, members in by_upstream.items():
+        if len(members) > 1:
+            refs = sorted((str(found.ref) for found in members), key=len)
+            is_short = ANY_HASH.fullmatch(refs[0])
+            agree = all(r == refs[-1] or (is_short and refs[-1].startswith(r)) for r in refs)
+            places = [f"{m.file}:{m.line}" if m.line else m.file for m in members]
+            yield Twice(upstream, agree, places)

@@ -1,0 +1,105 @@
+"""What happened upstream between two values of a pin."""
+
+import filecmp
+import functools
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from harness.config.pins import GitPin, Pin, ReleasePin
+from harness.pins.titles import title_of
+from harness.pins.upstreams import Upstreams
+from harness.system.files import files_under
+from harness.system.urls import web_page
+from harness.upstream.history import Commit, History
+
+
+class LoggedCommit(Struct, frozen=True, gc=False):
+    commit: str
+    title: str
+    author: str
+    date: str
+    pull_request: str | None
+    link: str | None
+    compiled: tuple[str, ...]  # The files that it touches, of those that the kernels read.
+
+
+class ChangedFile(Struct, frozen=True):
+    path: str
+    change: Literal["added", "removed", "changed"]
+    compiled: bool
+
+
+class Log(Struct, frozen=True, kw_only=True):
+    """Whatever touches compiled files comes first."""
+
+    name: str
+    base: str
+    head: str
+    built: bool  # Whether a build has told which files are compiled.
+    commits: list[LoggedCommit] = []
+    dropped: list[LoggedCommit] = []  # Base has them, and head does not.
+    files: list[ChangedFile] = []  # For a release.
+
+
+def log_between(
+    base: Pin, head: Pin, compiled: Collection[str] | None, upstreams: Upstreams
+) -> Log:
+    """`compiled` are paths from the top of the upstream's tree."""
+    built, read = compiled is not None, frozenset(compiled or ())
+    if isinstance(base, ReleasePin) and isinstance(head, ReleasePin):
+        files = _changed(upstreams.unpack(base), upstreams.unpack(head), head.subdir, read)
+        ordered = sorted(files, key=lambda file: not file.compiled)
+        return Log(name=head.name, base=base.version, head=head.version, built=built, files=ordered)
+    assert isinstance(base, GitPin)
+    assert isinstance(head, GitPin)
+    history = upstreams.history(head)
+    old, new = upstreams.resolve(base).commit, upstreams.resolve(head).commit
+    dropped, added = history.apart(old, new)
+    return Log(
+        name=head.name,
+        base=base.revision,
+        head=head.revision,
+        built=built,
+        commits=_logged(added, history, read),
+        dropped=_logged(dropped, history, read),
+    )
+
+
+def _logged(commits: list[Commit], history: History, read: frozenset[str]) -> list[LoggedCommit]:
+    page = web_page(history.url)
+    changes = history.changes([commit.hash for commit in commits]) if read else {}
+    logged = []
+    for commit in commits:
+        title, source = title_of(commit.message)
+        logged.append(
+            LoggedCommit(
+                commit=commit.hash,
+                title=title,
+                author=commit.author,
+                date=_date(commit.time // 86_400),
+                pull_request=str(source) if source else None,
+                link=source.link(page) if source else page and f"{page}/commit/{commit.hash}",
+                compiled=tuple(filter(read.__contains__, changes.get(commit.hash, ()))),
+            )
+        )
+    return sorted(logged, key=lambda commit: not commit.compiled)
+
+
+@functools.cache
+def _date(day: int) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(min(day * 86_400, 2**37)))
+
+
+def _changed(old: Path, new: Path, subdir: str, read: frozenset[str]) -> Iterator[ChangedFile]:
+    before, after = (set(files_under(tree, [subdir])) for tree in (old, new))
+    for path in sorted(before | after):
+        if path.parts[0].endswith((".dist-info", ".egg-info")):  # Named after the version.
+            continue
+        if path not in after or path not in before:
+            yield ChangedFile(str(path), "added" if path in after else "removed", str(path) in read)
+        elif not filecmp.cmp(old / path, new / path, shallow=False):
+            yield ChangedFile(str(path), "changed", str(path) in read)

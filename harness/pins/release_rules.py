@@ -1,0 +1,44 @@
+"""The rules for a pin on a package index."""
+
+from harness.config.pins import ReleasePin
+from harness.errors import InputError
+from harness.pins.change import Change, Earlier, Finding, block, going_back
+from harness.pins.upstreams import Upstreams
+from harness.system.text import one_line
+from harness.upstream.releases import version_of
+
+
+class ReleaseRules:
+    def __init__(self, change: Change, upstreams: Upstreams) -> None:
+        assert isinstance(change.head, ReleasePin)
+        self._change, self._pin, self._upstreams = change, change.head, upstreams
+        self._release = f"{self._pin.project} {self._pin.version}"
+
+    def revision(self) -> Finding:
+        if version_of(self._pin) not in self._upstreams.releases(self._pin).files:
+            message = f"{self._pin.origin}: the package index has no {self._release}"
+            raise InputError(message, "bad-pin")
+        return Finding("passed", "fixed", f"the package index has {self._release}")
+
+    def published(self) -> Finding:
+        pin = self._pin
+        reason = self._upstreams.releases(pin).why_yanked(version_of(pin), pin.sha256)
+        if reason is None:
+            return Finding("passed", "released", "released, not yanked")
+        return block(
+            "yanked", f"{self._release} was yanked{reason and ': '}{one_line(reason, 200)}"
+        )
+
+    def direction(self) -> Finding:
+        base = self._change.base
+        assert isinstance(base, ReleasePin)
+        if version_of(self._pin) >= version_of(base):
+            return Finding("passed", "forward", f"{self._pin.version} is not before {base.version}")
+        held = filter(self._is_head, self._change.past(whole=True))
+        return going_back(self._change, "an older release", held)
+
+    def _is_head(self, earlier: Earlier) -> bool:
+        pin = earlier.pin
+        if not isinstance(pin, ReleasePin) or pin.project != self._pin.project:
+            return False
+        return version_of(pin) == version_of(self._pin)

@@ -1,0 +1,78 @@
+"""How far each pin is behind its upstream."""
+
+from msgspec import Struct
+
+from harness.config.pins import GitPin, Pin, ReleasePin
+from harness.errors import HarnessError
+from harness.pins.following import Following
+from harness.pins.upstreams import Upstreams
+
+_DAY = 86_400
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    name: str
+    revision: str
+    follows: str | None = None  # "releases", or a branch's name.
+    stands: str | None = None  # "release TAG", "on BRANCH", "not on BRANCH", "yanked" and so on.
+    newest: str | None = None  # Where `pins bump` would go.
+    commits_behind: int | None = None
+    releases_behind: int | None = None
+    days_behind: int | None = None
+    newest_release: str | None = None
+    problem: str | None = None  # Why the rest is unknown.
+
+
+def status_of(pin: Pin, upstreams: Upstreams) -> Status:
+    try:
+        return (
+            _of_commit(pin, upstreams) if isinstance(pin, GitPin) else _of_release(pin, upstreams)
+        )
+    except HarnessError as error:
+        return Status(name=pin.name, revision=pin.revision, problem=error.message)
+
+
+def _of_commit(pin: GitPin, upstreams: Upstreams) -> Status:
+    history, current = upstreams.history(pin), upstreams.resolve(pin)
+    following = Following(history, pin.policy, pin.name)
+    newest, release = following.newest(current), following.newest_release(current)
+    if current.kind == "branch":
+        stands = "floating"
+    elif at := following.release_at(current.commit):
+        stands = f"release {at.tag}"
+    else:
+        stands = (
+            f"{'' if following.is_published(current.commit) else 'not '}on {following.branch.ref}"
+        )
+    seconds = history.commit(newest.commit).time - history.commit(current.commit).time
+    return Status(
+        name=pin.name,
+        revision=pin.revision,
+        follows="releases" if following.follows_releases(current) else following.branch.ref,
+        stands=stands,
+        newest=newest.ref if newest.kind == "tag" else newest.commit,
+        commits_behind=history.count(newest.commit, current.commit),
+        days_behind=max(seconds, 0) // _DAY,
+        newest_release=release.ref if release else None,
+    )
+
+
+def _of_release(pin: ReleasePin, upstreams: Upstreams) -> Status:
+    from harness.upstream.releases import version_of
+
+    releases, current = upstreams.releases(pin), version_of(pin)
+    allowed = releases.allowed()
+    newer = [version for version in allowed if version > current]
+    newest = max([current, *newer])
+    then, now = releases.published(current), releases.published(newest)
+    is_yanked = releases.why_yanked(current, pin.sha256) is not None
+    return Status(
+        name=pin.name,
+        revision=pin.version,
+        follows="releases",
+        stands="yanked" if is_yanked else "released" if current in releases.files else "not listed",
+        newest=str(newest),
+        releases_behind=len(newer),
+        days_behind=max((now - then).days, 0) if then and now else None,
+        newest_release=str(allowed[-1]) if allowed else None,
+    )

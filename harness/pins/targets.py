@@ -1,0 +1,75 @@
+"""Works out the value that `--to` names, or the newest that a pin is allowed."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from harness.config.pins import GitPin, Pin, ReleasePin, check_version, is_commit, short
+from harness.config.values import check_ref
+from harness.errors import InputError
+from harness.pins.following import Following
+from harness.pins.upstreams import Upstreams
+from harness.upstream.refs import Resolved
+
+
+class Target(NamedTuple):
+    revision: str  # As it would be written: a version, a tag or a full hash.
+    is_current: bool
+    objection: Callable[[], str | None]  # That `pins verify` would have. It may be slow to find.
+
+
+def target_of(pin: Pin, wanted: str | None, upstreams: Upstreams) -> Target:
+    try:
+        if isinstance(pin, GitPin):
+            is_number = wanted is None or re.fullmatch(r"#\d{1,9}", wanted)
+            return _commit(pin, wanted if is_number else check_ref(str(wanted)), upstreams)
+        return _release(pin, wanted if wanted is None else check_version(wanted), upstreams)
+    except ValueError as error:
+        raise InputError(f"{pin.name}: {error}") from None
+
+
+def _commit(pin: GitPin, wanted: str | None, upstreams: Upstreams) -> Target:
+    history = upstreams.history(pin)
+    following = Following(history, pin.policy, pin.name)
+    # A bump may be the repair of a commit or tag that the upstream has lost.
+    lost = Resolved("", "commit" if is_commit(pin.revision) else "tag", pin.revision)
+    current = history.resolve(pin.revision) or lost
+    if not (found := following.resolve(wanted) if wanted else following.newest(current)):
+        raise InputError(f"{history.url} has no commit, tag or branch {wanted}", "bad-pin")
+
+    # A hash is the stronger pin, so a tag is written only where the file has a name already.
+    takes_names = pin.holder and current.kind != "commit"
+    revision = check_ref(found.ref) if found.kind == "tag" and takes_names else found.commit
+
+    def objection() -> str | None:
+        if not following.is_published(found.commit):
+            return f"{short(found.commit)} is not on {following.branch.ref}, and is no release"
+        if following.goes_back(current.commit, found.commit):
+            return f"{short(revision)} is older than {short(pin.revision)}"
+        return None
+
+    is_same_commit = (current.kind, current.commit) == ("commit", found.commit)
+    return Target(revision, is_same_commit or revision == pin.revision, objection)
+
+
+def _release(pin: ReleasePin, wanted: str | None, upstreams: Upstreams) -> Target:
+    from packaging.version import Version
+
+    from harness.upstream.releases import version_of
+
+    releases, current = upstreams.releases(pin), version_of(pin)
+    if not releases.files:
+        raise InputError(f"the package index has no {pin.project}", "bad-pin")
+    asked = Version(wanted) if wanted else max([current, *releases.allowed()])
+    # The index's spelling, which may have more zeros.
+    if not (version := next((listed for listed in releases.files if listed == asked), None)):
+        newest = ", ".join(map(str, list(releases.files)[-5:]))
+        message = f"the package index has no {pin.project} {asked}. The newest are {newest}."
+        raise InputError(message, "bad-pin")
+
+    def objection() -> str | None:
+        if releases.why_yanked(version) is not None:
+            return f"{version} was yanked"
+        return f"{version} is older than {current}" if version < current else None
+
+    return Target(str(version), version == current, objection)

@@ -1,0 +1,78 @@
+"""Holds one pin to every rule."""
+
+import datetime
+import functools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from harness.config.pin_policy import Policy
+from harness.config.pins import GitPin
+from harness.errors import HarnessError, InputError
+from harness.pins.change import Change, Finding, Rule, governing, same_upstream
+from harness.pins.excuses import excuse
+from harness.pins.url_rule import same_url
+from harness.results.checks import Check, Result
+from harness.system.text import without_credentials
+
+if TYPE_CHECKING:
+    from harness.pins.release_rules import ReleaseRules
+    from harness.pins.upstreams import Upstreams
+
+
+class Terms(NamedTuple):
+    draft: bool = False
+    accept_policy: bool = False
+
+
+def verify(change: Change, terms: Terms, upstreams: "Upstreams | None") -> Iterator[Result]:
+    """With no `upstreams`, only the URL."""
+    policy = governing(change, terms.accept_policy)
+    today = datetime.datetime.now(datetime.UTC).date()
+
+    def result(rule: Rule, finding: Finding) -> Result:
+        status, code, message, detail = excuse(finding, change.head, policy, terms.draft, today)
+        check = Check("verify", pin=change.head.name, rule=rule)
+        return Result(check, status, code, without_credentials(message), detail)
+
+    yield (url := result("url", same_url(change)))
+    if url.status == "failed" or not upstreams:
+        return  # Nothing is asked of a server that a pull request chose.
+    for rule, apply in _rules(change, policy, upstreams).items():
+        try:
+            yield result(rule, apply())
+        except InputError as error:
+            if rule == "revision":  # The others have nothing to look at.
+                yield result(rule, Finding("failed", "no-such-revision", error.message))
+                return
+            yield result(rule, Finding("incomplete", error.code, error.message))
+        except HarnessError as error:
+            is_asked_for = error.code == "offline"
+            finding = Finding(
+                "skipped" if is_asked_for else "incomplete", error.code, error.message
+            )
+            yield result(rule, finding)
+
+
+def _rules(
+    change: Change, policy: Policy, upstreams: "Upstreams"
+) -> dict[Rule, Callable[[], Finding]]:
+    from harness.pins.git_rules import GitRules
+    from harness.pins.notices import same_licence
+
+    head, base = change.head, change.base
+    if isinstance(head, GitPin):
+        rules: GitRules | ReleaseRules = GitRules(change, policy, upstreams)
+    else:
+        from harness.pins import release_rules  # Its HTTP client is slow to import.
+
+        rules = release_rules.ReleaseRules(change, upstreams)
+    found: dict[Rule, Callable[[], Finding]] = {
+        "revision": rules.revision,
+        "published": rules.published,
+    }
+    if base and change.moves:
+        # A fork, once its URL is waived, has the same commits.
+        if same_upstream(base, head) or type(base) is type(head) is GitPin:
+            found["direction"] = rules.direction
+        found["licence"] = functools.partial(same_licence, base, head, policy, upstreams)
+    return found

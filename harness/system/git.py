@@ -1,0 +1,71 @@
+"""Runs git.
+
+This is on the path of every cache hit, and importing GitPython takes longer than all of a hit's
+calls together.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from harness.errors import UnavailableError
+from harness.system import process
+from harness.system.text import one_line, without_credentials
+
+_REPOSITORY_VARIABLES = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+)
+_ENVIRONMENT = {
+    "LC_ALL": "C",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_FLUSH": "0",  # Into a pipe, it would write each commit of a log by itself.
+}
+
+
+def forget_inherited_repository() -> None:
+    """A git hook sets these, and they would aim every git command at the hook's repository."""
+    for name in _REPOSITORY_VARIABLES:
+        os.environ.pop(name, None)
+
+
+class Git:
+    """Git in one folder, with settings that outrank the user's."""
+
+    def __init__(
+        self, folder: Path, settings: Sequence[str] = (), env: Mapping[str, str] | None = None
+    ) -> None:
+        self.folder = folder
+        settings = "core.fsmonitor=false", *settings  # That would run a program of the clone's.
+        self._command = ["git", *(word for setting in settings for word in ("-c", setting))]
+        self._env = {**_ENVIRONMENT, **(env or {})}
+
+    def run(
+        self, *arguments: str, lines: Sequence[str] | None = None, timeout: float = 1800
+    ) -> process.Finished:
+        """`lines` are its input."""
+        feed = None if lines is None else "".join(f"{line}\n" for line in lines).encode()
+        command = [*self._command, *arguments]
+        return process.run(command, cwd=self.folder, env=self._env, feed=feed, timeout=timeout)
+
+    def must(self, *arguments: str, lines: Sequence[str] | None = None) -> process.Finished:
+        finished = self.run(*arguments, lines=lines)
+        if finished.returncode:
+            raise failure(f"run {arguments[0]}", finished)
+        return finished
+
+
+def cause_of(finished: process.Finished) -> str:
+    lines = [line for line in finished.stderr.splitlines() if not line.startswith("warning:")]
+    return one_line(without_credentials("".join(lines[:1]).removeprefix("fatal: ")))
+
+
+def failure(doing: str, finished: process.Finished) -> UnavailableError:
+    full = "No space left" in finished.stderr
+    message = f"git could not {doing}: {cause_of(finished)}"
+    return UnavailableError("disk-full" if full else "git-error", message)

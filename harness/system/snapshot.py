@@ -1,0 +1,129 @@
+"""A repository's files at one moment: in the working tree, or at a commit.
+
+Paths start from the repository's top, and may lead into a submodule that is checked out. None
+leads outside the repository.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import Protocol
+
+from harness.system.git import Git
+
+MAX_BYTES = 4 * 1024 * 1024
+GITLINK, _LINK, _FOLDER = "160000", "120000", "040000"
+
+
+class Snapshot(Protocol):
+    top: Path
+
+    def read(self, path: str) -> bytes | None:
+        """None if there is no such file. Raises ValueError for one that may not be read."""
+
+    def names(self, folder: str) -> list[str]: ...
+
+    def gitlinks(self, owner: str, paths: Sequence[str]) -> dict[str, str]:
+        """The commits of those paths that are submodules of the repository in `owner`."""
+
+
+class WorkingTree:
+    def __init__(self, top: Path) -> None:
+        self.top = top
+
+    def read(self, path: str) -> bytes | None:
+        file = self._inside(path)
+        if not file.is_file():
+            return None
+        _check_size(file.stat().st_size)
+        return file.read_bytes()
+
+    def names(self, folder: str) -> list[str]:
+        place = self._inside(folder)
+        return sorted(path.name for path in place.iterdir()) if place.is_dir() else []
+
+    def gitlinks(self, owner: str, paths: Sequence[str]) -> dict[str, str]:
+        """As staged. What is checked out there may be older, or nothing at all."""
+        folder = self._inside(owner)
+        if not paths or not (folder / ".git").exists():
+            return {}
+        listing = Git(folder).must("ls-files", "--stage", "-z", "--", *paths).stdout
+        staged = re.findall(rf"(?:^|\0){GITLINK} (\w+) 0\t([^\0]*)", listing)
+        return {path: commit for commit, path in staged}
+
+    def owner_of(self, path: str) -> tuple[Path, str]:
+        """The innermost repository around a path, and the path from there."""
+        place = self._inside(path)
+        around = (folder for folder in place.parents if folder.is_relative_to(self.top))
+        owner = next((folder for folder in around if (folder / ".git").exists()), self.top)
+        return owner, str(place.relative_to(owner))
+
+    def _inside(self, path: str) -> Path:
+        place = self.top / path
+        if os.path.realpath(place) != str(place):
+            raise ValueError(_IS_A_LINK)
+        return place
+
+
+class AtCommit:
+    def __init__(self, git: Git, commit: str, top: Path | None = None) -> None:
+        """`top` is the working tree, if `git` runs in another copy of the repository."""
+        self.top = top or git.folder
+        self._git, self._commit = git, commit
+
+    def read(self, path: str) -> bytes | None:
+        git, mode, name = self._find(path)
+        if mode in (None, GITLINK, _FOLDER):
+            return None
+        _check_size(int(git.must("cat-file", "-s", name).stdout))
+        return git.must("cat-file", "blob", name).data
+
+    def names(self, folder: str) -> list[str]:
+        git, mode, name = self._find(folder)
+        listing = git.must("ls-tree", "--name-only", "-z", name).stdout if mode == _FOLDER else ""
+        return sorted(filter(None, listing.split("\0")))
+
+    def gitlinks(self, owner: str, paths: Sequence[str]) -> dict[str, str]:
+        git, mode, tree = self._find(owner)
+        if mode == GITLINK:
+            git = self._submodule(owner, tree)._git
+        if not paths or mode not in (GITLINK, _FOLDER):
+            return {}
+        listing = _TREE_ENTRY.findall(git.must("ls-tree", "-z", tree, "--", *paths).stdout)
+        return {path: commit for mode, commit, path in listing if mode == GITLINK}
+
+    def _find(self, path: str) -> tuple[Git, str | None, str]:
+        """The repository that holds the path, its mode, and its object's name."""
+        if path in ("", "."):
+            return self._git, _FOLDER, self._commit
+        steps = [*map(str, reversed(PurePosixPath(path).parents[:-1])), path]
+        listing = self._git.must("ls-tree", "-t", "-z", self._commit, "--", *steps).stdout
+        found = {at: (mode, name) for mode, name, at in _TREE_ENTRY.findall(listing)}
+        for step in steps:
+            mode, name = found.get(step, (None, ""))
+            if mode == _LINK:
+                raise ValueError(_IS_A_LINK)
+            if mode == GITLINK and step != path:
+                return self._submodule(step, name)._find(path.removeprefix(f"{step}/"))
+        return self._git, mode, name
+
+    def _submodule(self, path: str, commit: str) -> "AtCommit":
+        git = Git(self.top / path)
+        if not (git.folder / ".git").exists() or git.run("cat-file", "-e", commit).returncode:
+            raise MissingSubmoduleError(path, commit)
+        return AtCommit(git, commit)
+
+
+class MissingSubmoduleError(Exception):
+    def __init__(self, path: str, commit: str) -> None:
+        super().__init__(f"lies in the submodule {path}, whose {commit[:12]} this clone lacks")
+
+
+_IS_A_LINK = "it is, or lies behind, a symbolic link. Name the file itself"
+_TREE_ENTRY = re.compile(r"(\d+) \w+ (\w+)\t([^\0]*)\0")
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_BYTES >> 20} MiB")

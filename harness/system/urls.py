@@ -1,0 +1,65 @@
+"""Where a git repository lives. A pull request may have written any of these."""
+
+import posixpath
+import re
+
+GIT_PROTOCOLS = ("https", "http", "ssh", "git", "file")
+
+_SCHEME = re.compile(r"([A-Za-z0-9+.-]*)(://|::)")
+# A URL, or scp's `user@host:path`. The host must be the one that git would connect to.
+_REMOTE = re.compile(
+    r"[a-z+]+://(?:[^/?#\\]*@)?([^/]*)/?(.*)|(?:[^/:]*@)?([^/:]+):/?(.*)", re.I | re.S
+)
+
+
+def check_url(text: str) -> str:
+    """Refuses what git would take for an option, or hand to a transport helper."""
+    url = re.sub(r"(?i)^git\+(?=\w+://)", "", text.strip())
+    if scheme := _SCHEME.match(url):
+        url = scheme[0].lower() + url[scheme.end() :]
+    known = not scheme or (scheme[2] == "://" and scheme[1].lower() in GIT_PROTOCOLS)
+    is_option = re.match(r"([^/]*://)?([^/]*@)?\[?-", url)
+    if not url or not known or is_option or not url.isprintable():
+        raise ValueError(f"expected a path, or a URL that uses one of: {', '.join(GIT_PROTOCOLS)}")
+    return url
+
+
+def is_path(url: str) -> bool:
+    return not re.match(r"[^/]+:", url)
+
+
+def canonical(url: str) -> str:
+    """One spelling for a repository, whatever the protocol, user, letter case or `.git`."""
+    url = re.sub(r"(?i)^file://", "", url)
+    if is_path(url) or not (remote := _REMOTE.fullmatch(url)):
+        place = posixpath.join(".", posixpath.normpath(url))
+    else:
+        host = re.sub(r":(22|80|443)$", "", remote[1] or remote[3] or "")
+        place = f"{host}/{remote[2] or remote[4] or ''}".lower().rstrip("/")
+    return place.removesuffix(".git").rstrip("/")
+
+
+def repository_name(url: str) -> str:
+    return canonical(url).rpartition("/")[2].lower()
+
+
+def relative_to_remote(url: str, remote: str) -> str:
+    """A submodule's `../other`, beside the repository that holds it."""
+    separator = "/"
+    remote = remote.rstrip("/")
+    while step := re.match(r"(\.\.?)/", url):
+        url = url[step.end() :]
+        if step[1] == ".." and (last := re.search(r"([/:])[^/:]*$", remote)):
+            remote, separator = remote[: last.start()], last[1]
+    return f"{remote}{separator}{url}"
+
+
+def web_page(url: str) -> str | None:
+    """The repository's page, which links to pull requests start from."""
+    if url.startswith("file://") or is_path(url) or not (remote := _REMOTE.fullmatch(url)):
+        return None
+    scheme = "http" if url.startswith("http://") else "https"
+    host = remote[1] or remote[3]
+    if not url.startswith("http"):
+        host = host.partition(":")[0]  # The port is ssh's.
+    return f"{scheme}://{host}/{(remote[2] or remote[4] or '').rstrip('/').removesuffix('.git')}"

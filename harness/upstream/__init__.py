@@ -1,0 +1,1 @@
+"""What an upstream publishes: its git history, or its releases on a package index."""

@@ -1,0 +1,54 @@
+"""What a ref turns out to be. Its spelling does not say: `v1.0` can be a branch."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from harness.system.cache import Cache
+from harness.system.urls import canonical
+
+TAGS, BRANCHES = "refs/tags/", "refs/heads/"
+
+
+class Resolved(NamedTuple):
+    commit: str
+    kind: Literal["commit", "tag", "branch"]
+    ref: str  # As it was asked for.
+
+
+def full_names(ref: str) -> list[str]:
+    """In git's own order. `origin/main` is how CMake projects name a branch."""
+    return [TAGS + ref, BRANCHES + ref, ref, f"refs/{ref}", BRANCHES + ref.removeprefix("origin/")]
+
+
+def look_up(ref: str, refs: Mapping[str, str]) -> Resolved | None:
+    if name := next(filter(refs.__contains__, full_names(ref)), None):
+        return Resolved(refs[name], "tag" if name.startswith(TAGS) else "branch", ref)
+    return None
+
+
+class Sightings:
+    """The commits that this cache has seen an upstream's refs stand for, oldest first."""
+
+    def __init__(self, cache: Cache, url: str) -> None:
+        self._cache, self._upstream = cache, canonical(url)
+
+    def record(self, found: Resolved) -> str:
+        seen = self._of(found.ref) if found.kind == "tag" else []
+        if seen[-1:] != [found.commit]:
+            self._cache.note([*seen, found.commit], "ref", self._upstream, found.ref)
+        return found.commit
+
+    def first(self, ref: str) -> str | None:
+        return next(iter(self._of(ref)), None)
+
+    def latest(self, ref: str) -> str | None:
+        return next(reversed(self._of(ref)), None)
+
+    def record_release(self, commit: str, tag: str) -> None:
+        self._cache.note([tag], "release", self._upstream, commit)
+
+    def release_at(self, commit: str) -> str | None:
+        return next(iter(self._cache.recall("release", self._upstream, commit) or []), None)
+
+    def _of(self, ref: str) -> list[str]:
+        return self._cache.recall("ref", self._upstream, ref) or []

@@ -1,0 +1,83 @@
+"""Talks to a git server. Its URL is never an argument, never stored and never shown whole."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.system.git import Git, cause_of, failure
+from harness.system.process import Finished
+from harness.system.text import without_credentials
+from harness.system.urls import GIT_PROTOCOLS
+from harness.upstream.retry import TransientError, with_retries
+
+_RETRIES = 2
+_SETTINGS = [
+    "protocol.version=2",  # Version 0 serves only the tips of branches.
+    "http.lowSpeedLimit=1000",
+    "http.lowSpeedTime=60",
+    "gc.autoDetach=false",
+    "maintenance.autoDetach=false",
+    "core.hooksPath=/dev/null",
+]
+_NO_SUCH_OBJECT = re.compile(r"not our ref|couldn't find remote ref|unadvertised object")
+
+
+class NoSuchObjectError(Exception):
+    pass
+
+
+class Remote:
+    def __init__(self, url: str, store: Path | None = None, settings: Sequence[str] = ()) -> None:
+        """`store` is the bare repository that fetches go into."""
+        self._url, self._store = url, store
+        self._settings = [*_SETTINGS, f"remote.origin.url={url}", *settings]
+
+    def git(self, *settings: str) -> Git:
+        env = {"GIT_ALLOW_PROTOCOL": ":".join(GIT_PROTOCOLS)}
+        env |= {"GIT_DIR": str(self._store)} if self._store else {}
+        return Git(self._store or Path("/"), [*self._settings, *settings], env)
+
+    def refs(self, *patterns: str) -> dict[str, str]:
+        """The commit of each full ref name that matches."""
+        peeled = (f"{pattern}^{{}}" for pattern in patterns)
+        return _parse(self._ask(self.git(), ["ls-remote", "--", "origin", *patterns, *peeled]))
+
+    def names(self, timeout: float) -> dict[str, str]:
+        """The same for all branches and tags, with one try."""
+        arguments = ["ls-remote", "--heads", "--tags", "origin"]
+        return _parse(self._ask(self.git(), arguments, timeout=timeout))
+
+    def default_branch(self) -> str | None:
+        listing = self._ask(self.git(), ["ls-remote", "--symref", "origin", "HEAD"]).stdout
+        match = re.search(r"(?m)^ref: refs/heads/(.+)\tHEAD$", listing)
+        return match[1] if match else None
+
+    def fetch(self, wanted: Sequence[str], *options: str, settings: Sequence[str] = ()) -> None:
+        """`wanted` are refspecs or objects."""
+        quiet = "--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no"
+        self._ask(self.git(*settings), ["fetch", *quiet, *options, "--stdin", "origin"], wanted)
+
+    def _ask(
+        self,
+        git: Git,
+        arguments: list[str],
+        lines: Sequence[str] | None = None,
+        timeout: float | None = None,
+    ) -> Finished:
+        def attempt() -> Finished:
+            finished = git.run(*arguments, lines=lines, timeout=timeout or 1800)
+            if not finished.returncode:
+                return finished
+            if _NO_SUCH_OBJECT.search(finished.stderr):
+                raise NoSuchObjectError
+            if "No space left" in finished.stderr:
+                raise failure("fetch", finished)
+            raise TransientError(cause_of(finished))
+
+        doing = f"reach {without_credentials(self._url)}"
+        return with_retries(attempt, 0 if timeout else _RETRIES, doing)
+
+
+def _parse(listing: Finished) -> dict[str, str]:
+    found = {name: commit for commit, name in re.findall(r"(?m)^(\w+)\t(.+)", listing.stdout)}
+    return {name: found.get(f"{name}^{{}}", found[name]) for name in found if name[-1] != "}"}
