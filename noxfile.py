@@ -14,6 +14,7 @@ import nox
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".nox" / "shared"
 TORCH = "torch==2.13.0"
+BENCHMARKS = ["startup", "demo", "build_cache", "pins_history", "pins_discover"]
 
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "typecheck", "tests"]
@@ -59,7 +60,7 @@ def typecheck(session: nox.Session) -> None:
 @nox.session
 def benchmarks(session: nox.Session) -> None:
     """Measure the harness's own speed. Takes the names of scripts in benchmarks/."""
-    for name in session.posargs or ["startup", "demo", "build_cache"]:
+    for name in session.posargs or BENCHMARKS:
         _python(session, f"benchmarks/{name}.py")
 
 

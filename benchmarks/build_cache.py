@@ -12,7 +12,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import HARNESS, ROOT, compile_bytecode, medians, report, run
+from measure import HARNESS, ROOT, commit_all, compile_bytecode, medians, report, run
 
 from harness.build.builder import parallel_jobs
 from harness.build.recipe import Recipe, write_recipe
@@ -23,7 +23,6 @@ from harness.flow.demo import load_demo
 from harness.flow.scope import Scope, narrow, units_of
 from harness.system.cache import Cache
 
-GIT = "git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"
 UNREAD_HEADER = "include/cutlass/conv/conv3d_problem_size.h"
 HOST_GEMM_HEADER = "tools/util/include/cutlass/util/reference/host/gemm.h"
 
@@ -93,12 +92,6 @@ class Bench:
         pin = f'git: {upstream}\ncommit: "{commit_all(upstream)}"\n'
         (self.project / "pins/cutlass.yaml").write_text(pin)
         return self.build(base="4.2.0.0")
-
-
-def commit_all(folder: Path) -> str:
-    for step in (["init"], ["add", "--all"], ["commit", "--message=all"]):
-        run(*GIT, *step, cwd=folder)
-    return run("git", "rev-parse", "HEAD", cwd=folder).strip()
 
 
 def main() -> None:

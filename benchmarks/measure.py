@@ -17,11 +17,18 @@ def compile_bytecode() -> None:
     compileall.compile_dir(ROOT / "harness", quiet=1)
 
 
-def run(*command: str | Path, cwd: Path | None = None) -> str:
-    finished = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+def run(*command: str | Path, cwd: Path | None = None, feed: str | None = None) -> str:
+    finished = subprocess.run(command, cwd=cwd, input=feed, capture_output=True, text=True)
     if finished.returncode:
         sys.exit(f"{command} failed:\n{finished.stdout}{finished.stderr}")
     return finished.stdout
+
+
+def commit_all(folder: Path) -> str:
+    git = "git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"
+    for step in (["init", "--initial-branch=main"], ["add", "--all"], ["commit", "--message=all"]):
+        run(*git, *step, cwd=folder)
+    return run("git", "rev-parse", "HEAD", cwd=folder).strip()
 
 
 def medians(rounds: int, *actions: Callable[[], object]) -> list[float]:
@@ -37,4 +44,4 @@ def medians(rounds: int, *actions: Callable[[], object]) -> list[float]:
 
 def report(name: str, seconds: float, baseline_name: str, baseline: float) -> None:
     ratio = seconds / baseline
-    print(f"{name:12} {seconds:8.3f} s  {ratio:8.3f} x {baseline_name} ({baseline:.3f} s)")
+    print(f"{name:24} {seconds:8.3f} s  {ratio:8.3f} x {baseline_name} ({baseline:.3f} s)")
