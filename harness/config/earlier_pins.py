@@ -28,8 +28,3 @@ def pin_at(pin_file: PinFile, files: ProjectFiles) -> Pin | None:
         return pin_file.pin(files)
     except InputError:
         return None
-
-
-def pins_at(files: ProjectFiles) -> dict[str, Pin]:
-    pins = {name: pin_at(file, files) for name, file in pin_files_at(files).items()}
-    return {name: pin for name, pin in pins.items() if pin}

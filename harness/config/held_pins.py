@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -32,15 +33,14 @@ def read_held(pin_file: PinFile, files: ProjectFiles) -> Held:
     assert file
     try:
         path = files.from_top(file)
-        if (
-            PurePosixPath(path).name != ".gitmodules"
-            and (text := files.snapshot.read(path)) is not None
-        ):
+        is_list = PurePosixPath(path).name == ".gitmodules"
+        if not is_list and (text := files.snapshot.read(path)) is not None:
             return read_text(pin_file, files, TextFile(text))
         return _read_submodule(pin_file, files, path)
     except MissingSubmoduleError as error:
-        advice = "Fetch that commit into the submodule."
-        raise UnavailableError("base-lacks-file", f"{file} {error}. {advice}") from None
+        advice = "Fetch that commit there" if files.earlier else "Run `git submodule update --init`"
+        code = "base-lacks-file" if files.earlier else "stale-submodule"
+        raise UnavailableError(code, f"{file} {error}. {advice}.") from None
     except ValueError as error:
         raise pin_file.error(f"{file}: {error}", "file") from None
 
@@ -48,6 +48,8 @@ def read_held(pin_file: PinFile, files: ProjectFiles) -> Held:
 def read_text(pin_file: PinFile, files: ProjectFiles, text: TextFile) -> Held:
     """Raises ValueError, to follow the file's name."""
     keys, file = pin_file.keys, os.path.normpath(str(pin_file.keys.file))
+    if re.search(r"(?m)^<{7} ", text.text):
+        raise ValueError("it has a merge conflict")
     if keys.pattern:
         entries = chosen = read_pattern(text.text, keys.pattern, pin_file.name)
         if not entries:
@@ -62,8 +64,12 @@ def read_text(pin_file: PinFile, files: ProjectFiles, text: TextFile) -> Held:
         )
         raise ValueError(f"it gives {pin_file.name} different values. {advice}")
     line = text.line_at(chosen[0].ref_offset)
-    pin = _as_pin(chosen[0], pin_file, files, file, f"{file}:{line}")
-    return Held(pin, chosen, [entry for entry in entries if entry not in chosen])
+    ours = set(map(id, chosen))
+    others = [entry for entry in entries if id(entry) not in ours]
+    # A build may take any declaration of the name, or any mirror.
+    called = {entry.name.lower() for entry in chosen}
+    sources = [*chosen, *(entry for entry in others if entry.name.lower() in called)]
+    return Held(_as_pin(sources, pin_file, files, file, f"{file}:{line}"), chosen, others)
 
 
 def _read_submodule(pin_file: PinFile, files: ProjectFiles, path: str) -> Held:
@@ -82,10 +88,10 @@ def _read_submodule(pin_file: PinFile, files: ProjectFiles, path: str) -> Held:
         moved = _of_upstream(listed, pin_file, files)
         if not (moved and files.earlier):
             hint = f". That upstream's submodule is at {moved[0].variable}" if moved else ""
-            raise ValueError(f"there is no such file or submodule{hint}")
+            raise ValueError(f"it is no file and no submodule{hint}")
         chosen = moved
     file = os.path.relpath(files.snapshot.top / str(chosen[0].variable), files.home)
-    return Held(_as_pin(chosen[0], pin_file, files, file, file), chosen[:1], [])
+    return Held(_as_pin(chosen[:1], pin_file, files, file, file), chosen[:1], [])
 
 
 def _choose(entries: list[Entry], pin_file: PinFile, files: ProjectFiles) -> list[Entry]:
@@ -129,8 +135,19 @@ def _of_upstream(entries: list[Entry], pin_file: PinFile, files: ProjectFiles) -
     return [entry for entry in entries if entry.package and entry.package == pin_file.keys.pypi]
 
 
-def _as_pin(entry: Entry, pin_file: PinFile, files: ProjectFiles, file: str, origin: str) -> Pin:
-    keys, holder = pin_file.keys, Holder(file, entry.form, entry.patched)
+def _as_pin(
+    sources: list[Entry], pin_file: PinFile, files: ProjectFiles, file: str, origin: str
+) -> Pin:
+    """The first entry gives the value."""
+    entry, keys = sources[0], pin_file.keys
+    holder = Holder(file, entry.form, entry.patched)
+    archive = next((each.archive for each in entry.with_sharers() if each.archive), None)
+    digest = entry.hashes or (archive.checksum if archive else None)
+    checksum = " ".join(digest.text.split()).lower() if digest else None
+
+    def located(url: str) -> str:
+        return str(files.home / url) if is_path(url) and "$" not in url else url
+
     if not entry.ref or entry.is_range:
         raise ValueError(f"{entry.name} names no one revision, so it floats. Pin it there first")
     if not entry.ref.known:
@@ -141,20 +158,19 @@ def _as_pin(entry: Entry, pin_file: PinFile, files: ProjectFiles, file: str, ori
             raise ValueError(f"{entry.name} is not what {pin_file.document.label} says it is")
         if project := entry.package or keys.pypi:
             version = check_version(entry.ref.text)
-            return replace(pin_file.release_pin(origin, project, version, None), holder=holder)
-
-        held_url = check_url(entry.url.text) if entry.url and entry.url.known else None
-        if held_url and is_path(held_url):
-            held_url = str(files.home / held_url)
+            release = pin_file.release_pin(origin, project, version, None)
+            return replace(release, holder=holder, checksum=checksum)
+        held_url = located(check_url(entry.url.text)) if entry.url and entry.url.known else None
         ref = check_ref(entry.ref.text)
     except ValueError as error:
         raise InputError(f"{origin}: {error}", "bad-pin") from None
     if not (url := pin_file.url(files) or held_url):
         raise ValueError(f"it has no URL for {entry.name}. Add `git: URL` or `pypi: PACKAGE`")
-    checksum = entry.archive and entry.archive.checksum
+    places = (url for source in sources for each in source.with_sharers() for url in each.places())
     return replace(
         pin_file.git_pin(origin, url, ref.lower() if is_commit(ref.lower()) else ref),
         holder=holder,
-        held_url=held_url,
-        checksum=checksum.text.lower() if checksum else None,
+        checksum=checksum,
+        held_urls=tuple(dict.fromkeys(map(located, places))),
+        archive_url=archive.url.text if archive else None,
     )

@@ -54,6 +54,10 @@ class Keys(Policy, frozen=True, kw_only=True):
     subdir: InnerPath = "."
 
     @property
+    def place(self) -> tuple[str | None, ...]:
+        return self.file, self.entry, self.pattern
+
+    @property
     def policy(self) -> Policy:
         return Policy(**{field.name: getattr(self, field.name) for field in fields(Policy)})
 

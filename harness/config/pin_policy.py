@@ -13,6 +13,7 @@ Block = Literal[
     "url-changed",
     "floating",
     "moved-tag",
+    "stale-checksum",
     "unmerged",
     "orphaned",
     "yanked",

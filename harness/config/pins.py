@@ -54,10 +54,8 @@ class _Pin(Struct, frozen=True, kw_only=True):
     subdir: str = "."
     policy: Policy = Policy()
     holder: Holder | None = None  # None if the value is in pins/NAME.yaml.
-
-    @property
-    def is_from_flag(self) -> bool:
-        return self.origin.startswith(("--pin ", "--base-pin "))
+    checksum: str | None = None  # That the holder has, for its own download.
+    is_tried: bool = False  # A flag gave the value.
 
     @property
     def submodule(self) -> str | None:
@@ -88,15 +86,15 @@ class ReleasePin(_Pin, frozen=True, kw_only=True):
 class GitPin(_Pin, frozen=True, kw_only=True):
     url: str
     revision: str  # A commit, or any ref if a flag or the repository's own file gave it.
-    held_url: str | None = None  # What that file says. `git:` outranks it.
-    checksum: str | None = None  # Of the archive that that file downloads.
+    held_urls: tuple[str, ...] = ()  # All that that file takes it from. `git:` outranks them.
+    archive_url: str | None = None
 
     @property
     def upstream(self) -> str:
         return canonical(self.url)
 
     def moved_to(self, revision: str, origin: str) -> "GitPin":
-        return replace(self, revision=check_ref(revision), checksum=None, origin=origin)
+        return replace(self, revision=check_ref(revision), origin=origin)
 
 
 Pin = ReleasePin | GitPin
@@ -105,8 +103,9 @@ Pin = ReleasePin | GitPin
 def value_of(pin: Pin) -> Pin:
     """For comparing pins, wherever and however each was written."""
     if isinstance(pin, GitPin):
-        pin = replace(pin, url=pin.upstream, held_url=canonical(pin.held_url or pin.url))
-    return replace(pin, origin="", policy=Policy(), holder=None)
+        others = tuple(sorted({*map(canonical, pin.held_urls)} - {pin.upstream}))
+        pin = replace(pin, url=pin.upstream, held_urls=others, archive_url=None)
+    return replace(pin, origin="", policy=Policy(), holder=None, is_tried=False)
 
 
 def is_commit(revision: str) -> bool:
@@ -120,6 +119,7 @@ def short(revision: str) -> str:
 def move_pin(pin: Pin, revision: str, flag: str) -> Pin:
     origin = f"{flag} {pin.name}={revision}"
     try:
-        return pin.moved_to(revision, origin)
+        moved = pin.moved_to(revision, origin)
     except ValueError as error:
         raise InputError(f"{origin}: {error}") from None
+    return pin if moved.revision == pin.revision else replace(moved, checksum=None, is_tried=True)

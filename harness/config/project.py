@@ -1,5 +1,6 @@
 """A project: harness.yaml, with pins/ and kernels/ beside it."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -48,10 +49,10 @@ def read_project(root: Path, files: ProjectFiles | None = None, kernels: bool = 
 
     if not (marker := find_yaml(root, "harness")):
         advice = "Name the project's folder with -C DIR, or create the file: an empty one will do."
-        for above in () if files.earlier else root.parents:
-            if (above / "harness.yaml").exists():
-                advice = f"Did you mean `kernel-harness -C {above}`?"
-                break
+        above = (folder for folder in root.parents if folder.is_relative_to(files.snapshot.top))
+        nearby = () if files.earlier else (*above, *_visible(root))
+        if found := next((path for path in nearby if os.path.exists(path / "harness.yaml")), None):  # noqa: PTH110
+            advice = f"Did you mean `kernel-harness -C {found}`?"
         raise InputError(f"there is no harness.yaml in {root}. {advice}")
     settings = document(marker).read(Settings)
 

@@ -21,7 +21,7 @@ def explain(
     is_base_given: bool,
     upstreams: Upstreams,
 ) -> Log:
-    pin, base = sides.project.pins[name], sides.base_of(name)
+    pin, base = sides.project.pins[name], sides.base_pins.get(name)
     if is_base_given and not base and not since:
         raise InputError(f"--base: there is no pin {name} at that commit. Give --from.")
     if base and not same_upstream(base, pin) and not since:

@@ -44,7 +44,7 @@ def fetch_pins(sides: Sides, units: Sequence[Unit], fetcher: Fetcher) -> Fetched
             value = value_of(pin)
             source = sources[side, name] = seen[value] = seen.get(value) or _fetch(pin, fetcher)
             # A bad pin in base's files is history, and this change may be its repair.
-            if isinstance(source, InputError) and (side == "head" or pin.origin.startswith("--")):
+            if isinstance(source, InputError) and (side == "head" or pin.is_tried):
                 raise source
     return Fetched(sources)
 

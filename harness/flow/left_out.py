@@ -27,11 +27,12 @@ def beside_the_pins(project: Project, names: Iterable[str]) -> Iterator[Omission
             message = f"the patches that {pin.holder.file} applies to {pin.name}"
             yield Omission("patched", f"{message}: the pin is taken as its upstream has it")
         commit = checked_out(project, pin)
-        if commit and commit != pin.revision and not pin.is_from_flag:
+        if commit and commit != pin.revision and not pin.is_tried:
             yield Omission(
                 "not-staged",
                 f"{short(commit)}, which is checked out in {pin.submodule}: the pin is "
-                f"{short(pin.revision)}. To make that commit the pin, `git add` it",
+                f"{short(pin.revision)}. `git submodule update` goes there, "
+                "and `git add` pins this one",
             )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from harness.config.pins import Pin, ProjectFiles, move_pin
 from harness.errors import InputError, suggest
 from harness.system.repository import Repository
-from harness.system.snapshot import AtCommit, WorkingTree
+from harness.system.snapshot import AtCommit, Staged
 
 
 class Place(NamedTuple):
@@ -22,7 +22,7 @@ class Place(NamedTuple):
 
     def now(self) -> ProjectFiles:
         top = self.repository.top if self.repository else self.folder
-        return ProjectFiles(WorkingTree(top), self.folder)
+        return ProjectFiles(Staged(top), self.folder)
 
     def at(self, commit: str) -> ProjectFiles:
         assert self.repository

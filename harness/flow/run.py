@@ -39,21 +39,12 @@ class Options(NamedTuple):
 
 def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
     units, omissions = choose(units_of(sides.head), scope, options.compile_command)
-    pins = sides.pins()
     omissions += [*left_out.unused_bumps(sides, units), *left_out.removed(sides)]
     omissions += left_out.beside_the_pins(sides.head, sides.head.pins)
     ledger = Ledger(fresh_folder(options.out, cache), omissions)
 
-    verified = verify_moved(pins, options.terms, cache, options.offline) if options.verifies else []
-    ledger.enter(verified, as_written := unfetched_manifest(pins, sides.head.pins))
-    if any(result.code == "url-changed" for result in verified):
-        message = "everything else: nothing is fetched or run from a changed URL"
-        omissions.append(Omission("not-run", message))
-        return ledger.close(as_written, options.rerun)
-    if not units:  # Sound pins alone say nothing about kernels.
-        nothing = "nothing was checked: no kernel can be built or run here"
-        ledger.enter([Result(Check("build"), "incomplete", "nothing-checked", nothing)], as_written)
-        return ledger.close(as_written, options.rerun)
+    if (options.verifies or not units) and (end := _verify(sides, units, options, ledger, cache)):
+        return end
     if options.last_stage == "bench":
         _warn_early(units, scope)
 
@@ -100,6 +91,25 @@ def run_built(stage: RunStage, root: Path, scope: Scope, command: Sequence[str])
     ledger = Ledger(folder, omissions)
     _run(stage, units, scope, manifest, ledger)
     return ledger.close(manifest, Rerun(command))
+
+
+def _verify(
+    sides: Sides, units: Sequence[Unit], options: Options, ledger: Ledger, cache: Cache
+) -> Run | None:
+    """Returns the run, if it has to end here."""
+    pins = sides.pins()
+    manifest = unfetched_manifest(pins, sides.head.pins)
+    if options.verifies:
+        ledger.enter(verify_moved(pins, options.terms, cache, options.offline), manifest)
+    if any(result.code == "url-changed" for result in ledger.results):
+        message = "everything else: nothing is fetched or run from a changed URL"
+        ledger.plan.omissions.append(Omission("not-run", message))
+    elif not units:  # Sound pins alone say nothing about kernels.
+        message = "nothing was checked: no kernel can be built or run here"
+        ledger.enter([Result(Check("build"), "incomplete", "nothing-checked", message)], manifest)
+    else:
+        return None
+    return ledger.close(manifest, options.rerun)
 
 
 def _run(

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from harness.config.earlier_pins import pins_at
 from harness.config.pins import value_of
 from harness.config.project import Project, find_yaml, read_project
 from harness.errors import InputError, UnavailableError
@@ -44,11 +43,11 @@ class Sides(NamedTuple):
 
     def pins(self) -> PinSides:
         place = Place(self.head.root, self.repository)
-        if self.base:
-            old = self.base.pins
-        else:  # A fault in one of base's files does not hide the pins in the others.
-            old = pins_at(place.at(self.base_commit)) if self.base_commit else {}
-        return PinSides(place, self.head, old, self.head_commit, self.base_commit)
+        sides = PinSides(place, self.head, self.head_commit, self.base_commit)
+        for name, pin in self.base.pins.items() if self.base else ():
+            if pin.is_tried or not self.base_commit:
+                sides.base_pins[name] = pin
+        return sides
 
 
 def find_sides(

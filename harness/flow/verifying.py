@@ -12,7 +12,7 @@ from harness.flow.ledger import Ledger, Run, fresh_folder
 from harness.flow.left_out import beside_the_pins
 from harness.flow.pin_sides import PinSides
 from harness.gate.judge import Rerun
-from harness.pins.verify import Terms, verify
+from harness.pins.verify import Terms, review, verify
 from harness.results.checks import Omission, Result, Side
 from harness.results.manifest import Limits, Manifest, ResolvedPin, SideRecord
 from harness.system.cache import Cache
@@ -35,7 +35,8 @@ def verify_moved(sides: PinSides, terms: Terms, cache: Cache, offline: bool) -> 
     changes = (sides.change(name, cache, offline) for name in sides.project.pins)
     moved = [change for change in changes if change.moves]
     upstreams = upstreams_for(cache, offline) if moved else None
-    return [result for change in moved for result in verify(change, terms, upstreams)]
+    results = (result for change in moved for result in verify(change, terms, upstreams))
+    return [*review(sides.policy_edits(), terms), *results]
 
 
 def run_verify(
@@ -48,7 +49,8 @@ def run_verify(
     cache: Cache,
 ) -> Run:
     changes = [sides.change(name, cache, offline=False) for name in names]
-    upstreams, results, still = upstreams_for(cache), list[Result](), list[str]()
+    edits = (e for e in sides.policy_edits() if e.name in names or e.name not in sides.project.pins)
+    upstreams, results, still = upstreams_for(cache), [*review(edits, terms)], list[str]()
     ledger = Ledger(fresh_folder(out, cache), list(beside_the_pins(sides.project, names)))
     for change in changes:
         is_wanted = change.moves or not only_moved

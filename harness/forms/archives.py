@@ -50,7 +50,7 @@ def archive_entry(
         return replace(
             entry,
             ref=urls[0].group(version, 1) if version else None if urls[0].known else urls[0],
-            archive=Archive(urls[0], checksum=checksum),
+            archive=Archive(urls[0], tuple(map(_place, urls)), checksum=checksum),
             refuses_bump="its URL is no archive of a git repository",
         )
 
@@ -66,6 +66,7 @@ def archive_entry(
         url=repository.substitute(_DOWNLOAD_HOST, lambda _: Traced.at("github.com", None)),
         archive=Archive(
             url,
+            places=tuple(map(_place, (url, *urls))),
             repeats=tuple(repeat for each in urls for repeat in _repeats(each, ref.text)),
             qualifiers=tuple(filter(None, qualifiers)),
             checksum=checksum if checksum and checksum.text else None,
@@ -79,6 +80,13 @@ def _shape(url: Traced) -> re.Match[str] | None:
     if len(url.text) > 1000:
         return None
     return next(filter(None, (shape.fullmatch(url.text) for shape in _SHAPES)), None)
+
+
+def _place(url: Traced) -> str:
+    """Its repository, with a mirror's own host left in front. Failing that, its host."""
+    if shape := _shape(url):
+        return _DOWNLOAD_HOST.sub("github.com", shape["repository"])
+    return "/".join(url.text.split("/")[:3])
 
 
 def _repeats(url: Traced, ref: str) -> Iterator[Traced]:

@@ -14,14 +14,15 @@ from harness.forms.variables import Variable, entries_among
 MAX_DEPTH = 64
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_TEMPLATE = re.compile(r"\$\{(\w+)\}|\$?\{\{.*?\}\}")
-_NOT_YAML = re.compile(r""""(?:[^"\\\n]|\\.)*+"|(?P<blank>\t|//[^\n]*)""")
+_TEMPLATE = re.compile(r"\$\{(\w+)\}|\$?\{\{[^{}]*+\}\}")
+_NOT_YAML = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|(?P<blank>\t|//[^\n]*)""")
+_HALF_A_CHARACTER = re.compile(r"(?<!\\)\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff]")
 
 
 def read_json(text: str, path: str) -> Iterator[Entry]:
     """But for tabs and comments it is YAML, whose parser gives offsets."""
-    return read_yaml(blanked(text, _NOT_YAML), path)
+    return read_yaml(_HALF_A_CHARACTER.sub("??????", blanked(text, _NOT_YAML)), path)
 
 
 def read_yaml(text: str, _path: str) -> Iterator[Entry]:
@@ -94,7 +95,9 @@ def _variables(mapping: MappingNode, text: str) -> list[Variable]:
             unquoted=not node.style,
         )
         for key, node in mapping.value
-        if isinstance(key, ScalarNode) and isinstance(node, ScalarNode)
+        if isinstance(key, ScalarNode)
+        and isinstance(node, ScalarNode)
+        and not node.tag.endswith(":null")
     ]
     values = {each.name: each.value for each in written if "${" not in each.value.text}
     return [

@@ -23,7 +23,7 @@ Form = Literal[
 FULL_HASH = re.compile(r"[0-9a-fA-F]{40}")
 ANY_HASH = re.compile(r"[0-9a-fA-F]{7,40}")
 VERSION_TAG = re.compile(
-    r"(?:[A-Za-z][\w.-]*?[-_/])?(?:v\d+|[vVnr]?\d+(?:[._-]\d+)+)[\w.+-]*", re.A
+    r"(?=.{1,64}\Z)(?:[A-Za-z][\w.-]*?[-_/])?(?:v\d|[vVnr]?\d++[._-]\d)[\w.+-]*", re.ASCII
 )
 
 
@@ -31,6 +31,7 @@ class Archive(Struct, frozen=True):
     """A download that has the ref in its URL, and what must change along with it."""
 
     url: Traced
+    places: tuple[str, ...] = ()  # Of it and its mirrors, less whatever changes with the ref.
     repeats: tuple[Traced, ...] = ()  # The ref again, with or without its "v": mirrors, file names.
     qualifiers: tuple[Traced, ...] = ()  # Each `refs/tags/` or `refs/heads/` in front of the ref.
     checksum: Traced | None = None
@@ -57,11 +58,21 @@ class Entry(Struct, frozen=True, kw_only=True):
     patched: bool = False
     unquoted: bool = False  # YAML would take some refs for numbers.
     evident: bool = True  # False for a variable that only the user could know to be a pin.
+    sharers: "tuple[Entry, ...]" = ()  # Other uses of the same variable, which move with it.
 
     @property
     def ref_offset(self) -> int:
         """Where its value is written, which may be far from where it is used."""
         return self.offset if not self.ref or self.ref.offset is None else self.ref.offset
+
+    def with_sharers(self) -> "tuple[Entry, ...]":
+        return self, *self.sharers
+
+    def places(self) -> tuple[str, ...]:
+        """Where a build would fetch it from."""
+        if self.archive:
+            return self.archive.places
+        return (self.url.text,) if self.url else ()
 
     def answers_to(self, name: str) -> bool:
         return name.lower() in (self.name.lower(), (self.variable or "").lower())

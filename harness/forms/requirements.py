@@ -29,7 +29,7 @@ _CGET_URL = re.compile(r"(?:(?P<name>[\w.-]+),)?(?P<url>https?://\S+)")
 _CGET_CHECKSUM = re.compile(r"\s(?:-H|--hash)[\s=]+(\w+:\w+)")
 _PIP_CHECKSUM = re.compile(r"[#&](?:sha\d+|md5)=(\w+)|--hash[= ]\w+:(\w+)")
 _ENVIRONMENT = re.compile(r"\$\{\w+\}")
-_TOML_STRING = re.compile(r"""#[^\n]*|"((?:[^"\\\n]|\\.)*+)"|'([^'\n]*+)'""")
+_TOML_STRING = re.compile(r"""#[^\n]*|"((?:[^"\\\n]|\\.)*+)"?|'([^'\n]*+)'""")
 
 
 def read(text: str, _path: str) -> Iterator[Entry]:
@@ -60,7 +60,9 @@ def read_toml(text: str, _path: str) -> Iterator[Entry]:
             yield from filter(None, [requirement(line, match.start())])
     # `name = { git = "URL", rev = "REF" }`, as uv, Poetry and Cargo have it.
     for table in re.finditer(r"""(?m)^[ \t]*["']?([\w.-]+)["']?[ \t]*=[ \t]*\{[^\n]*""", text):
-        pairs = re.compile(r"""(\w+)[ \t]*=[ \t]*["']([^"'\n]*)""").finditer(text, *table.span())
+        pairs = re.compile(r"""\b(\w++)[ \t]*+=[ \t]*["']([^"'\n]*)""").finditer(
+            text, *table.span()
+        )
         variables = [Variable(p[1], Traced.at(p[2], p.start(2)), p.start()) for p in pairs]
         yield from entries_among(variables, "variable", table[1])
 

@@ -15,7 +15,7 @@ from harness.forms.traced import Traced
 from harness.forms.variables import Variable, entries_among
 from harness.system.urls import repository_name
 
-_QUOTED = r""""(?:[^"\\\n]|\\[^\n])*+"|'[^'\n]*+'"""
+_QUOTED = r""""(?:[^"\\\n]|\\[^\n])*+"?|'[^'\n]*+'"""
 _NOISE = re.compile(rf"{_QUOTED}|(?P<blank>\\[ \t]*\n(?:[ \t]*#[^\n]*\n)*|(?<![^\s;])#[^\n]*)")
 _EXPANSION = r"\$\((?:[^()\n]|\([^()\n]*+\))*+\)|\$\{(?:[^{}\n]|\{[^{}\n]*+\})*+\}"
 _TOKEN = re.compile(rf"(?P<end>[\n;&|()])|(?:{_QUOTED}|{_EXPANSION}|[^\s;&|()])++")

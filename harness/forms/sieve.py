@@ -32,9 +32,8 @@ def worth_reading(file: str) -> bytes | None:
         return None
     with open(file, "rb", buffering=0) as opened:  # noqa: PTH123 - Path() is slow in a hot loop.
         content = opened.read()
-    if b"\0" in content:
-        return content if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
-    if not kind.hints or len(content) < _SMALL:
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if is_wide or not kind.hints or len(content) < _SMALL:
         return content
     plain = content.translate(_PLAINLY, b" \t")
     if any(re.search(hint, plain) for hint in kind.hints):

@@ -50,5 +50,8 @@ def _sections(content: bytes) -> dict[str, dict[str, str]]:
     sections: dict[str, dict[str, str]] = defaultdict(dict)
     for name, key, value in re.findall(r"submodule\.([^\n]*)\.(\w+)\n([^\0]*)\0", listed.stdout):
         sections[name][key] = value
-    by_path = {posixpath.normpath(keys.get("path", ".")): keys for keys in sections.values()}
+    by_path: dict[str, dict[str, str]] = {}
+    for keys in (keys for keys in sections.values() if "path" in keys):
+        if by_path.setdefault(posixpath.normpath(keys["path"]), keys) != keys:
+            raise ValueError(f".gitmodules has two submodules at {keys['path']}")
     return {path: by_path[path] for path in by_path if path.split("/")[0] not in ("", ".", "..")}

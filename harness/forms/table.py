@@ -24,16 +24,16 @@ class Kind(NamedTuple):
 
 _FORGE = rb"/git(?:hub|lab)\.com/[\w.-]++/[\w.-]++/?"
 _URLS = (
-    rb'git(?:\+\w+=//|@\w|=//|(?<=\.git)["\r\n#])',
+    rb'git(?:\+\w{1,9}=//|@\w|=//|(?<=\.git)["\r\n#])',
     rb'/(?:archive/|releases/download/|%b")' % _FORGE,
 )
-_IN_PYTHON = (*_URLS, rb'commit\w*+"?(?:=str)?="', rb'repo(?!rt)\w*+"?="[\w+]*=?/')
+_IN_PYTHON = (*_URLS, rb'commit\w{0,40}+"?(?:=str)?="', rb'repo(?!rt)\w{0,40}+"?="[\w+]{0,12}=?/')
 _IN_DATA = (
     *_URLS,
     _FORGE + rb"[\r\n#]",
-    *(word + rb'\w*+["?]?=' for word in (b"commit", b"repo", b"git", b"branch")),
+    *(word + rb'\w{0,40}+["?]?=' for word in (b"commit", b"repo", b"git", b"branch")),
 )
-_IN_SCRIPTS = (*_IN_DATA, b"clone", b"remoteadd", rb"install[^\n]*==")
+_IN_SCRIPTS = (*_IN_DATA, b"clone", b"remoteadd", rb"install[^\n]{0,400}==")
 _IN_CMAKE = (b"git", b"url", b"cpm", b"commit")
 _PLAIN = lines.read_one_ref, lines.read_archive_lines
 KINDS = [  # The first that matches.
@@ -85,17 +85,15 @@ def _distinct(entries: list[Entry]) -> list[Entry]:
         place = entry.ref.offset if entry.ref else None
         places[id(entry) if place is None else place].append(entry)
     distinct = []
-    for sharers in places.values():
-        variable = next((entry.variable for entry in sharers if entry.variable), None)
-        refusal = max(entry.refuses_commit for entry in sharers)
-        by_upstream: dict[str | None, Entry] = {}
-        for entry in sharers:
+    for uses in places.values():
+        variable = next((entry.variable for entry in uses if entry.variable), None)
+        by_upstream: dict[str | None, list[Entry]] = defaultdict(list)
+        for entry in uses:
             upstream = entry.package or (canonical(entry.url.text) if entry.url else None)
-            if upstream or not by_upstream:
-                by_upstream.setdefault(upstream, entry)
+            by_upstream[upstream or next(iter(by_upstream), None)].append(entry)
         distinct += [
-            replace(entry, variable=variable, refuses_commit=refusal)
-            for entry in by_upstream.values()
+            replace(first, variable=variable, sharers=tuple(sharers))
+            for first, *sharers in by_upstream.values()
         ]
     return distinct
 

@@ -2,6 +2,7 @@
 
 import bisect
 import codecs
+import functools
 import re
 from collections.abc import Iterable
 
@@ -26,7 +27,11 @@ class TextFile:
         self.text = self._raw.replace("\r\n", "\n").replace("\r", "\n")
 
     def line_at(self, offset: int) -> int:
-        return self.text.count("\n", 0, offset) + 1
+        return bisect.bisect_left(self._line_ends, offset) + 1
+
+    @functools.cached_property
+    def _line_ends(self) -> list[int]:
+        return [match.start() for match in re.finditer("\n", self.text)]
 
     def edited(self, edits: Iterable[Edit]) -> bytes:
         """Offsets are those of `text`. The edits must not overlap."""

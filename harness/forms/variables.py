@@ -21,7 +21,7 @@ _REF_WORDS = ("commit", "sha", "hash", "rev", "revision", "ref", "tag", "pin", "
 _URL_WORDS = ("repo", "repository", "remote", "url", "urls", "uri")
 _CHECKSUM_WORDS = ("sha256", "sha512", "sha1", "md5", "checksum", "integrity", "sha256sum")
 _ROLES = (*_CHECKSUM_WORDS, *_REF_WORDS, *_URL_WORDS, "prefix", "shallow", "patch", "patches")
-_FILLERS = {*_ROLES, "git", "id", "pinned", "default", "strip"}
+_FILLERS = {*_ROLES, "git", "id", "pinned", "default", "strip", "since"}
 
 _MOST_ALIKE = 64  # Pairing them up is quadratic.
 
@@ -85,7 +85,7 @@ class _Group:
                 url=url,
                 variable=variable.name,
                 branch=branch if role != "branch" else None,
-                refuses_commit=self._why_no_commit(),
+                refuses_commit=self._why_no_commit(variable),
                 refuses_bump=self._why_no_bump(),
                 patched=bool(self._with("patch", "patches")),
                 unquoted=variable.unquoted,
@@ -117,11 +117,15 @@ class _Group:
         named = role == "commit" and (ANY_HASH.fullmatch(value) or VERSION_TAG.fullmatch(value))
         return bool(FULL_HASH.fullmatch(value) or named or (role == "branch" and _is_short(value)))
 
-    def _why_no_commit(self) -> str:
+    def _why_no_commit(self, variable: Variable) -> str:
+        if variable.name in ("tag", "branch"):  # Bazel, uv and Cargo have another key for that.
+            return f"`{variable.name}` takes only names"
         shallow = [each for each in self._with("shallow") if each.value.text.lower() == "true"]
         return f"{shallow[0].name} is true, and that clones only names" if shallow else ""
 
     def _why_no_bump(self) -> str:
+        if dates := [each.name for each in self._with("shallow") if "since" in each.name]:
+            return f"{dates[0]} would go stale"
         names = [each.name for each in self._with(*_CHECKSUM_WORDS)]
         return f"{names[0]} would go stale, and its archive's URL is not beside it" if names else ""
 

@@ -11,7 +11,16 @@ from harness.system.text import count, some_of
 
 # These follow from another problem, and would only bury it.
 _CONSEQUENCES = ("no-source", "not-built", "not-run")
-_WORTH_A_NOTE = ("draft", "waived", "tried", "revert", "licence-changed", "another-url")
+_WORTH_A_NOTE = (
+    "draft",
+    "waived",
+    "tried",
+    "revert",
+    "licence-changed",
+    "another-url",
+    "policy-changed",
+    "new-pin",
+)
 
 
 class Rerun(NamedTuple):
@@ -116,7 +125,9 @@ def _place(checks: list[Check]) -> str:
 
 def _reproduce(check: Check, command: Rerun) -> str:
     if check.rule and check.pin and command.pins:
-        return shlex.join([*command.pins, check.pin])
+        return shlex.join(
+            [*command.pins, *[check.pin] * (check.rule != "policy")]
+        )  # It may be gone.
     words = list(command.units)
     for name in ("kernel", "target", "instance", "case"):
         if value := getattr(check, name):

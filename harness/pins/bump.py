@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from harness.config.held_pins import read_text
 from harness.config.pin_file import PinFile
-from harness.config.pins import Pin, ProjectFiles, ReleasePin
+from harness.config.pins import GitPin, Pin, ProjectFiles, ReleasePin
 from harness.errors import InputError
 from harness.forms.textfile import TextFile
 from harness.pins.rewrite import Companions, Download, rewrite_held, rewrite_own
@@ -23,6 +23,9 @@ from harness.system.files import write_atomically
 from harness.system.git import Git
 from harness.system.snapshot import GITLINK, WorkingTree
 from harness.system.text import printable, without_credentials
+from harness.upstream.refs import TAGS
+
+_NEARBY = 3  # Lines.
 
 
 class Bump(Struct, frozen=True, kw_only=True):
@@ -43,10 +46,11 @@ def bump(
     file = pin.holder.file if pin.holder else pin_file.document.label
     objection = target.objection()
     warnings = [f"{objection}, so `pins verify` may block it"] if objection else []
-    if target.is_current:
-        return Bump(
-            name=pin.name, file=file, base=pin.revision, head=pin.revision, warnings=warnings
-        )
+    unchanged = Bump(
+        name=pin.name, file=file, base=pin.revision, head=pin.revision, warnings=warnings
+    )
+    if target.is_current and not (wanted and pin.checksum):  # Asked for by name, it is renewed.
+        return unchanged
 
     tree, path = WorkingTree(files.snapshot.top), files.from_top(file)
     try:
@@ -64,6 +68,9 @@ def bump(
         message = f"{pin.origin}: {pin.name} was not moved to {target.revision}: {error}"
         raise InputError(message, "cannot-bump") from None
 
+    if old == new:
+        return unchanged
+    warnings += _left_behind(pin, file, old, new, upstreams)
     if pin.submodule and not dry_run:
         Git(owner).must("update-index", "--cacheinfo", f"{GITLINK},{target.revision},{inner}")
         if (tree.top / path / ".git").exists():
@@ -97,6 +104,25 @@ def _rewritten(
         return rewrite_own(
             old, {"version": ref, "sha256": hashes(1)[0]} if is_release else {"commit": ref}
         )
+
+
+def _left_behind(
+    pin: Pin, file: str, old: bytes, new: bytes, upstreams: Upstreams
+) -> Iterator[str]:
+    """Comments and keys that repeat the old value. They are not the pin's bytes, so they stay."""
+    names = [pin.revision]
+    if isinstance(pin, GitPin) and (found := upstreams.history(pin).resolve(pin.revision)):
+        tags = upstreams.history(pin).names(TAGS)
+        names = [
+            found.commit[:7],
+            *(tag.removeprefix("v") for tag in tags if tags[tag] == found.commit),
+        ]
+    repeats = re.compile("|".join(rf"(?<![\d.]){re.escape(name)}(?!\.\d)" for name in names))
+    before, after = (TextFile(content).text.split("\n") for content in (old, new))
+    edited = [n for n, (was, now) in enumerate(zip(before, after, strict=False)) if was != now]
+    for number in sorted({n + step for n in edited for step in range(-_NEARBY, _NEARBY + 1)}):
+        if 0 <= number < len(after) and (match := repeats.search(after[number])):
+            yield f"{file}:{number + 1} still says {printable(match[0])}"
 
 
 def _download(url: str, archive: Path) -> Download:

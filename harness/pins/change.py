@@ -7,7 +7,7 @@ from harness.config.pin_policy import Block, Policy
 from harness.config.pins import Pin, short, value_of
 from harness.results.checks import Status
 
-Rule = Literal["url", "revision", "published", "direction", "licence"]
+Rule = Literal["policy", "url", "revision", "published", "direction", "licence"]
 
 
 class Earlier(NamedTuple):
@@ -26,7 +26,9 @@ class Past(Protocol):
 class Change(NamedTuple):
     head: Pin
     base: Pin | None
+    policy_before: Policy
     past: Past
+    is_new: bool  # There is a base, and it lacks the pin.
 
     @property
     def moves(self) -> bool:
@@ -48,28 +50,22 @@ def block(code: Block, message: str, detail: str = "") -> Finding:
     return Finding("failed", code, message, detail)
 
 
+def stale_checksum(change: Change) -> Finding | None:
+    head, base = change.head, change.base
+    if base and head.checksum and head.checksum == base.checksum and head.revision != base.revision:
+        advice = f"`pins bump {head.name} --to {head.revision}` renews it"
+        message = f"{head.origin} moved, and has {short(base.revision)}'s checksum still. {advice}"
+        return block("stale-checksum", message)
+    return None
+
+
 def going_back(change: Change, how: str, held_before: Iterator[Earlier]) -> Finding:
     """A downgrade, unless it was asked for. `held_before` has the times that head's value was."""
     assert change.base
     move = f"{short(change.base.revision)} -> {short(change.head.revision)}"
-    if change.head.is_from_flag or change.base.is_from_flag:
+    if change.head.is_tried or change.base.is_tried:
         return Finding("passed", "tried", f"{move} would be a downgrade if it were committed")
     if earlier := next(held_before, None):
         message = f"{move} is a revert, to the value that {earlier.commit[:12]} had"
         return Finding("passed", "revert", message)
     return block("downgrade", f"{move} is a downgrade ({how}), to a value that it never had")
-
-
-def governing(change: Change, accepted: bool) -> Policy:
-    """A change may tighten its own policy. Loosening it takes a maintainer's word."""
-    new = change.head.policy
-    if accepted or not change.base:
-        return new
-    old = change.base.policy
-    return Policy(
-        track=old.track,
-        follow=new.follow,
-        tags=old.tags,
-        licence="block" if "block" in (old.licence, new.licence) else "show",
-        waivers=tuple(waiver for waiver in new.waivers if waiver in old.waivers),
-    )

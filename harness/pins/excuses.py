@@ -38,6 +38,8 @@ def excuse(
         return with_(finding.code, f"This change's `track` and `tags` {_NEEDS_A_MAINTAINER}")
     if finding.code == "licence-changed" and pin.policy.licence != policy.licence:
         return with_(finding.code, f"This change's `licence: show` {_NEEDS_A_MAINTAINER}")
+    if finding.code == "url-changed":
+        return with_(finding.code, "If that is meant, add a waiver to the pin's file")
     return finding
 
 

@@ -69,9 +69,19 @@ class Following:
             return f"{count(self.history.count(old, new), 'commit')} back"
         if not (release := self.release_at(new)) or self.history.is_ancestor(old, new):
             return None
-        held = releases_among(self.history.tags_within(old), self._policy.tags)
-        later = [r for r in held if r.series == release.series and r.version > release.version]
-        return f"release {release.tag} is older than {later[-1].tag}" if later else None
+        later = [
+            r for r in self.releases if r.series == release.series and r.version > release.version
+        ]
+        held = set(self.history.tags_within(old))
+        passed = (
+            r for r in later if r.tag in held or self._has_passed(old, self._tags[r.tag], new)
+        )
+        return next((f"release {release.tag} is older than {r.tag}" for r in passed), None)
+
+    def _has_passed(self, commit: str, release: str, older: str) -> bool:
+        """Whether it is beyond where a release's own branch left the tracked one."""
+        fork, earlier = (self.history.merge_base(c, self.branch.commit) for c in (release, older))
+        return bool(fork and fork != earlier and self.history.is_ancestor(fork, commit))
 
     def resolve(self, revision: str) -> Resolved | None:
         """`#N` is a pull request: its last commit on the branch, or else its own last commit."""

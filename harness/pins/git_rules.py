@@ -5,9 +5,9 @@ import itertools
 
 from harness.config.pin_policy import Policy
 from harness.config.pins import GitPin, short
-from harness.pins.change import Change, Earlier, Finding, block, going_back
+from harness.pins.change import Change, Earlier, Finding, block, going_back, stale_checksum
 from harness.pins.following import Following
-from harness.pins.titles import title_of
+from harness.pins.titles import PullRequest, title_of
 from harness.pins.twins import find_twin
 from harness.pins.upstreams import Upstreams
 from harness.system.text import count, one_line, some_of
@@ -34,7 +34,7 @@ class GitRules:
     def revision(self) -> Finding:
         """It names one commit, and always has."""
         head = self._head
-        if head.kind == "branch" and not self._pin.is_from_flag:
+        if head.kind == "branch" and not self._pin.is_tried:
             advice = f"Pin its commit, {head.commit}"
             return block("floating", f"{head.ref} is a branch, and moves by itself. {advice}")
         if head.kind == "tag":
@@ -43,7 +43,8 @@ class GitRules:
                 advice = "Review that commit, and pin it by its hash"
                 message = f"the tag {head.ref} was moved to {short(head.commit)}: {evidence}"
                 return block("moved-tag", f"{message}. {advice}")
-        return Finding("passed", "fixed", f"{head.ref} is {head.commit}")
+        sound = Finding("passed", "fixed", f"{head.ref} is {head.commit}")
+        return stale_checksum(self._change) or sound
 
     def published(self) -> Finding:
         following, commit = self._following, self._head.commit
@@ -69,6 +70,8 @@ class GitRules:
                 f"base's {short(base.revision)} is gone upstream, so a downgrade would not show"
             )
             return Finding("skipped", "no-base", message)
+        if old.kind == "branch" and not base.is_tried:
+            return Finding("passed", "forward", f"base floated on {old.ref}")
         if how := self._following.goes_back(old.commit, self._head.commit):
             return going_back(
                 self._change, how, filter(self._is_head, self._change.past(whole=True))
@@ -90,9 +93,13 @@ class GitRules:
         if (first := self._seen.first(tag.ref)) and first != tag.commit:
             return f"this cache saw it at {short(first)}"
         base, pin = self._change.base, self._pin
-        checksums = {each.checksum for each in (base, pin) if isinstance(each, GitPin)} - {None}
-        if base and base.revision == pin.revision and len(checksums) > 1:
-            return "its archive has another checksum than on base"
+        if isinstance(base, GitPin) and base.checksum and pin.checksum:
+            is_comparable = (base.archive_url, len(base.checksum)) == (
+                pin.archive_url,
+                len(pin.checksum),
+            )
+            if is_comparable and base.checksum != pin.checksum:
+                return "its archive has another checksum than on base"
         made = self._following.history.commit(tag.commit).time
         for earlier in itertools.takewhile(
             lambda earlier: (earlier.pin.upstream, earlier.pin.revision) == (pin.upstream, tag.ref),
@@ -110,7 +117,8 @@ class GitRules:
         twin = find_twin(history, stray, branch.commit, number)
         # After a force-push, other branches still hold the old commits. Those had been merged.
         landed = title_of(stray.message).pull_request
-        rewritten = twin and landed and landed == title_of(twin.commit.message).pull_request
+        is_landed = landed and landed != PullRequest(number or 0)
+        rewritten = twin and is_landed and landed == title_of(twin.commit.message).pull_request
 
         if twin:
             title = one_line(title_of(twin.commit.message).text, 80)
@@ -122,9 +130,10 @@ class GitRules:
             message = f"{short(commit)} is not on {branch.ref}, only on {some_of(places, 2)}"
             end = f"It was merged as {found}. {advice}" if twin else "No merged commit was found"
             return block("unmerged", f"{message}. {end}")
-        message = f"{short(commit)} is not on {branch.ref}, which a force-push must have rewritten"
-        if not twin:
-            message = f"{short(commit)} is on no branch, tag or pull request, as after a force-push"
+        message = f"{short(commit)} is no longer on {branch.ref}, which was force-pushed"
+        if not rewritten:
+            causes = "as after a force-push or a deleted branch"
+            message = f"{short(commit)} is on no branch, tag or pull request, {causes}"
         end = f"Its twin is {found}. {advice}" if twin else f"No twin was found on {branch.ref}"
         return block("orphaned", f"{message}. {end}")
 

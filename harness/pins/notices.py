@@ -4,7 +4,7 @@ import difflib
 import functools
 import re
 from collections.abc import Callable, Iterator
-from pathlib import PurePosixPath
+from pathlib import PurePath, PurePosixPath
 from typing import NamedTuple
 
 from harness.config.pin_policy import Policy
@@ -19,6 +19,7 @@ from harness.system.text import printable, some_of
 MAX_BYTES = 256 * 1024  # Of one file, for showing. A change further on is still seen.
 
 _NOTICE = re.compile(r"(?i)citation\.cff|(un)?(licen[cs]e|copying|copyright|notice)s?([._-].*)?")
+_FOLDERS = ("LICENSES", "licenses")
 _PROGRAM = re.compile(r"(?i).*\.(py|sh|cmake|ya?ml|json|toml|h|hpp|cpp)")
 _YEARS = re.compile(
     r"(?<![\w.])(?:19|20)\d\d(?:\s*[-,\N{EN DASH}]\s*(?:(?:19|20)\d\d|present)?)*(?!\w|\.\d)"
@@ -46,8 +47,7 @@ def notices_of(pin: Pin, upstreams: Upstreams) -> dict[str, Notice]:
     found = _in_commit(pin, upstreams) if isinstance(pin, GitPin) else _in_release(pin, upstreams)
     named: dict[str, Notice] = {}
     for notice in sorted(found, key=lambda notice: notice.path):
-        name = PurePosixPath(notice.path).name
-        if _NOTICE.fullmatch(name) and not _PROGRAM.fullmatch(name):
+        if _is_notice(PurePosixPath(notice.path)):
             key = re.sub(r"^[^/]*\.dist-info/(licenses/)?|\.(txt|md|rst)$", "", notice.path.lower())
             named[notice.path if key in named else key] = notice
     return named
@@ -98,13 +98,18 @@ def difference(name: str, old: str, new: str) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _is_notice(path: PurePath) -> bool:
+    is_named = _NOTICE.fullmatch(path.name) and not _PROGRAM.fullmatch(path.name)
+    return bool(is_named) or str(path.parent) in _FOLDERS
+
+
 def _gist(text: str) -> str:
     return "".join(_YEARS.sub("", text).split())
 
 
 def _in_commit(pin: GitPin, upstreams: Upstreams) -> Iterator[Notice]:
     history = upstreams.history(pin)
-    files = history.files(upstreams.resolve(pin).commit, [".", pin.subdir])
+    files = history.files(upstreams.resolve(pin).commit, [".", pin.subdir, *_FOLDERS])
     for path, blob in files.items():
         yield Notice(path, blob, functools.partial(history.content, blob))
 
@@ -112,6 +117,7 @@ def _in_commit(pin: GitPin, upstreams: Upstreams) -> Iterator[Notice]:
 def _in_release(pin: ReleasePin, upstreams: Upstreams) -> Iterator[Notice]:
     tree = upstreams.unpack(pin)
     wheels = *tree.glob("*.dist-info/*"), *tree.glob("*.dist-info/licenses/**/*")
-    for file in {*tree.glob("*"), *(tree / pin.subdir).glob("*"), *wheels}:
-        if _NOTICE.fullmatch(file.name) and file.is_file():
+    folders = (tree / name for name in (".", pin.subdir, *_FOLDERS))
+    for file in {*(file for folder in folders for file in folder.glob("*")), *wheels}:
+        if _is_notice(file.relative_to(tree)) and file.is_file():
             yield Notice(str(file.relative_to(tree)), hash_file(file), file.read_bytes)

@@ -2,7 +2,7 @@
 
 from harness.config.pins import ReleasePin
 from harness.errors import InputError
-from harness.pins.change import Change, Earlier, Finding, block, going_back
+from harness.pins.change import Change, Earlier, Finding, block, going_back, stale_checksum
 from harness.pins.upstreams import Upstreams
 from harness.system.text import one_line
 from harness.upstream.releases import version_of
@@ -18,7 +18,8 @@ class ReleaseRules:
         if version_of(self._pin) not in self._upstreams.releases(self._pin).files:
             message = f"{self._pin.origin}: the package index has no {self._release}"
             raise InputError(message, "bad-pin")
-        return Finding("passed", "fixed", f"the package index has {self._release}")
+        sound = Finding("passed", "fixed", f"the package index has {self._release}")
+        return stale_checksum(self._change) or sound
 
     def published(self) -> Finding:
         pin = self._pin

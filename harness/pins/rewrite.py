@@ -34,10 +34,17 @@ def rewrite_own(content: bytes, values: Mapping[str, str]) -> bytes:
     written = scalars(file.text)
     if missing := values.keys() - written.keys():
         raise ValueError(f"`{min(missing)}` is not written out at the top of the file")
-    return file.edited(
+    content = file.edited(
         _edit(written[key].value, as_scalar(value) if written[key].unquoted else value)
         for key, value in values.items()
     )
+    before, after = (
+        {k: v.value.text for k, v in found.items()}
+        for found in (written, scalars(TextFile(content).text))
+    )
+    if after != before | dict(values):
+        raise ValueError("the edit would not read back as meant")
+    return content
 
 
 def rewrite_held(
@@ -46,13 +53,16 @@ def rewrite_held(
     """Of the repository's own file. Raises ValueError to refuse."""
     file = TextFile(content)
     before = read(file)
-    for entry in before.entries:
+    for entry in _uses(before):
         if refusal := entry.refuses_bump or (is_commit(ref) and entry.refuses_commit):
             raise ValueError(refusal if entry.refuses_bump else f"it cannot take a hash: {refusal}")
     # Only with the new ref in place does the file say which archive to download.
-    file = TextFile(file.edited(_apart(e for entry in before.entries for e in _ref(entry, ref))))
-    moved = read(file)
-    edits = (edit for entry in moved.entries for edit in _companions(entry, companions))
+    file = TextFile(
+        file.edited(
+            _apart(e for entry in _uses(before) for e in _ref(entry, before.pin.revision, ref))
+        )
+    )
+    edits = (edit for entry in _uses(read(file)) for edit in _companions(entry, companions))
     content = file.edited(_apart(edits))
 
     after = read(TextFile(content))
@@ -63,15 +73,17 @@ def rewrite_held(
     return content
 
 
-def _ref(entry: Entry, ref: str) -> Iterator[Edit]:
-    assert entry.ref
-    old = entry.ref.text
+def _ref(entry: Entry, old: str, ref: str) -> Iterator[Edit]:
+    if not entry.ref or entry.ref.text.lower() != old.lower():
+        return  # A variable with a part of the ref, which the whole is edited through.
     edit = _edit(entry.ref, ref)
     is_whole = entry.unquoted and edit.text == ref
     yield edit._replace(text=as_scalar(ref)) if is_whole else edit
     if entry.archive:
         for repeat in entry.archive.repeats:
-            yield _edit(repeat, ref if repeat.text == old else re.sub(r"^v(?=\d)", "", ref))
+            yield _edit(
+                repeat, ref if repeat.text == entry.ref.text else re.sub(r"^v(?=\d)", "", ref)
+            )
         for qualifier in entry.archive.qualifiers:
             yield _edit(qualifier, "" if is_commit(ref) else "refs/tags/")
 
@@ -125,6 +137,17 @@ def _apart(edits: Iterator[Edit]) -> list[Edit]:
     return ordered
 
 
-def _bystanders(held: Held) -> set[tuple[str, str | None]]:
-    evident = (entry for entry in held.others if entry.evident)
-    return {(entry.name, entry.ref.text if entry.ref else None) for entry in evident}
+def _uses(held: Held) -> Iterator[Entry]:
+    for entry in held.entries:
+        has_checksum = any(each.archive and each.archive.checksum for each in entry.with_sharers())
+        for each in entry.with_sharers():
+            # The bare variable objects to a checksum beside it, which the archive now accounts for.
+            if each is entry or each.archive or each.url or not has_checksum:
+                yield each
+
+
+def _bystanders(held: Held) -> set[tuple[str, str]]:
+    def value(entry: Entry) -> str:
+        return entry.archive.url.text if entry.archive else entry.ref.text if entry.ref else ""
+
+    return {(entry.name, value(entry)) for entry in held.others if entry.evident}

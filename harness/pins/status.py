@@ -6,6 +6,7 @@ from harness.config.pins import GitPin, Pin, ReleasePin
 from harness.errors import HarnessError
 from harness.pins.following import Following
 from harness.pins.upstreams import Upstreams
+from harness.upstream.refs import Sightings
 
 _DAY = 86_400
 
@@ -38,6 +39,11 @@ def _of_commit(pin: GitPin, upstreams: Upstreams) -> Status:
     newest, release = following.newest(current), following.newest_release(current)
     if current.kind == "branch":
         stands = "floating"
+    elif current.kind == "tag" and Sightings(upstreams.cache, pin.url).first(current.ref) not in (
+        None,
+        current.commit,
+    ):
+        stands = "a moved tag"
     elif at := following.release_at(current.commit):
         stands = f"release {at.tag}"
     else:

@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 
 # A bare number is no version: some projects tag every pull request that CI runs on.
 _VERSIONED = re.compile(
-    r"(?P<series>[A-Za-z][\w-]*?[-_/])??(?:[vV](?=\d)|(?=\d+\.\d))(?P<version>.+)"
+    r"(?P<series>(?:[A-Za-z][\w-]*?[-_/])??(?:[vV](?=\d)|(?=\d+\.\d)))(?P<version>.+)"
 )
 _NUMBERS = re.compile(r"\d+(?:[._]\d+)*")
 
@@ -28,18 +28,20 @@ def releases_among(tags: Iterable[str], pattern: str | None) -> list[Release]:
 
 
 def newest(releases: list[Release], series: str | None) -> Release | None:
-    """The last final one. With no series given: the plain one, or else the longest."""
+    """The last final one. With no series given: `v`, plain numbers, or else the longest."""
     final = [release for release in releases if not release.version.is_prerelease]
     sizes = Counter(release.series for release in final)
     if series not in sizes:
-        series = "" if "" in sizes else max(sizes, key=sizes.__getitem__, default=None)
+        series = max(sizes, key=lambda name: (name == "v", name == "", sizes[name]), default=None)
     return next((release for release in reversed(final) if release.series == series), None)
 
 
 def _release(tag: str, pattern: str | None) -> Release | None:
     try:
         if match := _VERSIONED.fullmatch(tag):
-            return Release(Version(match["version"]), "" if pattern else match["series"] or "", tag)
+            version = Version(match["version"])
+            if pattern or not version.is_devrelease:
+                return Release(version, "" if pattern else match["series"].lower(), tag)
     except InvalidVersion:
         pass
     if not pattern:

@@ -1,5 +1,6 @@
 """A commit's real title, and the pull request that it came from. Pure."""
 
+import contextlib
 import re
 from typing import NamedTuple
 
@@ -48,5 +49,6 @@ def _first_paragraph(body: str) -> str:
     if "=?" in text:
         from email import policy
 
-        text = str(policy.default.header_factory("subject", text))
+        with contextlib.suppress(ValueError, LookupError):
+            text = str(policy.default.header_factory("subject", text)).encode().decode()
     return _SQUASHED.sub("", _MAIL_PREFIX.sub("", text, count=1))

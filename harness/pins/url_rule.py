@@ -2,29 +2,36 @@
 
 from harness.config.pins import GitPin, Pin
 from harness.pins.change import Change, Finding, block
-from harness.system.text import without_credentials
 from harness.system.urls import canonical
 
 
 def same_url(change: Change) -> Finding:
     head, base = change.head, change.base
+    new = _addresses(head)
+    ours = next(iter(new.values()))
     if base:
-        for (old, was), (new, now) in zip(_addresses(base), _addresses(head), strict=True):
-            if old != new:
-                return block("url-changed", f"its upstream changed from {was} to {now}")
-    (declared, shown), (held, held_shown) = _addresses(head)
-    if declared != held:
-        message = f"it is verified against {shown}, but the repository takes it from {held_shown}"
+        old = _addresses(base)
+        was = next(iter(old.values()))
+        if head.upstream != base.upstream or type(head) is not type(base):
+            return block("url-changed", f"its upstream changed from {was} to {ours}")
+        if others := [url for address, url in new.items() if address not in old]:
+            return block(
+                "url-changed", f"{head.origin} now takes it from {others[0]}, and not only {was}"
+            )
+    elif change.is_new:
+        return Finding("passed", "new-pin", f"a new pin, of {' and '.join(new.values())}")
+    else:
+        unseen = "so a changed URL, a downgrade or a new licence would not show. Give --base"
+        return Finding("skipped", "no-base", f"there is no base to compare with, {unseen}")
+    held = head.held_urls[:1] if isinstance(head, GitPin) else ()
+    if held and canonical(held[0]) != head.upstream:
+        message = f"it is verified against {ours}, but the repository takes it from {held[0]}"
         return Finding("passed", "another-url", message)
-    if not base:
-        return Finding("skipped", "no-base", "base has no such pin to compare with")
-    return Finding("passed", "same-url", shown)
+    return Finding("passed", "same-url", ours)
 
 
-def _addresses(pin: Pin) -> list[tuple[str, str]]:
-    """Ours and the repository's own, each to compare and to show."""
+def _addresses(pin: Pin) -> dict[str, str]:
+    """Each place that it comes from, to compare and to show. Ours is the first."""
     if not isinstance(pin, GitPin):
-        return [(f"package {pin.project}", f"the package {pin.project}")] * 2
-    return [
-        (canonical(url), without_credentials(url)) for url in (pin.url, pin.held_url or pin.url)
-    ]
+        return {pin.project: f"the package {pin.project}"}
+    return {canonical(url): url for url in (pin.url, *pin.held_urls)} | {pin.upstream: pin.url}

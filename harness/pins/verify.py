@@ -2,14 +2,15 @@
 
 import datetime
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from harness.config.pin_policy import Policy
 from harness.config.pins import GitPin
 from harness.errors import HarnessError, InputError
-from harness.pins.change import Change, Finding, Rule, governing, same_upstream
+from harness.pins.change import Change, Finding, Rule, same_upstream
 from harness.pins.excuses import excuse
+from harness.pins.policy_rule import PolicyEdit, governing, judge_edit
 from harness.pins.url_rule import same_url
 from harness.results.checks import Check, Result
 from harness.system.text import without_credentials
@@ -26,13 +27,14 @@ class Terms(NamedTuple):
 
 def verify(change: Change, terms: Terms, upstreams: "Upstreams | None") -> Iterator[Result]:
     """With no `upstreams`, only the URL."""
-    policy = governing(change, terms.accept_policy)
+    policy = change.head.policy
+    if not terms.accept_policy:
+        policy = governing(change.policy_before, policy)
     today = datetime.datetime.now(datetime.UTC).date()
 
     def result(rule: Rule, finding: Finding) -> Result:
-        status, code, message, detail = excuse(finding, change.head, policy, terms.draft, today)
-        check = Check("verify", pin=change.head.name, rule=rule)
-        return Result(check, status, code, without_credentials(message), detail)
+        excused = excuse(finding, change.head, policy, terms.draft, today)
+        return _result(change.head.name, rule, excused)
 
     yield (url := result("url", same_url(change)))
     if url.status == "failed" or not upstreams:
@@ -51,6 +53,18 @@ def verify(change: Change, terms: Terms, upstreams: "Upstreams | None") -> Itera
                 "skipped" if is_asked_for else "incomplete", error.code, error.message
             )
             yield result(rule, finding)
+
+
+def review(edits: Iterable[PolicyEdit], terms: Terms) -> Iterator[Result]:
+    for edit in edits:
+        if finding := judge_edit(edit, terms.accept_policy):
+            yield _result(edit.name, "policy", finding)
+
+
+def _result(name: str, rule: Rule, finding: Finding) -> Result:
+    status, code, message, detail = finding
+    check = Check("verify", pin=name, rule=rule)
+    return Result(check, status, code, without_credentials(message), detail)
 
 
 def _rules(

@@ -130,7 +130,8 @@ def _last_line(verdict: Verdict, results: Sequence[Result]) -> str:
         gist = f"{count(verdict.passed, 'check')} passed"
         known = Counter(r.code if r.check.rule else "" for r in results if r.status == "known")
         gist += "".join(f", {n} {_EXCUSES.get(code, 'known to fail')}" for code, n in known.items())
-        if alone := {r.check.where for r in results if r.code in ("no-base", "base-broken")}:
+        lone = (r.check for r in results if r.code in ("no-base", "base-broken"))
+        if alone := {check.where for check in lone if check.kernel}:
             gist += f", {count(len(alone), 'instance')} not compared with base"
     elif verdict.verdict == "incomplete":
         gist = verdict.reasons[0].finding

@@ -34,9 +34,10 @@ def hash_files(root: Path, files: Iterable[Path]) -> str:
 def write_atomically(path: Path, content: bytes) -> None:
     """A reader finds the whole file or none."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{os.urandom(8).hex()}.partial")
     try:
-        partial.write_bytes(content)
+        with partial.open("xb") as file:  # Never through a link that lay in wait.
+            file.write(content)
         with contextlib.suppress(FileNotFoundError):
             partial.chmod(path.stat().st_mode)
         partial.replace(path)

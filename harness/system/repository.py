@@ -42,14 +42,17 @@ class Repository:
         tips = dict(line.split() for line in listing.stdout.splitlines())
         if not (ref := next(filter(tips.__contains__, _DEFAULT_BRANCHES), None)):
             return None
-        if tips[ref] == head:
-            return head
-        if base := self.git.run("merge-base", head, tips[ref]).stdout.strip():
+        if base := self.merge_base(head, tips[ref]):
             return base
         raise UnavailableError(
             "no-merge-base",
             f"HEAD and {ref} share no history here. "
             "In a shallow clone, run `git fetch --unshallow` or give --base.",
+        )
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return (
+            one if one == other else self.git.run("merge-base", one, other).stdout.strip() or None
         )
 
     def remote_url(self) -> str:

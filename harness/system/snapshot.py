@@ -66,6 +66,28 @@ class WorkingTree:
         return place
 
 
+class Staged(WorkingTree):
+    """The same, but with each submodule at its staged commit, whatever is checked out."""
+
+    def read(self, path: str) -> bytes | None:
+        submodule, rest = self._enter(path)
+        return submodule.read(rest) if submodule else super().read(path)
+
+    def gitlinks(self, owner: str, paths: Sequence[str]) -> dict[str, str]:
+        submodule, rest = self._enter(f"{owner}/.gitmodules")
+        if submodule:
+            return submodule.gitlinks(str(PurePosixPath(rest).parent), paths)
+        return super().gitlinks(owner, paths)
+
+    def _enter(self, path: str) -> "tuple[AtCommit | None, str]":
+        for step in map(str, reversed(PurePosixPath(path).parents[:-1])):
+            folder = self._inside(step)
+            may_be_one = (folder / ".git").exists() or not any(folder.glob("*"))
+            if may_be_one and (commit := super().gitlinks(".", [step]).get(step)):
+                return _submodule(self.top, step, commit), path.removeprefix(f"{step}/")
+        return None, path
+
+
 class AtCommit:
     def __init__(self, git: Git, commit: str, top: Path | None = None) -> None:
         """`top` is the working tree, if `git` runs in another copy of the repository."""
@@ -87,7 +109,7 @@ class AtCommit:
     def gitlinks(self, owner: str, paths: Sequence[str]) -> dict[str, str]:
         git, mode, tree = self._find(owner)
         if mode == GITLINK:
-            git = self._submodule(owner, tree)._git
+            git = _submodule(self.top, owner, tree)._git
         if not paths or mode not in (GITLINK, _FOLDER):
             return {}
         listing = _TREE_ENTRY.findall(git.must("ls-tree", "-z", tree, "--", *paths).stdout)
@@ -105,14 +127,15 @@ class AtCommit:
             if mode == _LINK:
                 raise ValueError(_IS_A_LINK)
             if mode == GITLINK and step != path:
-                return self._submodule(step, name)._find(path.removeprefix(f"{step}/"))
+                return _submodule(self.top, step, name)._find(path.removeprefix(f"{step}/"))
         return self._git, mode, name
 
-    def _submodule(self, path: str, commit: str) -> "AtCommit":
-        git = Git(self.top / path)
-        if not (git.folder / ".git").exists() or git.run("cat-file", "-e", commit).returncode:
-            raise MissingSubmoduleError(path, commit)
-        return AtCommit(git, commit)
+
+def _submodule(top: Path, path: str, commit: str) -> AtCommit:
+    git = Git(top / path)
+    if not (git.folder / ".git").exists() or git.run("cat-file", "-e", commit).returncode:
+        raise MissingSubmoduleError(path, commit)
+    return AtCommit(git, commit)
 
 
 class MissingSubmoduleError(Exception):

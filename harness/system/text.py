@@ -6,7 +6,8 @@ from itertools import zip_longest
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LINE_NUMBER = re.compile(r"(?<=\w)[:(]\d+|(?i:\bline:? \d+)")
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+# The second way is a password with a slash in it. That URL is broken, and no less secret.
+_CREDENTIALS = re.compile(r"(?<=://)(?:[^/\s:\[]*:(?!\d+/)[^@\s]{0,200}@)?(?:[^/\s]*@)?")
 _SECRET_PARAMETER = re.compile(
     r"(?i)([?&][\w-]*(?:token|key|secret|password|sig|signature|credential)=)[^&#\s'\")]+"
 )

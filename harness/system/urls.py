@@ -19,7 +19,9 @@ def check_url(text: str) -> str:
         url = scheme[0].lower() + url[scheme.end() :]
     known = not scheme or (scheme[2] == "://" and scheme[1].lower() in GIT_PROTOCOLS)
     is_option = re.match(r"([^/]*://)?([^/]*@)?\[?-", url)
-    if not url or not known or is_option or not url.isprintable():
+    # Except for HTTP, git decodes the URL before it looks for the host, so `a%2f@b` goes to a.
+    hides_host = re.match(r"(?!https?:)([^/]*://)?[^/]*[%\[][^/]*@", url) and not is_path(url)
+    if not url or not known or is_option or hides_host or not url.isprintable():
         raise ValueError(f"expected a path, or a URL that uses one of: {', '.join(GIT_PROTOCOLS)}")
     return url
 

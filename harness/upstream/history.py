@@ -23,6 +23,7 @@ from harness.upstream.remote import NoSuchObjectError, Remote
 MAX_PULL_REQUESTS = 1000  # The newest, which are searched for a commit that is none's last.
 
 _COMMITS_ONLY = "--filter=tree:0"
+_SHORT_HASH = re.compile(r"[0-9a-fA-F]{7,39}")
 _PULL_REQUEST = re.compile(r"refs/(?:pull|merge-requests)/(\d+)/head")
 _FORMAT = "--format=%x00%T%x00%m%x00%ct%x00%at%x00%an%x00%B%x00"
 
@@ -80,7 +81,7 @@ class History:
             return Resolved(ref.lower(), "commit", ref) if self._obtain(ref.lower()) else None
         if found := look_up(ref, self.refs):
             return found
-        if re.fullmatch(r"[0-9a-fA-F]{7,39}", ref):
+        if _SHORT_HASH.fullmatch(ref):
             if not self._commit_of(ref):
                 self._fetch_pull_requests()
             return Resolved(commit, "commit", ref) if (commit := self._commit_of(ref)) else None
@@ -222,7 +223,7 @@ def resolve_remotely(pin: GitPin, cache: Cache) -> Resolved:
     """Takes the history only for a short hash, which no server can look up."""
     ref = pin.revision
     found = look_up(ref, Remote(pin.url).refs(*full_names(ref)))
-    if not found and re.fullmatch(r"[0-9a-fA-F]{7,39}", ref):
+    if not found and _SHORT_HASH.fullmatch(ref):
         found = History(pin.url, cache).resolve(ref)
     if not found:
         raise no_such_revision(pin)

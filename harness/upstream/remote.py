@@ -1,4 +1,4 @@
-"""Talks to a git server. Its URL is never an argument, never stored and never shown whole."""
+"""Talks to a git server. Its URL cannot become an option, and is never stored or shown whole."""
 
 import re
 from collections.abc import Sequence

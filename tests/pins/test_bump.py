@@ -32,7 +32,7 @@ def test_submodule_is_staged_without_being_cloned(project, upstream):
 
 def test_newest_is_the_last_final_release_of_the_series_or_the_branchs_tip(project, upstream):
     commits = {}
-    for tag in ("v1.9", "v1.10", "v2.0rc1", "nightly-2026.01.01"):
+    for tag in ("v1.9", "v1.10", "v2.0rc1", "nightly-2026.01.01", "2026.05.01"):
         commits[tag] = upstream.commit()
         upstream.git("tag", "--annotate", "--message=release", tag)
     tip = upstream.commit()
@@ -88,6 +88,27 @@ http_archive(
     project.pins("bump", "tiny", "--to", "main")
     assert text_of(project, "WORKSPACE") == workspace(tip, "")
     assert (project.root / "WORKSPACE").stat().st_mode & 0o777 == 0o755
+
+
+def test_checksum_that_was_left_behind_blocks_and_is_renewed(project, upstream, forge):
+    def line(ref, of):
+        digest = hashlib.sha1(forge.archive("upstream", of, "zip")).hexdigest()
+        return f"tiny;{forge.address}/upstream/archive/{ref}.zip;{digest}"
+
+    upstream.git("tag", "v1.0")
+    upstream.git("tag", "v1.1", upstream.commit({"a": ""}))
+    project.commit({"deps.txt": line("v1.0", "v1.0"), "pins/tiny.yaml": "file: deps.txt"})
+    project.write({"deps.txt": line("v1.1", "v1.0")})
+    assert project.verify().codes == {"stale-checksum"}
+    project.pins("bump", "tiny", "--to", "v1.1")
+    assert (text_of(project, "deps.txt"), project.verify().code) == (line("v1.1", "v1.1"), 0)
+
+
+def test_comment_that_names_the_old_release_is_pointed_out(project, upstream):
+    upstream.git("tag", "v1.2")
+    project.pin_in_cmake(f"{upstream.first}  # v1.2, not 11.2 or 1.2.3\n")
+    upstream.commit()
+    assert project.pins("bump", "tiny").json["warnings"] == ["CMakeLists.txt:1 still says 1.2"]
 
 
 def test_refusal_leaves_the_file_as_it_was(project, upstream, forge):

@@ -68,6 +68,11 @@ def test_status_of_a_release(project, index):
         (MIRRORED + "[Tile] Fix it (#5854)\n\n## Why", "[Tile] Fix it", "org/mono#5854"),
         (MIRRORED + "A long\n title\n(#5854)\nMIME-Version: 1.0", "A long title", "org/mono#5854"),
         (MIRRORED + "[PATCH 2/5] =?UTF-8?q?Na=C3=AFve?=", "Naïve", "org/mono#5854"),
+        (
+            MIRRORED + r"=?unicode_escape?q?\ud800?=",
+            r"=?unicode_escape?q?\ud800?=",
+            "org/mono#5854",
+        ),
     ],
 )
 def test_real_title(message, title, source):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness.config.earlier_pins import pins_at
+from harness.config.earlier_pins import pin_at, pin_files_at
 from harness.config.project import read_project
-from harness.errors import InputError
+from harness.errors import InputError, UnavailableError
 from harness.flow.place import Place
 from tests.forms.test_reading import LIB, OTHER, SAMPLES, A, B
 from tests.support.repositories import GitFolder, gemm_then
@@ -17,6 +17,10 @@ def app(tmp_path):
     app = GitFolder(tmp_path / "app")
     app.write({"ci/harness.yaml": "", **{path: text for path, (text, _) in SAMPLES.items()}})
     return app
+
+
+def pins_at(files):
+    return {name: pin_at(file, files) for name, file in pin_files_at(files).items()}
 
 
 def read(app, keys):
@@ -69,7 +73,8 @@ def test_any_form_is_read_in_the_working_tree_and_at_a_commit(app, file, keys, r
         ("file: ../requirements/cuda.txt\npypi: absent", "Choose with `entry:` Some_Lib"),
         ("file: ../ci_commit_pins/lib.txt", "no URL for lib. Add `git: URL`"),
         ("file: ../package.json\n" + GIT, "no pin was found"),
-        ("file: nowhere\n" + GIT, "no such file or submodule"),
+        ("file: conflict.txt\n" + GIT, "has a merge conflict"),
+        ("file: nowhere\n" + GIT, "no file and no submodule"),
         ("file: ../../outside\n" + GIT, "outside the repository"),
         ("file: ../.git/HEAD\n" + GIT, "outside the repository"),
         ("file: /etc/hostname\n" + GIT, "must be a path from the project's folder"),
@@ -86,6 +91,7 @@ def test_any_form_is_read_in_the_working_tree_and_at_a_commit(app, file, keys, r
 )
 def test_errors_say_what_to_write(app, tmp_path, keys, advice):
     (tmp_path / "outside").write_text(A)
+    app.write({"ci/conflict.txt": f"<<<<<<< HEAD\n{A}\n=======\n{B}\n>>>>>>> main\n"})
     (app.root / "ci/link").symlink_to(tmp_path / "outside")
     with pytest.raises(InputError, match=r"^pins/lib.yaml:\d") as raised:
         read(app, keys)
@@ -102,6 +108,13 @@ def test_file_of_a_submodule_and_its_own_submodule_are_read_at_any_commit(app, t
     assert read(app, "file: ../middle/csrc/lib").revision == A
     pins = pins_at(Place.of(app.root / "ci").at(app.commit()))
     assert {name: pin.revision for name, pin in pins.items()} == {"lib": A, "text": B}
+
+    middle.set_gitlink("csrc/lib", B)
+    app.set_gitlink("middle", middle.commit())
+    with pytest.raises(UnavailableError, match="git submodule update --init"):
+        read(app, "file: ../middle/csrc/lib")
+    app.git("-C", "middle", "fetch")
+    assert read(app, "file: ../middle/csrc/lib").revision == B  # Though A is checked out.
 
 
 def test_plain_submodule_bump_is_checked_though_base_has_no_harness_files(project):
@@ -152,7 +165,7 @@ def test_stale_checkout_cannot_stand_in_for_the_pin(read_by_path):
 
 def test_commit_that_is_checked_out_and_not_staged_is_pointed_out(read_by_path):
     read_by_path.git("-C", "csrc/tiny", "commit", "--allow-empty", "--message=local")
-    assert "To make that commit the pin, `git add` it" in read_by_path.verify().not_checked
+    assert "`git add` pins this one" in read_by_path.verify().not_checked
 
 
 def test_tag_is_fetched_for_a_later_offline_check(project):

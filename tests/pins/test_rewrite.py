@@ -125,6 +125,27 @@ def test_version_is_edited_where_the_variable_has_it():
     assert rewrite(text.encode(), "v2.1", reader("a.cmake")).decode() == text.replace("1.0", "2.1")
 
 
+def test_every_use_of_a_variable_gets_its_own_checksum():
+    def cmake(ref):
+        archive = (
+            f"x_cpm(lib URL {LIB}/archive/${{V}}.zip URL_HASH SHA256={checksum(ref).hexdigest()})"
+        )
+        git = f"x_cpm(lib GIT_REPOSITORY {LIB} GIT_TAG ${{V}})"
+        return "\n".join([f"set(V {ref})", git, archive, archive]).encode()
+
+    assert rewrite(cmake("v1.0"), "v1.1", reader("a.cmake")) == cmake("v1.1")
+
+
+def test_checksum_in_a_variable_beside_the_commit():
+    def bazel(ref):
+        archive = (
+            f"http_archive(name='lib', sha256=LIB_SHA256, url='{LIB}/archive/'+LIB_COMMIT+'.zip')"
+        )
+        return f"LIB_COMMIT='{ref}'\nLIB_SHA256='{checksum(ref).hexdigest()}'\n{archive}".encode()
+
+    assert rewrite(bazel("ab" * 20), "cd" * 20, reader("a.bzl")) == bazel("cd" * 20)
+
+
 def test_hashes_of_a_requirement_keep_their_layout():
     def requirement(version, *hashes):
         options = "".join(f" \\\r\n\t--hash=sha256:{digest}" for digest in hashes)
@@ -151,6 +172,9 @@ DECLARE = f"FetchContent_Declare(lib GIT_REPOSITORY {LIB} GIT_TAG"
         ("a.sh", f"git clone --branch=v1.0 {LIB}", "takes only names"),
         ("a.sh", f"curl {LIB}/archive/v1.zip\nsha256sum -c sums", "verifies a checksum"),
         ("a.bzl", f"LIB_COMMIT = '{'a' * 40}'\nLIB_SHA256 = '{'b' * 64}'", "LIB_SHA256 would go stale"),  # noqa: E501
+        ("a.bzl", f"git_repository(name='lib', remote='{LIB}', tag='v1.0')", "`tag` takes only"),
+        ("a.bzl", f"git_repository(remote='{LIB}', commit='a', shallow_since='1')", "shallow_since"),  # noqa: E501
+        ("a.cmake", f"set(V v1.0)\n{DECLARE} ${{V}})\nx_cpm(b URL https://x.org/b-${{V}}.zip)", "no archive of"),  # noqa: E501
         ("a.py", f"LIB_COMMIT = '{'a' * 20}' '{'b' * 20}'", "cannot give"),
     ],
 )  # fmt: skip

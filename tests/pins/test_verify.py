@@ -136,6 +136,24 @@ def test_downgrade_does_not_excuse_itself_once_it_is_committed(project, upstream
     assert blocks(project.verify("--base", "HEAD~")) == {"downgrade"}
 
 
+def test_branch_is_not_blamed_for_what_main_did_since(project, upstream, forge):
+    project.git("branch", "docs")
+    project.commit(
+        {"pins/tiny.yaml": f'git: {forge.address}/upstream\ncommit: "{upstream.commit()}"'}
+    )
+    project.git("switch", "docs")
+    project.commit({"README": ""})
+    ran = project.verify("--base", "main")
+    assert (ran.code, ran.notes) == (0, {})
+
+
+def test_clone_with_no_base_says_what_it_could_not_see(project):
+    project.git("branch", "--move", "pull-request")
+    assert (
+        "a changed URL, a downgrade or a new licence would not show" in project.verify().not_checked
+    )
+
+
 def test_value_that_is_only_tried_is_no_downgrade(project, upstream):
     older, newer = upstream.commit(), upstream.commit()
     project.pin(newer)
@@ -160,12 +178,20 @@ def test_releases_that_diverge_are_ordered_by_version(project, upstream):
         with upstream.on_branch(f"release-{tag}"):
             upstream.commit({tag: ""})
             upstream.git("tag", tag)
+    later = upstream.commit()
     project.pin_in_cmake("v2.0")
     project.commit()
-    project.pin_in_cmake(upstream.commit())
+    project.pin_in_cmake(later)
     assert blocks(project.verify()) == set()
     project.pin_in_cmake("v1.0")
     assert "release v1.0 is older than v2.0" in project.verify().message
+
+    project.pin_in_cmake(later)
+    project.git("commit", "--all", "--amend", "--no-edit")
+    project.pin_in_cmake("v1.0")
+    assert "release v1.0 is older than v2.0" in project.verify().message
+    project.pin_in_cmake("v2.0")
+    assert blocks(project.verify()) == set()
 
 
 @pytest.mark.parametrize(("back_to", "codes"), [("held", set()), ("never", {"downgrade"})])
@@ -251,6 +277,11 @@ def test_branch_floats_whatever_it_is_called(project, upstream):
     project.pin_in_cmake("v1.0")
     assert blocks(project.verify()) == {"floating"}
 
+    project.commit()
+    project.pin_in_cmake(upstream.first)
+    upstream.git("branch", "--force", "v1.0", upstream.commit())
+    assert blocks(project.verify()) == set()
+
 
 def test_moved_tag_is_remembered(project, upstream):
     upstream.git("tag", "v1.0")
@@ -277,6 +308,8 @@ def test_moved_tag_shows_by_a_checksum_that_changes_alone(project, upstream, for
     project.commit({"deps.txt": line + "a" * 40, "pins/tiny.yaml": "file: deps.txt"})
     project.write({"deps.txt": line + "b" * 40})
     assert "another checksum" in project.verify("--base", "HEAD").message
+    project.write({"deps.txt": line + "b" * 64})
+    assert blocks(project.verify("--base", "HEAD")) == set()
 
 
 def test_commit_that_its_release_tag_left_behind(project, upstream, side):
@@ -318,12 +351,18 @@ def test_licence_is_shown_and_blocks_only_where_the_pin_asks(project, upstream):
     project.bump({"LICENSE": None, "LICENSE.txt": retyped})
     assert project.verify().notes == {}
 
-    changed = upstream.commit({"LICENSE.txt": retyped + "Not for profit.\n", "CITATION.cff": None})
+    changed = upstream.commit(
+        {
+            "LICENSE.txt": retyped + "Not for profit.\n",
+            "CITATION.cff": None,
+            "LICENSES/GPL.txt": "Share alike.\n",
+        }
+    )
     project.pin(changed)
     ran = project.verify()
     diff = ran.notes["licence-changed"]["detail"].splitlines()
     assert ran.code == 0
-    assert {"-title: Tiny", "+Not for profit."} <= set(diff)
+    assert {"-title: Tiny", "+Share alike.", "+Not for profit."} <= set(diff)
     assert not [line for line in diff if "Copyright" in line and line[0] != " "]
 
     project.pin(changed, "licence: block\n")
@@ -360,7 +399,11 @@ def test_waived_url_lets_the_rest_run(project, upstream, forge):
     keys = f'git: {forge.address}/upstream\ncommit: "{upstream.commit()}"\n'
     project.write({"pins/tiny.yaml": keys + waiver("url-changed")})
     ran = project.check("--no-run", "--accept-policy")
-    assert (ran.code, set(ran.notes), len(ran.results("build"))) == (0, {"waived"}, 2)
+    assert (ran.code, set(ran.notes), len(ran.results("build"))) == (
+        0,
+        {"waived", "policy-changed"},
+        2,
+    )
 
 
 @pytest.mark.parametrize("loosening", ["track: side\n", "tags: 'mine*'\n"])

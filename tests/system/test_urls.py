@@ -46,6 +46,8 @@ def test_lookalikes_are_other_repositories(url):
         "-u",
         "ssh://-oProxyCommand=x/a",
         "a@-b:c",
+        "git://example.org%2f@github.com/a",
+        "ssh://[example.org]@github.com/a",
         "a\nb",
         " ",
     ],
@@ -65,6 +67,11 @@ def test_options_and_helpers_are_refused(url):
 )
 def test_relative_submodule_url(url, remote, expected):
     assert relative_to_remote(url, remote) == expected
+
+
+def test_password_with_a_slash_is_hidden_and_a_port_is_no_password():
+    assert without_credentials("http://bot:hun/ter2@host/up") == "http://host/up"
+    assert without_credentials("git+http://host:80/up@v1") == "git+http://host:80/up@v1"
 
 
 def test_credentials_are_hidden_wherever_a_url_keeps_them():
