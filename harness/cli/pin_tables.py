@@ -9,6 +9,7 @@ from harness.system.text import count, one_line, printable, some_of, table
 
 if TYPE_CHECKING:
     from harness.pins.discover import Discovery
+    from harness.pins.listing import Listed
     from harness.pins.log import Log, LoggedCommit
     from harness.pins.status import Status
 
@@ -40,6 +41,11 @@ def discovery(found: "Discovery") -> Iterator[str]:
     yield "\n" + ", ".join(f"{n:,} {state}" for state, n in states.items()) if rows else "No pins."
     if any(pin.guessed for pin in found.pins):
         yield "? marks a ref that was judged by its spelling, with no answer from its upstream."
+
+
+def listing(found: Sequence["Listed"]) -> list[str]:
+    rows = [(p.name, short(p.ref), p.form, p.file, str(p.url or p.package)) for p in found]
+    return table([("pin", "value", "form", "file", "upstream"), *rows])
 
 
 def statuses(found: Sequence["Status"]) -> Iterator[str]:

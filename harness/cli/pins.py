@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from harness.flow.place import Place
     from harness.pins.upstreams import Upstreams
 
+_NO_PINS = "There is no file in pins/. `pins discover` finds what to write them for."
 _NAME = click.argument("name", type=str.lower, metavar="NAME")
 _NAMES = click.argument("names", nargs=-1, type=str.lower, metavar="[NAME]...")
 _TO = click.option(
@@ -48,36 +49,12 @@ def discover(folder: Path | None, offline: bool, as_json: bool) -> None:
 @options.as_json
 def list_(as_json: bool) -> None:
     """Show each pin's value, and the file that holds it. Needs no network."""
-    from harness.config.pins import GitPin, short
-    from harness.system.text import table, without_credentials
+    from harness.cli import pin_tables
+    from harness.pins.listing import listed
 
-    found = [
-        {
-            "name": name,
-            "url": without_credentials(pin.url) if isinstance(pin, GitPin) else None,
-            "package": None if isinstance(pin, GitPin) else pin.project,
-            "ref": pin.revision,
-            "file": pin.holder.file if pin.holder else pin.origin.rpartition(":")[0],
-            "form": pin.holder.form if pin.holder else "pin",
-            "track": pin.policy.track,
-        }
-        for name, pin in _open()[1].pins.items()
-    ]
-    rows = [
-        [
-            str(cell)
-            for cell in (
-                p["name"],
-                short(str(p["ref"])),
-                p["form"],
-                p["file"],
-                p["url"] or p["package"],
-            )
-        ]
-        for p in found
-    ]
-    lines = table([("pin", "value", "form", "file", "upstream"), *rows]) if rows else [_NO_PINS]
-    _show({"pins": found}, lines, as_json)
+    project = _open()[1]
+    found = [listed(pin, project.pin_files[name]) for name, pin in project.pins.items()]
+    _show({"pins": found}, pin_tables.listing(found) if found else [_NO_PINS], as_json)
 
 
 @pins.command()
@@ -102,7 +79,7 @@ def status(names: Sequence[str], as_json: bool) -> int:
 @options.accept_policy
 @options.out
 @options.as_json
-def verify(names: Sequence[str], draft: bool, accept_policy: bool, **given: Any) -> int:
+def verify(names: Sequence[str], **given: Any) -> int:
     """Check that pins are merged or released, and go forwards.
 
     With --base, only those that moved. Exits like `check`.
@@ -116,9 +93,8 @@ def verify(names: Sequence[str], draft: bool, accept_policy: bool, **given: Any)
     place = Place.of(options.project_folder().resolve())
     sides = find_pin_sides(place, given["base"], given["pins"], given["base_pins"])
     only_moved = given["base"] is not None
-    given |= {"draft": draft, "accept_policy": accept_policy}
     command = options.repeated(["pins", "verify"], sides.base_commit if only_moved else None, given)
-    chosen, terms = _chosen(sides.project, names), Terms(draft, accept_policy)
+    chosen, terms = _chosen(sides.project, names), Terms(given["draft"], given["accept_policy"])
     run = run_verify(
         sides, chosen, only_moved, terms, given["out"], command, Cache.from_environment()
     )
@@ -187,9 +163,6 @@ def notice(names: Sequence[str], style: str, as_json: bool) -> None:
     found = [credit_for(project.pins[name], upstreams) for name in _chosen(project, names)]
     texts = map(as_bibtex if style == "bibtex" else as_text, found)
     _show({"pins": found}, ["\n\n".join(texts)], as_json)
-
-
-_NO_PINS = "There is no file in pins/. `pins discover` finds what to write them for."
 
 
 def _open() -> "tuple[Place, Project]":

@@ -157,7 +157,7 @@ def _as_pin(
         if not _may_be(entry, keys):
             raise ValueError(f"{entry.name} is not what {pin_file.document.label} says it is")
         if project := entry.package or keys.pypi:
-            version = check_version(entry.ref.text)
+            version = check_version(entry.ref.text.removeprefix("v"))
             release = pin_file.release_pin(origin, project, version, None)
             return replace(release, holder=holder, checksum=checksum)
         held_url = located(check_url(entry.url.text)) if entry.url and entry.url.known else None

@@ -35,10 +35,10 @@ class PinSides:
             self._files = pin_files_at(then := place.at(base_commit))
             read = {name: pin_at(file, then) for name, file in self._files.items()}
             self._pins = {name: pin for name, pin in read.items() if pin}
-        counterparts = {name: self._counterpart(pin) for name, pin in project.pins.items()}
+        # By head's names.
         self.base_pins = {
-            name: pin for name, pin in counterparts.items() if pin
-        }  # By head's names.
+            n: old for n, pin in project.pins.items() if (old := self._counterpart(pin))
+        }
 
     def change(self, name: str, cache: Cache, offline: bool) -> Change:
         past = functools.partial(self._past, name, cache, offline)

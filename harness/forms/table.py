@@ -99,9 +99,13 @@ def _distinct(entries: list[Entry]) -> list[Entry]:
 
 
 def selectors(entries: list[Entry]) -> list[str]:
-    """For each, the `entry:` that picks it alone. Namesakes are numbered from the top."""
+    """The `entry:` that picks each alone. Namesakes go by their variables, or else by number."""
+    shared = Counter(entry.name.lower() for entry in entries if entry.evident)
     names = [
-        entry.variable if entry.variable and not entry.evident else entry.name for entry in entries
+        entry.name
+        if entry.evident and shared[entry.name.lower()] == 1
+        else entry.variable or entry.name
+        for entry in entries
     ]
     totals, seen = Counter(map(str.lower, names)), Counter[str]()
     picked = []

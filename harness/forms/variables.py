@@ -114,8 +114,8 @@ class _Group:
             return role != "version" or bool(self._stem)
         if not self._stem:
             return False
-        named = role == "commit" and (ANY_HASH.fullmatch(value) or VERSION_TAG.fullmatch(value))
-        return bool(FULL_HASH.fullmatch(value) or named or (role == "branch" and _is_short(value)))
+        is_ref = _LIKE_A_REF.fullmatch(value) and (role == "commit" or not value.isdigit())
+        return bool(FULL_HASH.fullmatch(value) or (role in ("commit", "branch") and is_ref))
 
     def _why_no_commit(self, variable: Variable) -> str:
         if variable.name in ("tag", "branch"):  # Bazel, uv and Cargo have another key for that.
@@ -131,10 +131,6 @@ class _Group:
 
     def _with(self, *roles: str) -> list[Variable]:
         return [variable for role, variable in self._members[:_MOST_ALIKE] if role in roles]
-
-
-def _is_short(value: str) -> bool:
-    return bool(ANY_HASH.fullmatch(value)) and not value.isdigit()
 
 
 def _is_repository(variable: Variable) -> bool:

@@ -1,13 +1,8 @@
 """Moves a pin, in whichever file holds it."""
 
-import contextlib
 import difflib
-import hashlib
 import re
-import tarfile
-import zipfile
 from collections.abc import Iterator
-from pathlib import Path
 
 from msgspec import Struct
 
@@ -16,7 +11,8 @@ from harness.config.pin_file import PinFile
 from harness.config.pins import GitPin, Pin, ProjectFiles, ReleasePin
 from harness.errors import InputError
 from harness.forms.textfile import TextFile
-from harness.pins.rewrite import Companions, Download, rewrite_held, rewrite_own
+from harness.pins.download import download
+from harness.pins.rewrite import Companions, rewrite_held, rewrite_own
 from harness.pins.targets import target_of
 from harness.pins.upstreams import Upstreams
 from harness.system.files import write_atomically
@@ -26,6 +22,7 @@ from harness.system.text import printable, without_credentials
 from harness.upstream.refs import TAGS
 
 _NEARBY = 3  # Lines.
+_SUBPROJECT = b"Subproject commit %b\n"  # As git shows a submodule in a diff.
 
 
 class Bump(Struct, frozen=True, kw_only=True):
@@ -58,9 +55,7 @@ def bump(
         if owner != tree.top:
             raise ValueError(f"it belongs to the submodule {owner.relative_to(tree.top)}")
         if pin.submodule:
-            old, new = (
-                f"Subproject commit {c}\n".encode() for c in (pin.revision, target.revision)
-            )
+            old, new = _SUBPROJECT % pin.revision.encode(), _SUBPROJECT % target.revision.encode()
         else:
             old = tree.read(path) or b""
             new = _rewritten(old, pin, pin_file, files, target.revision, upstreams)
@@ -98,12 +93,11 @@ def _rewritten(
             return upstreams.releases(pin).hashes(ref, pin.sha256, most, scratch / "file")
 
         if pin.holder:
-            companions = Companions(lambda url: _download(url, scratch / "archive"), hashes)
+            companions = Companions(lambda url: download(url, scratch / "archive"), hashes)
             return rewrite_held(old, ref, lambda text: read_text(pin_file, files, text), companions)
-        is_release = isinstance(pin, ReleasePin)
-        return rewrite_own(
-            old, {"version": ref, "sha256": hashes(1)[0]} if is_release else {"commit": ref}
-        )
+        if isinstance(pin, ReleasePin):
+            return rewrite_own(old, {"version": ref, "sha256": hashes(1)[0]})
+        return rewrite_own(old, {"commit": ref})
 
 
 def _left_behind(
@@ -123,36 +117,6 @@ def _left_behind(
     for number in sorted({n + step for n in edited for step in range(-_NEARBY, _NEARBY + 1)}):
         if 0 <= number < len(after) and (match := repeats.search(after[number])):
             yield f"{file}:{number + 1} still says {printable(match[0])}"
-
-
-def _download(url: str, archive: Path) -> Download:
-    from unearth import Link
-
-    from harness.upstream.index import Index
-
-    with contextlib.closing(Index()) as index:
-        index.download(Link(url), archive)
-
-    def digest(algorithm: str) -> bytes:
-        with archive.open("rb") as file:
-            return hashlib.file_digest(file, algorithm).digest()
-
-    try:
-        tops = {name.removeprefix("./").partition("/")[0] for name in _members(archive)} - {"", "."}
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError):
-        raise ValueError(f"{url} is not an archive") from None
-    top = tops.pop() if len(tops) == 1 else ""
-    # It goes into a build file, between quotes.
-    return Download(digest, top if re.fullmatch(r"[\w.+-]+", top, re.A) else None)
-
-
-def _members(archive: Path) -> Iterator[str]:
-    if zipfile.is_zipfile(archive):
-        with zipfile.ZipFile(archive) as file:
-            yield from file.namelist()
-    else:
-        with tarfile.open(archive) as tar:
-            yield from (member.name for member in tar)
 
 
 def _diff(file: str, old: bytes, new: bytes) -> str:

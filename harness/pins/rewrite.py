@@ -12,13 +12,9 @@ from harness.forms.data import as_scalar, scalars
 from harness.forms.entry import Archive, Entry
 from harness.forms.textfile import TextFile
 from harness.forms.traced import Edit, Traced
+from harness.pins.download import Download
 
 _ALGORITHMS = {32: "md5", 40: "sha1", 56: "sha224", 64: "sha256", 96: "sha384", 128: "sha512"}
-
-
-class Download(NamedTuple):
-    digest: Callable[[str], bytes]  # By the algorithm's name.
-    top_folder: str | None
 
 
 class Companions(NamedTuple):
@@ -74,6 +70,8 @@ def rewrite_held(
 
 
 def _ref(entry: Entry, old: str, ref: str) -> Iterator[Edit]:
+    if entry.ref and entry.ref.text == f"v{old}":  # A package's version may be written so.
+        old, ref = f"v{old}", f"v{ref}"
     if not entry.ref or entry.ref.text.lower() != old.lower():
         return  # A variable with a part of the ref, which the whole is edited through.
     edit = _edit(entry.ref, ref)

@@ -13,7 +13,8 @@ from harness.config.held_pins import read_text
 from harness.config.pin_file import PinFile
 from harness.config.pins import ProjectFiles
 from harness.forms.textfile import TextFile
-from harness.pins.rewrite import Companions, Download, rewrite_held, rewrite_own
+from harness.pins.download import Download
+from harness.pins.rewrite import Companions, rewrite_held, rewrite_own
 from harness.system.snapshot import WorkingTree
 
 LIB = "https://github.com/org/lib"
@@ -123,6 +124,11 @@ def test_bare_yaml_value_gets_quotes_before_it_would_become_a_number(ref):
 def test_version_is_edited_where_the_variable_has_it():
     text = f'set(V 1.0)\nFetchContent_Declare(lib GIT_REPOSITORY {LIB} GIT_TAG "v${{V}}")'
     assert rewrite(text.encode(), "v2.1", reader("a.cmake")).decode() == text.replace("1.0", "2.1")
+
+
+def test_packages_version_keeps_its_v():
+    text = b"lib_commit := v1.0\nall:\n\tpip install lib==$(lib_commit)"
+    assert rewrite(text, "2.0", reader("Makefile", "pypi: lib")) == text.replace(b"1.0", b"2.0")
 
 
 def test_every_use_of_a_variable_gets_its_own_checksum():
