@@ -321,3 +321,8 @@ def test_variable_that_doubles_itself_is_given_up_on(path, line):
     start = "set(X_TAG v1)" if "set" in line else "X_TAG=v1"
     entries = read_entries("\n".join([start, *[line] * 100]), path)
     assert max(len(entry.ref.text) for entry in entries) <= 8192
+
+
+def test_json_with_an_escaped_emoji_and_a_null():
+    text = f'{{"note": "\\ud83d\\ude00", "name": null, "repo": "{LIB}", "rev": "{A}"}}'
+    assert pins_in(text.encode(), "a.json") == [("lib", "variable", LIB, A)]
