@@ -26,6 +26,7 @@ import yaml
 from yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from harness.errors import InputError, suggest
+from harness.system.yaml_nesting import LOADER, first_too_deep
 
 FORMAT = 1
 MAX_BYTES = 256 * 1024
@@ -42,7 +43,6 @@ Keys = tuple[str | int, ...]
 T = TypeVar("T")
 
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAKEN_FOR = {
     "int": "a number",
     "float": "a number",
@@ -112,13 +112,9 @@ class Document:
         if len(content) > MAX_BYTES:
             raise self.error(f"the file is over the limit of {MAX_BYTES // 1024} KiB")
         try:
-            depth = 0
-            for event in yaml.parse(content, _LOADER):  # Composing recurses, so look first.
-                depth += isinstance(event, yaml.CollectionStartEvent)
-                depth -= isinstance(event, yaml.CollectionEndEvent)
-                if depth > MAX_DEPTH:
-                    raise self._error(event, _TOO_DEEP)
-            root: Node | None = yaml.compose(content, _LOADER)
+            if event := first_too_deep(content, MAX_DEPTH):
+                raise self._error(event, _TOO_DEEP)
+            root: Node | None = yaml.compose(content, LOADER)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             problem = ", ".join(filter(None, (error.context, error.problem)))

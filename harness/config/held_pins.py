@@ -19,7 +19,7 @@ from harness.forms.table import read_entries, selectors
 from harness.forms.textfile import TextFile
 from harness.system.snapshot import MissingSubmoduleError
 from harness.system.text import some_of
-from harness.system.urls import canonical, check_url, is_path, repository_name
+from harness.system.urls import canonical, check_url, located, repository_name
 
 
 class Held(NamedTuple):
@@ -145,8 +145,8 @@ def _as_pin(
     digest = entry.hashes or (archive.checksum if archive else None)
     checksum = " ".join(digest.text.split()).lower() if digest else None
 
-    def located(url: str) -> str:
-        return str(files.home / url) if is_path(url) and "$" not in url else url
+    def place(url: str) -> str:
+        return url if "$" in url else located(url, files.home)
 
     if not entry.ref or entry.is_range:
         raise ValueError(f"{entry.name} names no one revision, so it floats. Pin it there first")
@@ -160,7 +160,7 @@ def _as_pin(
             version = check_version(entry.ref.text.removeprefix("v"))
             release = pin_file.release_pin(origin, project, version, None)
             return replace(release, holder=holder, checksum=checksum)
-        held_url = located(check_url(entry.url.text)) if entry.url and entry.url.known else None
+        held_url = place(check_url(entry.url.text)) if entry.url and entry.url.known else None
         ref = check_ref(entry.ref.text)
     except ValueError as error:
         raise InputError(f"{origin}: {error}", "bad-pin") from None
@@ -171,6 +171,6 @@ def _as_pin(
         pin_file.git_pin(origin, url, ref.lower() if is_commit(ref.lower()) else ref),
         holder=holder,
         checksum=checksum,
-        held_urls=tuple(dict.fromkeys(map(located, places))),
+        held_urls=tuple(dict.fromkeys(map(place, places))),
         archive_url=archive.url.text if archive else None,
     )

@@ -18,7 +18,7 @@ from harness.config.pins import (
 )
 from harness.config.values import InnerPath, matching
 from harness.errors import InputError
-from harness.system.urls import check_url, is_path
+from harness.system.urls import check_url, located
 
 _PROJECT = matching(r"[a-z0-9][a-z0-9._-]{0,99}", "a package name", fold_case=True)
 _COMMIT = matching(COMMIT_PATTERN, "a full commit hash of 40 hex digits", fold_case=True)
@@ -96,8 +96,7 @@ class PinFile:
         raise self.error(f"the key '{missing}' is missing. {hint}", "git" if keys.git else "pypi")
 
     def url(self, files: ProjectFiles) -> str | None:
-        url = self.keys.git
-        return str(files.home / url) if url and is_path(url) else url
+        return located(self.keys.git, files.home) if self.keys.git else None
 
     def git_pin(self, origin: str, url: str, revision: str) -> GitPin:
         subdir, policy = self.keys.subdir, self.keys.policy

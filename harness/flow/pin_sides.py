@@ -26,7 +26,7 @@ class PinSides:
         """`project` is head."""
         if place.repository and head_commit and base_commit:
             # What base's branch has done since is not this change's doing.
-            base_commit = place.repository.merge_base(head_commit, base_commit) or base_commit
+            base_commit = place.repository.git.merge_base(head_commit, base_commit) or base_commit
         self.place, self.project = place, project
         self.head_commit, self.base_commit = head_commit, base_commit
         self._files: dict[str, PinFile] = {}

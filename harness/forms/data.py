@@ -10,10 +10,10 @@ from harness.forms.entry import Entry
 from harness.forms.textfile import blanked
 from harness.forms.traced import Traced
 from harness.forms.variables import Variable, entries_among
+from harness.system.yaml_nesting import LOADER, first_too_deep
 
 MAX_DEPTH = 64
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TEMPLATE = re.compile(r"\$\{(\w+)\}|\$?\{\{[^{}]*+\}\}")
 _NOT_YAML = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|(?P<blank>\t|//[^\n]*)""")
 _HALF_A_CHARACTER = re.compile(r"(?<!\\)\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
@@ -59,13 +59,9 @@ def as_scalar(text: str) -> str:
 
 def _documents(text: str) -> list[Node]:
     try:
-        depth = 0
-        for event in yaml.parse(text, _LOADER):  # Composing recurses in C, so look first.
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise ValueError(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
-        return list(yaml.compose_all(text, _LOADER))
+        if first_too_deep(text, MAX_DEPTH):
+            raise ValueError(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
+        return list(yaml.compose_all(text, LOADER))
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"line {mark.line + 1}" if mark else "it"

@@ -9,8 +9,7 @@ from pathlib import Path
 from harness.forms.entry import Entry
 from harness.forms.textfile import TextFile
 from harness.forms.traced import Traced
-from harness.system import process
-from harness.system.git import cause_of
+from harness.system.git import Git, cause_of
 from harness.system.repository import Repository
 from harness.system.snapshot import Snapshot
 from harness.system.urls import relative_to_remote
@@ -42,9 +41,9 @@ def _sections(content: bytes) -> dict[str, dict[str, str]]:
     """By path. Git parses the file, and follows no `include` in it."""
     if not content:
         return {}
-    feed = TextFile(content).text.encode(errors="replace")
-    command = ["git", "config", "--no-includes", "--file=-", "--list", "-z"]
-    listed = process.run(command, cwd=Path("/"), feed=feed, env={"LC_ALL": "C"}, timeout=60)
+    lines = TextFile(content).text.encode(errors="replace").decode().split("\n")
+    options = "--no-includes", "--file=-", "--list", "-z"
+    listed = Git(Path("/")).run("config", *options, lines=lines, timeout=60)
     if listed.returncode:
         raise ValueError(cause_of(listed).replace("standard input", ".gitmodules"))
     sections: dict[str, dict[str, str]] = defaultdict(dict)

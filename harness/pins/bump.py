@@ -16,8 +16,8 @@ from harness.pins.rewrite import Companions, rewrite_held, rewrite_own
 from harness.pins.targets import target_of
 from harness.pins.upstreams import Upstreams
 from harness.system.files import write_atomically
-from harness.system.git import Git
-from harness.system.snapshot import GITLINK, WorkingTree
+from harness.system.git import GITLINK, Git
+from harness.system.snapshot import WorkingTree
 from harness.system.text import printable, without_credentials
 from harness.upstream.refs import TAGS
 

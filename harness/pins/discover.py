@@ -17,11 +17,11 @@ from harness.forms.submodules import submodule_entries
 from harness.forms.table import read_entries, selectors
 from harness.forms.textfile import TextFile
 from harness.forms.traced import Traced
-from harness.system.git import Git
+from harness.system.git import GITLINK, Git
 from harness.system.repository import Repository
 from harness.system.snapshot import WorkingTree
 from harness.system.text import one_line, printable, without_credentials
-from harness.system.urls import canonical, is_path
+from harness.system.urls import canonical, located
 
 State = Literal["pinned", "floating", "unresolved"]
 
@@ -89,7 +89,7 @@ def _files(folder: Path, is_tracked: bool) -> Iterator[str]:
     for entry in dict.fromkeys(map(os.fsdecode, entries)):
         staged = _STAGED.match(entry)
         path = entry[staged.end() :] if staged else entry
-        if not entry.startswith("160000 "):
+        if not entry.startswith(f"{GITLINK} "):
             yield path
         elif (folder / path / ".git").exists() and not (folder / path).is_symlink():
             yield from (f"{path}/{inner}" for inner in _files(folder / path, is_tracked))
@@ -153,8 +153,7 @@ def _is_known(url: Traced) -> bool:
 
 def _classified(pins: list[Found], folder: Path) -> list[Found]:
     def question(found: Found) -> tuple[str, str]:
-        url = str(found.url)
-        return str(folder / url) if is_path(url) else url, str(found.ref)
+        return located(str(found.url), folder), str(found.ref)
 
     if not (questions := [question(found) for found in pins if found.guessed and found.url]):
         return pins

@@ -90,7 +90,7 @@ class GitRules:
 
     def _how_the_tag_moved(self, tag: Resolved) -> str | None:
         """Git keeps no record of that, so there are three witnesses."""
-        if (first := self._seen.first(tag.ref)) and first != tag.commit:
+        if first := self._seen.moved_from(tag):
             return f"this cache saw it at {short(first)}"
         base, pin = self._change.base, self._pin
         if isinstance(base, GitPin) and base.checksum and pin.checksum:

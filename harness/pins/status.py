@@ -39,10 +39,7 @@ def _of_commit(pin: GitPin, upstreams: Upstreams) -> Status:
     newest, release = following.newest(current), following.newest_release(current)
     if current.kind == "branch":
         stands = "floating"
-    elif current.kind == "tag" and Sightings(upstreams.cache, pin.url).first(current.ref) not in (
-        None,
-        current.commit,
-    ):
+    elif current.kind == "tag" and Sightings(upstreams.cache, pin.url).moved_from(current):
         stands = "a moved tag"
     elif at := following.release_at(current.commit):
         stands = f"release {at.tag}"

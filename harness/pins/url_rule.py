@@ -1,7 +1,7 @@
 """Whether a change takes a pin from somewhere else. It needs no network, and comes first."""
 
 from harness.config.pins import GitPin, Pin
-from harness.pins.change import Change, Finding, block
+from harness.pins.change import Change, Finding, block, same_upstream
 from harness.system.urls import canonical
 
 
@@ -12,7 +12,7 @@ def same_url(change: Change) -> Finding:
     if base:
         old = _addresses(base)
         was = next(iter(old.values()))
-        if head.upstream != base.upstream or type(head) is not type(base):
+        if not same_upstream(base, head):
             return block("url-changed", f"its upstream changed from {was} to {ours}")
         if others := [url for address, url in new.items() if address not in old]:
             return block(

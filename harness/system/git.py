@@ -5,8 +5,10 @@ calls together.
 """
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.errors import UnavailableError
 from harness.system import process
@@ -26,6 +28,12 @@ _ENVIRONMENT = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_FLUSH": "0",  # Into a pipe, it would write each commit of a log by itself.
 }
+GITLINK = "160000"  # A submodule's mode.
+
+
+class TreeEntry(NamedTuple):
+    mode: str
+    object: str
 
 
 def forget_inherited_repository() -> None:
@@ -46,7 +54,7 @@ class Git:
         self._env = {**_ENVIRONMENT, **(env or {})}
 
     def run(
-        self, *arguments: str, lines: Sequence[str] | None = None, timeout: float = 1800
+        self, *arguments: str, lines: Sequence[str] | None = None, timeout: float = 600
     ) -> process.Finished:
         """`lines` are its input."""
         feed = None if lines is None else "".join(f"{line}\n" for line in lines).encode()
@@ -58,6 +66,20 @@ class Git:
         if finished.returncode:
             raise failure(f"run {arguments[0]}", finished)
         return finished
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return one if one == other else self.run("merge-base", one, other).stdout.strip() or None
+
+    def ls_tree(self, *arguments: str) -> dict[str, TreeEntry]:
+        """By path."""
+        listing = self.must("ls-tree", "-z", *arguments).stdout
+        entries = re.findall(r"(\d+) \w+ (\w+)\t([^\0]*)\0", listing)
+        return {path: TreeEntry(mode, name) for mode, name, path in entries}
+
+    def gitlinks(self, *arguments: str) -> dict[str, str]:
+        """The commit of each submodule that `ls_tree` finds."""
+        entries = self.ls_tree(*arguments).items()
+        return {path: entry.object for path, entry in entries if entry.mode == GITLINK}
 
 
 def cause_of(finished: process.Finished) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.errors import UnavailableError
 from harness.system import capacity
 from harness.system.git import Git, failure
-from harness.system.urls import is_path
+from harness.system.urls import located
 
 _DEFAULT_BRANCHES = [
     *(f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master")),
@@ -42,7 +42,7 @@ class Repository:
         tips = dict(line.split() for line in listing.stdout.splitlines())
         if not (ref := next(filter(tips.__contains__, _DEFAULT_BRANCHES), None)):
             return None
-        if base := self.merge_base(head, tips[ref]):
+        if base := self.git.merge_base(head, tips[ref]):
             return base
         raise UnavailableError(
             "no-merge-base",
@@ -50,17 +50,12 @@ class Repository:
             "In a shallow clone, run `git fetch --unshallow` or give --base.",
         )
 
-    def merge_base(self, one: str, other: str) -> str | None:
-        return (
-            one if one == other else self.git.run("merge-base", one, other).stdout.strip() or None
-        )
-
     def remote_url(self) -> str:
         """Where it was cloned from, or else its own folder: git resolves submodules from there."""
         listing = self.git.run("config", "-z", "--get-regexp", r"^remote\..*\.url$").stdout
         urls = dict(re.findall(r"remote\.([^\n]*)\.url\n([^\0]*)\0", listing))
         url = urls.get("origin") or next(iter(urls.values()), ".")
-        return str(self.top / url) if is_path(url) else url
+        return located(url, self.top)
 
     def is_shallow(self) -> bool:
         return self.git.must("rev-parse", "--is-shallow-repository").stdout.strip() == "true"
@@ -82,8 +77,7 @@ class Repository:
         if not (self.top / ".gitmodules").exists():
             return {}
         found = {}
-        listing = self.git.run("ls-tree", "-r", "-d", "-z", commit).stdout
-        for pinned, path in re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]+)", listing):
+        for path, pinned in self.git.gitlinks("-r", "-d", commit).items():
             inner = Repository(self.top / path)
             if (inner.top / ".git").exists() and inner.commit(pinned):
                 found[Path(path)] = pinned

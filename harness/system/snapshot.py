@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Protocol
 
-from harness.system.git import Git
+from harness.system.git import GITLINK, Git
 
 MAX_BYTES = 4 * 1024 * 1024
-GITLINK, _LINK, _FOLDER = "160000", "120000", "040000"
+_LINK, _FOLDER = "120000", "040000"
 
 
 class Snapshot(Protocol):
@@ -103,8 +103,7 @@ class AtCommit:
 
     def names(self, folder: str) -> list[str]:
         git, mode, name = self._find(folder)
-        listing = git.must("ls-tree", "--name-only", "-z", name).stdout if mode == _FOLDER else ""
-        return sorted(filter(None, listing.split("\0")))
+        return sorted(git.ls_tree(name)) if mode == _FOLDER else []
 
     def gitlinks(self, owner: str, paths: Sequence[str]) -> dict[str, str]:
         git, mode, tree = self._find(owner)
@@ -112,16 +111,14 @@ class AtCommit:
             git = _submodule(self.top, owner, tree)._git
         if not paths or mode not in (GITLINK, _FOLDER):
             return {}
-        listing = _TREE_ENTRY.findall(git.must("ls-tree", "-z", tree, "--", *paths).stdout)
-        return {path: commit for mode, commit, path in listing if mode == GITLINK}
+        return git.gitlinks(tree, "--", *paths)
 
     def _find(self, path: str) -> tuple[Git, str | None, str]:
         """The repository that holds the path, its mode, and its object's name."""
         if path in ("", "."):
             return self._git, _FOLDER, self._commit
         steps = [*map(str, reversed(PurePosixPath(path).parents[:-1])), path]
-        listing = self._git.must("ls-tree", "-t", "-z", self._commit, "--", *steps).stdout
-        found = {at: (mode, name) for mode, name, at in _TREE_ENTRY.findall(listing)}
+        found = self._git.ls_tree("-t", self._commit, "--", *steps)
         for step in steps:
             mode, name = found.get(step, (None, ""))
             if mode == _LINK:
@@ -144,7 +141,6 @@ class MissingSubmoduleError(Exception):
 
 
 _IS_A_LINK = "it is, or lies behind, a symbolic link. Name the file itself"
-_TREE_ENTRY = re.compile(r"(\d+) \w+ (\w+)\t([^\0]*)\0")
 
 
 def _check_size(size: int) -> None:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from pathlib import Path
 
 GIT_PROTOCOLS = ("https", "http", "ssh", "git", "file")
 
@@ -28,6 +29,11 @@ def check_url(text: str) -> str:
 
 def is_path(url: str) -> bool:
     return not re.match(r"[^/]+:", url)
+
+
+def located(url: str, folder: Path) -> str:
+    """A relative path starts from `folder`."""
+    return str(folder / url) if is_path(url) else url
 
 
 def canonical(url: str) -> str:

@@ -59,6 +59,7 @@ class History:
         self.refs = dict(re.findall(r"(?m)^(\S+) (?:tag \w+ )?commit (\w+)", listing))
         self._here = set(self.refs.values())  # Commits.
         self._downloaded: set[str] = set()  # Trees and files.
+        self._has_pull_requests = False
 
     def names(self, space: str) -> dict[str, str]:
         """The commit of each branch, or each tag."""
@@ -95,7 +96,7 @@ class History:
         return not finished.returncode
 
     def merge_base(self, one: str, other: str) -> str | None:
-        return self._git.run("merge-base", one, other).stdout.strip() or None
+        return self._git.merge_base(one, other)
 
     def refs_containing(self, commit: str) -> list[str]:
         return self._refs_where(f"--contains={commit}", BRANCHES, TAGS)
@@ -151,9 +152,8 @@ class History:
     def files(self, commit: str, folders: Sequence[str]) -> dict[str, str]:
         """The blob of each plain file directly in those folders."""
         self._download_trees([commit])
-        listing = self._git.must("ls-tree", "-z", commit, "--", *{f"{name}/" for name in folders})
-        entries = re.findall(r"(?:^|\0)100\d+ blob (\w+)\t([^\0]*)", listing.stdout)
-        return {path: blob for blob, path in entries}
+        entries = self._git.ls_tree(commit, "--", *{f"{name}/" for name in folders}).items()
+        return {path: entry.object for path, entry in entries if entry.mode.startswith("100")}
 
     def content(self, blob: str) -> bytes:
         self._download([blob])
@@ -172,8 +172,9 @@ class History:
         return dict(list(self.pull_requests.items())[:MAX_PULL_REQUESTS])
 
     def _fetch_pull_requests(self) -> None:
-        if refs := self._newest_pull_requests:
+        if not self._has_pull_requests and (refs := self._newest_pull_requests):
             self._fetch([f"+{ref}:{ref}" for ref in refs], _COMMITS_ONLY)
+            self._has_pull_requests = True
 
     def _refs_where(self, condition: str, *spaces: str) -> list[str]:
         return self._git.must(

@@ -38,8 +38,10 @@ class Sightings:
             self._cache.note([*seen, found.commit], "ref", self._upstream, found.ref)
         return found.commit
 
-    def first(self, ref: str) -> str | None:
-        return next(iter(self._of(ref)), None)
+    def moved_from(self, tag: Resolved) -> str | None:
+        """Where it was first seen, if that is not where it is."""
+        first = next(iter(self._of(tag.ref)), None)
+        return first if first != tag.commit else None
 
     def latest(self, ref: str) -> str | None:
         return next(reversed(self._of(ref)), None)
