@@ -1,16 +1,13 @@
 """Takes paired samples from two workers: one launch of each side per round, in random order."""
 
 import random
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping
 
 from harness.bench.decision import BATCH, MAX_SETUPS, Comparison, Setup, compare
-from harness.config.targets import TARGETS
-from harness.ops.op import Case
 from harness.results.checks import Side
-from harness.results.manifest import Unit
-from harness.runtime.client import Workers
-from harness.runtime.protocol import Launch, Outcome, Recheck, Resettle
+from harness.runtime.outcome import Outcome, StoppedError
+from harness.runtime.protocol import CopyBack, Resettle, Time
+from harness.runtime.trial import Contender, Trial
 
 _SETUP_SECONDS = 0.03
 _MIN_ROUNDS, _MAX_ROUNDS = 5, 30
@@ -23,23 +20,15 @@ class SideFailedError(Exception):
 
 
 class Sampler:
-    """`order` is the order in which the sides start and allocate."""
+    """The sides allocate in the order in which they are given."""
 
-    def __init__(self, workers: Workers, folder: Path, order: Sequence[Side]) -> None:
-        self._workers, self._folder, self._order = workers, folder, order
+    def __init__(self, trial: Trial, sides: Mapping[Side, Contender]) -> None:
+        self._trial, self._sides = trial, sides
         self._random = random.Random()
 
-    def measure(self, unit: Unit, case: Case, threshold: float) -> tuple[Comparison, list[Setup]]:
+    def measure(self, threshold: float) -> tuple[Comparison, list[Setup]]:
         """Samples until the case is decided. Only right answers are timed."""
-        self._pair = {side: self._workers.get(side, TARGETS[unit.target]) for side in self._order}
-        for worker in self._pair.values():
-            worker.start()
-        _require_right(
-            {
-                side: worker.verify(self._folder / unit.library_path(side), unit.op, case)
-                for side, worker in self._pair.items()
-            }
-        )
+        _require_right({side: self._trial.glance(each) for side, each in self._sides.items()})
         setups: list[Setup] = []
         while True:
             setups += [self._setup() for _ in range(BATCH)]
@@ -47,25 +36,35 @@ class Sampler:
             if comparison.finding != "inconclusive" or len(setups) == MAX_SETUPS:
                 break
         # A kernel that keeps state can be right the first time, and then fast by doing nothing.
-        _require_right({side: worker.ask(Recheck()) for side, worker in self._pair.items()})
+        _require_right({side: self._last_outputs(side) for side in self._sides})
         return comparison, setups
 
     def _setup(self) -> Setup:
-        seconds = sum(
-            self._ask(side, Resettle(self._random.getrandbits(32))) for side in self._order
-        )
+        seconds = sum(self._seconds(side, resettle=True) for side in self._sides)
         rounds = max(_MIN_ROUNDS, min(_MAX_ROUNDS, int(_SETUP_SECONDS / seconds)))
         samples: dict[Side, list[float]] = {"base": [], "head": []}
         for _ in range(rounds):
-            for side in self._random.sample(self._order, 2):
-                samples[side].append(self._ask(side, Launch()))
+            for side in self._random.sample(list(self._sides), 2):
+                samples[side].append(self._seconds(side))
         return Setup(samples["base"], samples["head"])
 
-    def _ask(self, side: Side, request: Resettle | Launch) -> float:
-        outcome = self._pair[side].ask(request)
-        if outcome.code != "ok":
-            raise SideFailedError(side, outcome)
-        return max(outcome.seconds, 1e-9)
+    def _seconds(self, side: Side, resettle: bool = False) -> float:
+        contender = self._sides[side]
+        request: Time | Resettle = Time()
+        try:
+            if resettle:
+                request = Resettle(self._trial.ready(contender), self._random.getrandbits(32))
+            return max(contender.worker.ask(request, 2 * self._trial.timeout), 1e-9)
+        except StoppedError as error:
+            raise SideFailedError(side, error.outcome) from None
+
+    def _last_outputs(self, side: Side) -> Outcome:
+        try:
+            self._trial.ready(self._sides[side])
+            self._sides[side].worker.ask(CopyBack(), self._trial.timeout)
+            return self._trial.judge_arena()
+        except StoppedError as error:
+            return error.outcome
 
 
 def _require_right(outcomes: dict[Side, Outcome]) -> None:

@@ -9,7 +9,7 @@ from harness.cli import options
 from harness.cli.output import PROGRAM, conclude
 
 if TYPE_CHECKING:
-    from harness.flow.running import RunStage
+    from harness.flow.running import Pace, RunStage
     from harness.flow.scope import Scope
     from harness.results.checks import Stage
 
@@ -20,7 +20,9 @@ _BUILT_FOLDER = click.argument("folder", metavar="DIR", type=click.Path(path_typ
 @options.sides
 @options.accept_policy
 @options.units
+@options.tier()
 @options.cases
+@options.testing
 @options.no_run
 @options.jobs
 @options.work
@@ -36,7 +38,9 @@ def check(no_run: bool, **given: Any) -> int:
 @click.command()
 @click.argument("name", default="bump", metavar="[regression]")
 @options.units
+@options.tier("smoke")
 @options.cases
+@options.testing
 @options.no_run
 @options.jobs
 @options.work
@@ -58,7 +62,8 @@ def demo(name: str, no_run: bool, **given: Any) -> int:
     command = [PROGRAM, "demo", *[name] * (name != "bump"), *["--no-run"] * no_run]
     stage: Stage = "build" if no_run else "bench"
     work = given["offline"], given["jobs"], given["out"]
-    how = run.Options(Rerun(command), None, stage, True, Terms(), *work)
+    rerun = Rerun([*command, *_generated(given, "smoke")])
+    how = run.Options(rerun, None, stage, True, Terms(), *work, _pace(given))
     return conclude(run.check(sides, scope, how, Cache.from_environment()), given["as_json"])
 
 
@@ -66,6 +71,7 @@ def demo(name: str, no_run: bool, **given: Any) -> int:
 @options.sides
 @options.accept_policy
 @options.units
+@options.tier()
 @options.work
 def fetch(**given: Any) -> int:
     """Download the pins and the toolchain, for a later --offline."""
@@ -76,6 +82,7 @@ def fetch(**given: Any) -> int:
 @options.sides
 @options.accept_policy
 @options.units
+@options.tier()
 @options.jobs
 @options.work
 def build(**given: Any) -> int:
@@ -86,7 +93,9 @@ def build(**given: Any) -> int:
 @click.command()
 @_BUILT_FOLDER
 @options.units
+@options.tier()
 @options.cases
+@options.testing
 @options.as_json
 def test(folder: Path, **given: Any) -> int:
     """Test the libraries in a built folder against the reference."""
@@ -96,6 +105,7 @@ def test(folder: Path, **given: Any) -> int:
 @click.command()
 @_BUILT_FOLDER
 @options.units
+@options.tier()
 @options.cases
 @options.as_json
 def bench(folder: Path, **given: Any) -> int:
@@ -117,7 +127,7 @@ def _check_project(last_stage: "Stage", words: list[str], given: dict[str, Any])
         return options.repeated(words, sides.base_commit, given)
 
     how = run.Options(
-        rerun=Rerun(command(*words), command("pins", "verify")),
+        rerun=Rerun([*command(*words), *_generated(given)], command("pins", "verify")),
         compile_command=command("check", "--no-run") if last_stage == "bench" else command(*words),
         last_stage=last_stage,
         verifies=words[0] == "check",
@@ -125,6 +135,7 @@ def _check_project(last_stage: "Stage", words: list[str], given: dict[str, Any])
         offline=given["offline"],
         jobs=given.get("jobs"),
         out=given["out"],
+        pace=_pace(given),
     )
     return conclude(run.check(sides, _scope(given), how, cache), given["as_json"])
 
@@ -132,11 +143,27 @@ def _check_project(last_stage: "Stage", words: list[str], given: dict[str, Any])
 def _run_built(stage: "RunStage", folder: Path, given: dict[str, Any]) -> int:
     from harness.flow.run import run_built
 
-    run = run_built(stage, folder, _scope(given), [PROGRAM, stage, str(folder)])
+    command = [PROGRAM, stage, str(folder), *_generated(given)]
+    run = run_built(stage, folder, _scope(given), _pace(given), command)
     return conclude(run, given["as_json"])
 
 
 def _scope(given: dict[str, Any]) -> "Scope":
     from harness.flow.scope import Scope
+    from harness.results.manifest import Selection
 
-    return Scope(given["kernels"], given["targets"], given["instances"], given.get("cases", ()))
+    selection = Selection(given["tier"], given.get("seed", 0), given.get("shard", (1, 1)))
+    names = given["kernels"], given["targets"], given["instances"], given.get("cases", ())
+    return Scope(*names, selection=selection)
+
+
+def _pace(given: dict[str, Any]) -> "Pace":
+    from harness.flow.running import Pace
+
+    return Pace(given.get("workers"), given.get("fail_fast", False))
+
+
+def _generated(given: dict[str, Any], usual_tier: str = "pr") -> list[str]:
+    """The flags that make another command generate the same cases."""
+    tier = ["--tier", given["tier"]] if given["tier"] != usual_tier else []
+    return tier + (["--seed", str(given["seed"])] if given.get("seed") else [])

@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,6 +36,13 @@ def _pins(_context: click.Context, _option: click.Parameter, values: list[str]) 
     return pins
 
 
+def _shard(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", "1/1" if text is None else text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter(f"expected I/N with I from 1 to N, such as 2/4, not '{text}'")
+    return int(match[1]), int(match[2])
+
+
 def _repeating(
     flag: str, name: str, metavar: str, text: str, callback: Any = _names
 ) -> Callable[[Command], Command]:
@@ -59,7 +67,40 @@ units = _together(
     _repeating("--instance", "instances", "NAME", "Only instances of this name. Repeats."),
 )
 
-cases = _repeating("--case", "cases", "PATTERN", "Only cases that match, as in 'bf16-*'. Repeats.")
+
+def tier(default: str = "pr") -> Callable[[Command], Command]:
+    return click.option(
+        "--tier",
+        type=click.Choice(["smoke", "pr", "nightly"], case_sensitive=False),
+        default=default,
+        show_default=True,
+        help="How many instances and cases.",
+    )
+
+
+cases = _together(
+    _repeating("--case", "cases", "ID", "Only this case, or a pattern such as 'bf16-*'. Repeats."),
+    click.option(
+        "--shard", metavar="I/N", callback=_shard, help="Only every Nth case, from the Ith."
+    ),
+)
+
+testing = _together(
+    click.option(
+        "--seed",
+        type=click.IntRange(0, 2**31 - 1),
+        default=0,
+        metavar="N",
+        help="Other shapes and data.",
+    ),
+    click.option("--fail-fast", is_flag=True, help="Stop each instance at its first failure."),
+    click.option(
+        "--workers",
+        type=click.IntRange(1, 256),
+        metavar="N",
+        help="Cases at once on each GPU, or on the CPU. Default: by cores and the number of cases.",
+    ),
+)
 
 no_run = click.option("--no-run", is_flag=True, help="Compile only. Needs no GPU and no torch.")
 

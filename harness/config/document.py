@@ -207,7 +207,9 @@ class Document:
             return yaml.SafeLoader.bool_values[word]
         if shape is int and re.fullmatch(r"[-+]?[0-9]{1,18}", word):
             return int(word)
-        expected = "true or false" if shape is bool else "a whole number"
+        if shape is float and re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?", word):
+            return float(word)
+        expected = {bool: "true or false", float: "a number"}.get(shape, "a whole number")
         raise self._error(node, f"{name} must be {expected}, not '{text}'")
 
     def _checked(self, node: Node, value: Any, shape: Any, keys: Keys) -> Any:

@@ -15,7 +15,7 @@ Seconds = Annotated[int, Meta(ge=1, le=86_400)]
 
 
 class Timeouts(Struct, frozen=True):
-    case: Seconds = 60
+    case: Seconds = 10
     compile: Seconds = 1800
 
 

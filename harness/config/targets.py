@@ -21,9 +21,12 @@ class Target(NamedTuple):
             return gpu.capability == self.capability
         return gpu.capability[0] == self.capability[0] and gpu.capability >= self.capability
 
+    def gpus(self) -> list[Gpu]:
+        """Those of this machine that can run the target."""
+        return list(filter(self.runs_on, visible_gpus())) if self.on_gpu else []
+
     def gpu(self) -> Gpu | None:
-        """The first GPU of this machine that can run the target."""
-        return next(filter(self.runs_on, visible_gpus()), None) if self.on_gpu else None
+        return next(iter(self.gpus()), None)
 
     def runs_here(self) -> bool:
         return not self.on_gpu or self.gpu() is not None

@@ -74,6 +74,9 @@ def build_units(
                 result = replace(result, figures={"log": str(log.relative_to(folder.root))})
             results.append(result)
         finished.append(replace(unit, libraries=libraries, missing=missing))
+    saved = {(unit.kernel, name): unit for unit in units for name in unit.saved_names()}
+    for (kernel, name), unit in saved.items():
+        folder.add_saved(unit, name, sides.head.root / sides.head.kernels[kernel].saved[name])
     return finished, results
 
 

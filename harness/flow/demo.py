@@ -59,6 +59,7 @@ def load_demo(name: str, asked: Scope) -> Demo:
         instances=sorted({unit.instance for unit in units}),
         cases=asked.cases,
         optional_targets=optional,
+        selection=asked.selection,
     )
     return Demo(file.title, sides, scope)
 

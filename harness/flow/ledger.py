@@ -9,7 +9,7 @@ from typing import NamedTuple
 from harness.gate.judge import Rerun, judge
 from harness.results.checks import Check, Omission, Plan, Result
 from harness.results.folder import OutputFolder
-from harness.results.manifest import Manifest
+from harness.results.manifest import Manifest, Selection
 from harness.results.verdict import Verdict
 from harness.system.cache import Cache
 
@@ -44,11 +44,11 @@ class Ledger:
         return Run(manifest, self.results, verdict)
 
 
-def fresh_folder(out: Path | None, cache: Cache) -> OutputFolder:
+def fresh_folder(out: Path | None, cache: Cache, selection: Selection) -> OutputFolder:
     if out is None:
         for old in cache.unused("runs", _KEEP_RUNS_DAYS):
             cache.remove(old)
         out = cache.path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")
-    folder = OutputFolder(out)
+    folder = OutputFolder(out, selection)
     folder.start_afresh()
     return folder

@@ -7,6 +7,7 @@ from harness.config.project import Project
 from harness.flow.scope import units_of
 from harness.flow.sides import Sides
 from harness.flow.submodules import checked_out, inside
+from harness.ops.takes import accepts
 from harness.results.checks import Omission
 from harness.results.manifest import Unit
 from harness.system.text import count, some_of
@@ -42,9 +43,11 @@ def removed(sides: Sides) -> Iterator[Omission]:
     for old in units_of(sides.base) if sides.base else ():
         if not (new := kept.get(old.label)):
             gone.append(old.label)
-        elif new.takes != old.takes:
-            lost = {case.id for case in old.cases()} - {case.id for case in new.cases()}
-            gone += [f"{count(len(lost), 'case')} of {old.label}"] if lost else []
+            continue
+        lost = set(old.testing.cases) - set(new.testing.cases)
+        if new.takes != old.takes:
+            lost |= {case.id for case in old.cases("pr") if not accepts(new.takes, case)}
+        gone += [f"{count(len(lost), 'case')} of {old.label}"] if lost else []
     if gone:
         yield Omission("removed", f"{some_of(gone)}: removed by this change")
 

@@ -13,9 +13,10 @@ from harness.flow import left_out
 from harness.flow.building import build_units
 from harness.flow.fetching import Fetched, fetch_pins
 from harness.flow.ledger import Ledger, Run, fresh_folder
-from harness.flow.running import RunStage, obstacle_to_running, planned_checks, run_stage
+from harness.flow.running import Pace, RunStage, obstacle_to_running, run_stage
 from harness.flow.scope import Scope, choose, units_of
 from harness.flow.sides import Sides
+from harness.flow.strictness import held_to
 from harness.flow.verifying import unfetched_manifest, verify_moved
 from harness.gate.judge import Rerun
 from harness.pins.verify import Terms
@@ -35,13 +36,17 @@ class Options(NamedTuple):
     offline: bool
     jobs: int | None
     out: Path | None
+    pace: Pace = Pace()
 
 
 def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
-    units, omissions = choose(units_of(sides.head), scope, options.compile_command)
+    units = units_of(sides.head)
+    if sides.base and not options.terms.accept_policy:
+        units = held_to(units_of(sides.base), units)
+    units, omissions = choose(units, scope, options.compile_command)
     omissions += [*left_out.unused_bumps(sides, units), *left_out.removed(sides)]
     omissions += left_out.beside_the_pins(sides.head, sides.head.pins)
-    ledger = Ledger(fresh_folder(options.out, cache), omissions)
+    ledger = Ledger(fresh_folder(options.out, cache, scope.selection), omissions)
 
     if (options.verifies or not units) and (end := _verify(sides, units, options, ledger, cache)):
         return end
@@ -75,21 +80,21 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
         compiled_only = [unit for unit in units if _is_excused(unit, scope)]
         omissions[:0] = left_out.compiled_only(compiled_only)
         runnable = [unit for unit in units if unit not in compiled_only]
-        _run("test", runnable, scope, manifest, ledger)
-        _run("bench", runnable, scope, manifest, ledger)
+        run_stage("test", runnable, scope, options.pace, manifest, ledger)
+        run_stage("bench", runnable, scope, options.pace, manifest, ledger)
     return ledger.close(manifest, options.rerun)
 
 
-def run_built(stage: RunStage, root: Path, scope: Scope, command: Sequence[str]) -> Run:
+def run_built(stage: RunStage, root: Path, scope: Scope, pace: Pace, command: Sequence[str]) -> Run:
     """Needs nothing but the folder that `build` wrote."""
-    folder = OutputFolder(root)
+    folder = OutputFolder(root, scope.selection)
     manifest = folder.read_manifest()
     units, omissions = choose(manifest.units, scope, None)
     other, what = ("bench", "speed") if stage == "test" else ("test", "the untimed cases")
     omissions.append(Omission("not-run", what, shlex.join([command[0], other, str(root)])))
     folder.forget({unit.check(stage, "").report for unit in units})
     ledger = Ledger(folder, omissions)
-    _run(stage, units, scope, manifest, ledger)
+    run_stage(stage, units, scope, pace, manifest, ledger)
     return ledger.close(manifest, Rerun(command))
 
 
@@ -110,14 +115,6 @@ def _verify(
     else:
         return None
     return ledger.close(manifest, options.rerun)
-
-
-def _run(
-    stage: RunStage, units: list[Unit], scope: Scope, manifest: Manifest, ledger: Ledger
-) -> None:
-    tests = [result for result in ledger.results if result.check.stage == "test"]
-    results = run_stage(stage, units, scope, ledger.folder, manifest.limits, tests)
-    ledger.enter(results, manifest, planned_checks(stage, units, scope))
 
 
 def _records(sides: Sides, fetched: Fetched) -> dict[Side, SideRecord]:

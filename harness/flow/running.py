@@ -2,52 +2,60 @@
 
 import importlib.util
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from harness.config.targets import TARGETS
+from harness.flow.ledger import Ledger
 from harness.flow.scope import Scope
-from harness.ops.op import Case
+from harness.ops.case import Case
 from harness.results.checks import Check, Result, Status
-from harness.results.folder import OutputFolder
-from harness.results.manifest import Limits, Unit, Work
+from harness.results.manifest import Manifest, Unit, Work
 
 RunStage = Literal["test", "bench"]
 _Excuse = tuple[Status, str, str]  # With its code and message.
 
 
-def planned_checks(stage: RunStage, units: Sequence[Unit], scope: Scope) -> list[Check]:
-    return [unit.check(stage, case.id) for unit in units for case in _cases(stage, unit, scope)]
+class Pace(NamedTuple):
+    """How the test stage goes through its cases."""
+
+    workers: int | None = None  # For each GPU.
+    fail_fast: bool = False
 
 
 def run_stage(
     stage: RunStage,
     units: Sequence[Unit],
     scope: Scope,
-    folder: OutputFolder,
-    limits: Limits,
-    tests: Sequence[Result],
-) -> list[Result]:
-    """`tests` are this run's results of the test stage, if it has any."""
-    results, work = [], []
+    pace: Pace,
+    manifest: Manifest,
+    ledger: Ledger,
+) -> None:
+    planned, results, work = list[Check](), list[Result](), list[Work]()
     for unit in units:
         obstacle, runnable = obstacle_to_running(unit) or _unbuilt(unit), []
-        own = [test for test in tests if test.check.where == unit.label]
+        tests = [r for r in ledger.results if r.check.case and r.check.where == unit.label]
         for case in _cases(stage, unit, scope):
-            if excuse := obstacle or (_untimeable(unit, case, own) if stage == "bench" else None):
-                results.append(Result(unit.check(stage, case.id), *excuse))
+            planned.append(unit.check(stage, case.id))
+            if excuse := obstacle or (_untimeable(unit, case, tests) if stage == "bench" else None):
+                results.append(Result(planned[-1], *excuse))
             else:
-                runnable.append(case)
+                runnable.append(case.id)
         if runnable:
             work.append(Work(unit, runnable))
-    if not work:
-        return results
 
     # A build alone should not pay for importing these.
     from harness.bench.stage import run_benchmarks
     from harness.test.stage import run_tests
 
-    folder.verify_libraries(item.unit for item in work)
-    return results + (run_tests if stage == "test" else run_benchmarks)(work, folder, limits)
+    ledger.folder.verify_libraries(item.unit for item in work)
+    for target in dict.fromkeys(item.unit.target for item in work):
+        own = [item for item in work if item.unit.target == target]
+        if stage == "test":
+            results += run_tests(own, ledger.folder, manifest.limits, *pace)
+        else:
+            results += run_benchmarks(own, ledger.folder, manifest.limits)
+    position = {check: number for number, check in enumerate(planned)}
+    ledger.enter(sorted(results, key=lambda result: position[result.check]), manifest, planned)
 
 
 def obstacle_to_running(unit: Unit) -> _Excuse | None:
@@ -59,7 +67,8 @@ def obstacle_to_running(unit: Unit) -> _Excuse | None:
 
 
 def _cases(stage: RunStage, unit: Unit, scope: Scope) -> list[Case]:
-    return [case for case in scope.cases_of(unit) if stage == "test" or case.timed]
+    timed = unit.timed_cases()
+    return [case for case in scope.cases_of(unit) if stage == "test" or case in timed]
 
 
 def _unbuilt(unit: Unit) -> _Excuse | None:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from harness.config.project import Project
 from harness.config.targets import TARGETS
 from harness.errors import InputError, suggest
-from harness.ops.op import Case
+from harness.ops.case import Case
+from harness.ops.tiers import TIERS
 from harness.results.checks import Omission
-from harness.results.manifest import Unit
+from harness.results.manifest import Selection, Unit
 from harness.system.text import some_of
 
 
@@ -21,17 +22,24 @@ class Scope(NamedTuple):
     kernels: Sequence[str] = ()
     targets: Sequence[str] = ()
     instances: Sequence[str] = ()
-    cases: Sequence[str] = ()  # Shell patterns.
+    cases: Sequence[str] = ()  # Shell patterns, or ids, which need be in no tier.
     optional_targets: Sequence[str] = ()  # Always built, and run only if there is a GPU for them.
+    selection: Selection = Selection()
 
     def cases_of(self, unit: Unit) -> list[Case]:
-        patterns = self.cases or ["*"]
-        return [case for case in unit.cases() if any(fnmatchcase(case.id, p) for p in patterns)]
+        cases = unit.cases(self.selection.tier, self.selection.seed)
+        if self.cases:
+            matches = (_matching(unit, cases, pattern) for pattern in self.cases)
+            cases = list(dict.fromkeys(case for found in matches for case in found))
+        which, shards = self.selection.shard
+        return cases[which - 1 :: shards]
 
 
 def units_of(project: Project) -> list[Unit]:
     units = [
-        Unit(kernel.name, target, instance.name, kernel.op, instance.takes)
+        Unit(
+            kernel.name, target, instance.name, kernel.op, instance.takes, testing=instance.testing
+        )
         for kernel in project.kernels.values()
         for instance in kernel.instances.values()
         for target in instance.targets
@@ -45,18 +53,39 @@ def narrow(units: Sequence[Unit], scope: Scope) -> list[Unit]:
     targets = [*scope.targets, *scope.optional_targets]
     chosen = _named(chosen, "target", targets)
     chosen = _named(chosen, "instance", scope.instances)
+    if not scope.instances:
+        depth = TIERS.index(scope.selection.tier)
+        chosen = [unit for unit in chosen if TIERS.index(unit.testing.tier) <= depth]
     for what, names in (("kernel", scope.kernels), ("target", targets)):
         if emptied := set(names) - {getattr(unit, what) for unit in chosen}:
             raise InputError(f"--{what} {min(emptied)}: the other flags leave nothing of it")
     if not scope.cases:
         return chosen
-    known = [case.id for unit in chosen for case in unit.cases()]
+    listed = [(unit, unit.cases(scope.selection.tier, scope.selection.seed)) for unit in chosen]
     for pattern in scope.cases:
-        if not any(fnmatchcase(name, pattern) for name in known):
-            raise InputError(
-                f"--case: nothing matches '{pattern}'. The cases are {some_of(known)}."
-            )
-    return [unit for unit in chosen if scope.cases_of(unit)]
+        if not any(_matching(unit, cases, pattern) for unit, cases in listed):
+            known = some_of(case.id for _, cases in listed for case in cases)
+            why = _why_no_case(chosen, pattern)
+            raise InputError(f"--case: nothing matches '{pattern}'{why}. The cases are {known}.")
+    return [unit for unit, cases in listed if any(_matching(unit, cases, p) for p in scope.cases)]
+
+
+def _matching(unit: Unit, cases: Sequence[Case], pattern: str) -> list[Case]:
+    try:
+        return unit.cases_named(pattern)
+    except ValueError:
+        return [case for case in cases if fnmatchcase(case.id, pattern)]
+
+
+def _why_no_case(units: Sequence[Unit], pattern: str) -> str:
+    problems = []
+    for unit in units if not set(pattern) & set("*?[") else ():
+        try:
+            unit.cases_named(pattern)
+            return ": no instance here takes it"
+        except ValueError as error:
+            problems.append(str(error))
+    return f": {some_of(problems, 2)}" if problems else ""
 
 
 def choose(
@@ -70,6 +99,9 @@ def choose(
     omissions = [*_foreign(foreign, scope, compile_command), *_not_named(units, named)]
     if scope.cases:
         omissions.append(Omission("not-selected", "cases that --case does not match"))
+    if scope.selection.suffix:
+        message = "the cases of other shards than {}/{}".format(*scope.selection.shard)
+        omissions.append(Omission("not-selected", message))
     return chosen, omissions
 
 

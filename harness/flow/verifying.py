@@ -14,7 +14,7 @@ from harness.flow.pin_sides import PinSides
 from harness.gate.judge import Rerun
 from harness.pins.verify import Terms, review, verify
 from harness.results.checks import Omission, Result, Side
-from harness.results.manifest import Limits, Manifest, ResolvedPin, SideRecord
+from harness.results.manifest import Limits, Manifest, ResolvedPin, Selection, SideRecord
 from harness.system.cache import Cache
 from harness.system.text import some_of, without_credentials
 
@@ -51,7 +51,9 @@ def run_verify(
     changes = [sides.change(name, cache, offline=False) for name in names]
     edits = (e for e in sides.policy_edits() if e.name in names or e.name not in sides.project.pins)
     upstreams, results, still = upstreams_for(cache), [*review(edits, terms)], list[str]()
-    ledger = Ledger(fresh_folder(out, cache), list(beside_the_pins(sides.project, names)))
+    ledger = Ledger(
+        fresh_folder(out, cache, Selection()), list(beside_the_pins(sides.project, names))
+    )
     for change in changes:
         is_wanted = change.moves or not only_moved
         results += verify(change, terms, upstreams if is_wanted else None)

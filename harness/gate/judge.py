@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from harness.results.checks import Check, Omission, Plan, Result
 from harness.results.verdict import Note, Outcome, Reason, Verdict
 from harness.system.text import count, some_of
@@ -63,7 +65,13 @@ def judge(plan: Plan, reported: Iterable[Result], command: Rerun, out: str) -> V
 
 
 def _blame(result: Result, command: Rerun) -> Reason:
-    return _reason(result.code, result.message, [result.check], command, blames_change=True)
+    reason = _reason(result.code, result.message, [result.check], command, blames_change=True)
+    if "smallest" not in result.figures:
+        return reason
+    # With none, the case passed when it ran alone, and the whole instance has to be run.
+    case = (result.figures["smallest"] or {}).get("case")
+    reproduce = _reproduce(replace(result.check, case=case), command)
+    return replace(reason, smallest=case, reproduce=reproduce)
 
 
 def _doubts(results: list[Result], command: Rerun) -> Iterator[Reason]:
@@ -73,7 +81,7 @@ def _doubts(results: list[Result], command: Rerun) -> Iterator[Reason]:
 
 
 def _unproven(results: list[Result], command: Rerun) -> Iterator[Reason]:
-    """Known failures and skips do not block, unless they are all that an instance has."""
+    """Known failures and skips do not block, unless they are most of what an instance has."""
     tests: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         if result.check.stage == "test":
@@ -82,6 +90,11 @@ def _unproven(results: list[Result], command: Rerun) -> Iterator[Reason]:
         if all(member.status in ("known", "skipped") for member in members):
             finding = f"no case passes: {members[0].message}"
             yield _reason("nothing-passed", finding, [member.check for member in members], command)
+        elif len(known := [m for m in members if m.status == "known"]) > sum(
+            member.status in ("passed", "failed") for member in members
+        ):
+            finding = "most cases fail on both sides, so the reference or the glue may be at fault"
+            yield _reason("mostly-known", finding, [member.check for member in known], command)
 
 
 def _left_open(results: list[Result]) -> Iterator[Omission]:

@@ -2,10 +2,12 @@
  *
  * A library defines the one function of its op. Structs only ever grow at their end, and a kernel
  * sees a new feature only once its kernel.yaml `takes` it, so existing glue keeps working.
+ * Below, a word in backticks is such an axis or feature.
  */
 #ifndef KERNEL_HARNESS_H
 #define KERNEL_HARNESS_H
 
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -22,8 +24,18 @@ typedef enum {
   KH_FAILED = 2
 } kh_status;
 
-typedef enum { KH_FP32 = 0, KH_FP16 = 1, KH_BF16 = 2 } kh_dtype;
+typedef enum {
+  KH_FP32 = 0,
+  KH_FP16 = 1,
+  KH_BF16 = 2,
+  KH_TF32 = 3, /* Stored as fp32. The kernel may round it to 10 bits of mantissa. */
+  KH_E4M3 = 4,
+  KH_E5M2 = 5,
+  KH_INT32 = 6
+} kh_dtype;
 
+/* Packed and aligned to 64 bytes, unless `strides`: then only the stride that is 1 stays so.
+ * A tensor that a case does not have is all zeros. */
 typedef struct {
   void *data;    /* Device memory on a GPU target. */
   int32_t dtype; /* A kh_dtype. */
@@ -32,9 +44,32 @@ typedef struct {
   int64_t stride[KH_MAX_RANK]; /* In elements. */
 } kh_tensor;
 
+/* Counted from the end: -1 is the last dimension. One that is absent has size 1 and stride 0. */
+static inline int64_t kh_size(const kh_tensor *t, int dim) {
+  return t->rank + dim < 0 ? 1 : t->size[t->rank + dim];
+}
+static inline int64_t kh_stride(const kh_tensor *t, int dim) {
+  return t->rank + dim < 0 ? 0 : t->stride[t->rank + dim];
+}
+
+/* Whether each contiguous run of elements starts and ends at a multiple of `bytes`. */
+static inline int kh_is_aligned(const kh_tensor *t, int64_t bytes) {
+  static const int64_t widths[] = {4, 2, 2, 4, 1, 1, 4};
+  int dim;
+  for (dim = 0; dim < t->rank; ++dim) {
+    const int64_t step = t->stride[dim] == 1 ? t->size[dim] : t->stride[dim];
+    if (step * widths[t->dtype] % bytes != 0) return 0;
+  }
+  return (uintptr_t)t->data % bytes == 0;
+}
+
+/* A library that needs scratch memory also defines its op's _workspace function, which returns the
+ * size in bytes. That function sees sizes and strides, but no addresses. */
 typedef struct {
   void *stream;      /* Launch here, and do not synchronise. Null on the cpu target. */
   char message[512]; /* Why the call was refused or failed; see kh_explain. */
+  void *workspace;   /* Aligned like a tensor, to 512 bytes on a GPU. It holds garbage. */
+  size_t workspace_bytes;
 } kh_context;
 
 /* For `return kh_explain(context, KH_REFUSED, "K must be a multiple of 8");` */
@@ -43,27 +78,65 @@ static inline kh_status kh_explain(kh_context *context, kh_status status, const 
   return status;
 }
 
-/* d = a b */
+/* d = alpha a b + beta c, or relu(that + bias)
+ *
+ * With `batch`, each of a, b, c and d may have a batch dimension in front.
+ * With `sparse`, each row of a has at most 2 of 4 elements set, or 1 of 2 if they have 32 bits. */
 typedef struct {
-  kh_tensor a; /* [m, k], row-major */
-  kh_tensor b; /* [k, n], column-major */
-  kh_tensor d; /* [m, n], row-major */
+  kh_tensor a;    /* [m, k], row-major unless `layout` says otherwise */
+  kh_tensor b;    /* [k, n], column-major likewise. If `grouped`, [groups, k, n]. */
+  kh_tensor d;    /* [m, n], row-major likewise */
+  kh_tensor c;    /* Laid out like d. Absent if beta is 0. */
+  kh_tensor bias; /* [n], of d's type, if `epilogue` is bias_relu */
+  /* [groups + 1], int32, if `grouped`. Group g has the rows from [g] up to [g + 1], and b[g]. */
+  kh_tensor group_offsets;
+  double alpha;    /* 1 unless `alpha_beta` */
+  double beta;     /* 0 likewise */
+  int64_t split_k; /* Into how many slices to cut k. 1 unless `split_k`. */
 } kh_gemm_args;
 
 KH_EXPORT kh_status kh_gemm(const kh_gemm_args *args, kh_context *context);
+KH_EXPORT size_t kh_gemm_workspace(const kh_gemm_args *args);
 
-/* out = softmax(scale q k^T) v */
+/* out = softmax(scale q k^T) v
+ *
+ * Query i lies at position i + keys - queries among the keys. With `empty`, it may see no key:
+ * then its out is 0, and its lse is infinite, with either sign. */
 typedef struct {
   kh_tensor q;   /* [batch, queries, heads, head_dim] */
-  kh_tensor k;   /* [batch, keys, heads, head_dim] */
+  kh_tensor k;   /* [batch, keys, heads, head_dim]. With `gqa`, runs of q's heads may share one. */
   kh_tensor v;   /* like k */
   kh_tensor out; /* like q */
-  kh_tensor lse; /* [batch, heads, queries], fp32: the log-sum-exp of each row of scores */
+  kh_tensor lse; /* [batch, heads, queries], fp32, packed: the log-sum-exp of each row of scores */
   double scale;
-  int64_t causal; /* If set, query i sees keys 0 to i + keys - queries. */
+  int64_t causal; /* If set, a query sees no key after its position. */
+  /* If `window`, how many keys it sees before and after its position. -1 is no limit. */
+  int64_t window_left, window_right;
+  /* With `varlen`, these may be present, as [sequences + 1] of int32. Then batch is 1, and
+   * sequence s has the queries and the keys from [s] up to [s + 1]. */
+  kh_tensor query_offsets, key_offsets;
+  int64_t max_queries, max_keys; /* Of any one sequence. */
 } kh_attention_args;
 
 KH_EXPORT kh_status kh_attention(const kh_attention_args *args, kh_context *context);
+KH_EXPORT size_t kh_attention_workspace(const kh_attention_args *args);
+
+/* The gradients of attention. The members up to max_keys are those of kh_attention_args, and all
+ * are inputs here. The lse of a query that sees no key is +infinity. */
+typedef struct {
+  kh_tensor q, k, v, out, lse;
+  double scale;
+  int64_t causal, window_left, window_right;
+  kh_tensor query_offsets, key_offsets;
+  int64_t max_queries, max_keys;
+  kh_tensor dout;        /* like out */
+  kh_tensor dq, dk, dv;  /* The outputs, like q, k and v. */
+  int64_t deterministic; /* If set, each launch must give the same bits. With `deterministic`. */
+} kh_attention_backward_args;
+
+KH_EXPORT kh_status kh_attention_backward(const kh_attention_backward_args *args,
+                                          kh_context *context);
+KH_EXPORT size_t kh_attention_backward_workspace(const kh_attention_backward_args *args);
 
 #ifdef __cplusplus
 }

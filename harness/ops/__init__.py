@@ -1,11 +1,11 @@
-"""Ops: what a kernel must compute. An op owns the cases, the operands and the reference.
+"""Ops: what a kernel must compute. An op is a kind of `Case`, with its operands and reference.
 
-Cases are listed without torch, so that a plan can name them all. The references use only methods
-of the tensors that they are given.
+Cases are listed without torch, so that a plan can name them all. Only the references use it.
 """
 
 from harness.ops.attention import Attention
+from harness.ops.attention_backward import AttentionBackward
+from harness.ops.case import Case
 from harness.ops.gemm import Gemm
-from harness.ops.op import Op
 
-OPS: dict[str, Op] = {"gemm": Gemm(), "attention": Attention()}
+OPS: dict[str, type[Case]] = {op.name: op for op in (Gemm, Attention, AttentionBackward)}

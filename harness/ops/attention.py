@@ -1,67 +1,239 @@
 """out = softmax(scale q k^T) v, with the log-sum-exp of each row of scores."""
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from msgspec import Meta
 
-from harness.ops.op import Axis, Case, Dtype, Operand, Takes, combinations
+from harness.ops.case import (
+    Case,
+    Count,
+    Data,
+    Draw,
+    Lengths,
+    Narrow,
+    Operand,
+    Size,
+    Tensors,
+    offsets,
+    wanted,
+)
+from harness.ops.dice import Dice
+from harness.ops.dtypes import FP32_ROUNDOFF
+from harness.ops.softmax import MAX_SCORES, Heads, over_heads
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-_SIZES = ("batch", "heads", "queries", "keys")
+# (batch, heads, queries, keys)
 _EDGES = [(1, 2, 1, 1), (2, 3, 1, 147), (1, 2, 128, 128), (2, 1, 113, 203), (1, 2, 257, 64)]
+_ONE_OF_EACH: list[dict[str, Any]] = [
+    {"gqa": 3},
+    {"pad": 16, "offset": 16, "head_major": True},
+    {"pad": 1, "offset": 1},
+    {"graph": True},
+]
+_SEQUENCES = [((17, 64, 1), (33, 64, 70)), ((0, 40, 24, 5), (50, 40, 9, 0))]
 _TIMED_ON_CPU = [(1, 2, 64, 64)]
 _TIMED_ON_GPU = [(1, 16, 256, 256), (4, 16, 512, 512), (4, 16, 1000, 1000), (1, 16, 8192, 8192)]
+_DATA: tuple[Data, ...] = ("x3", "x3", "small", "positive", "outliers", "steep", "opposed")
 
 
-class Attention:
-    axes: Mapping[str, Axis] = {
-        "dtype": Axis(Dtype),
-        "head_dim": Axis(Annotated[int, Meta(ge=1, le=1024)]),
-        "causal": Axis(bool, default=False),
+class Attention(Case, frozen=True, kw_only=True):
+    name = "attention"
+    axes = ("dtype", "head_dim", "causal", "window")
+    features: ClassVar[tuple[str, ...]] = ("gqa", "varlen", "empty", *Case.features)
+    tiled = ("queries", "keys")
+    outputs: ClassVar[tuple[str, ...]] = ("out", "lse")
+    spelling: ClassVar[Mapping[str, str]] = {
+        "dtype": "",
+        "head_dim": "d",
+        "batch": "b",
+        "heads": "h",
+        "queries": "q",
+        "keys": "k",
+        "causal": "causal",
+        "window": "window",
+        "left": "left",
+        "right": "right",
+        "gqa": "gqa",
+        "varlen": "varlen",
+        "scale": "scale",
+        "head_major": "headmajor",
+        **Case.spelling,
     }
 
-    def cases(self, takes: Takes, on_gpu: bool) -> Iterator[Case]:
-        timed = _TIMED_ON_GPU if on_gpu else _TIMED_ON_CPU
-        for choice, sizes in itertools.product(combinations(self.axes, takes), _EDGES + timed):
-            params = choice | dict(zip(_SIZES, sizes, strict=True))
-            if params["causal"] and params["queries"] > params["keys"]:
-                continue  # Some rows would see no key, and libraries disagree on their result.
-            name = "{dtype}-d{head_dim}-b{batch}-h{heads}-q{queries}-k{keys}".format(**params)
-            yield Case(name + "-causal" * params["causal"], params, sizes in timed)
+    dtype: Literal["fp32", "fp16", "bf16"]
+    head_dim: Annotated[int, Meta(ge=1, le=1024)]
+    batch: Size
+    heads: Size  # Of k and v.
+    queries: Lengths  # Of each sequence, if there are several in one batch entry.
+    keys: Lengths
+    causal: bool = False
+    window: bool = False
+    left: Count | None = None
+    right: Count | None = None
+    gqa: Size = 1  # How many of q's heads share each of them.
+    varlen: bool = False
+    scale: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    head_major: bool = False  # In memory, heads come before tokens.
 
-    def arguments(self, case: Case) -> dict[str, Operand | int | float]:
-        batch, heads, queries, keys = (case.params[name] for name in _SIZES)
-        dtype, head_dim = case.params["dtype"], case.params["head_dim"]
+    def needs(self) -> set[str]:
+        reach = 0 if self.causal else math.inf if self.right is None else self.right
+        pairs = zip(self.queries, self.keys, strict=True)
+        return super().needs() | wanted(
+            gqa=self.gqa > 1,
+            varlen=self.varlen,
+            empty=any(not queries or not keys or queries - keys > reach for queries, keys in pairs),
+            strides=self.head_major,
+        )
+
+    def flaw(self) -> str | None:
+        if not any(self.queries) or not any(self.keys):
+            return "queries and keys must be 1 or more"
+        if len(self.queries) != len(self.keys) or (len(self.keys) > 1 and not self.varlen):
+            return "several lengths need varlen, and as many of keys as of queries"
+        if self.varlen and self.batch > 1:
+            return "with varlen, batch is 1"
+        if self.window != (self.left is not None or self.right is not None):
+            return "a window has left or right, and nothing else has"
+        if self.causal and self.right is not None:
+            return "a causal window has no right"
+        return super().flaw()
+
+    @classmethod
+    def _of(cls, choice: Mapping[str, Any], *sizes: Any, **more: Any) -> Self:
+        batch, heads, *lengths = sizes
+        queries, keys = (each if isinstance(each, tuple) else (each,) for each in lengths)
+        if choice["window"]:
+            more = {"left": max(keys) // 4, "right": None if choice["causal"] else 7} | more
+        return cls(**choice, batch=batch, heads=heads, queries=queries, keys=keys, **more)
+
+    @classmethod
+    def timed(cls, choice: Mapping[str, Any], on_gpu: bool) -> Iterator[Self]:
+        return (cls._of(choice, *sizes) for sizes in (_TIMED_ON_GPU if on_gpu else _TIMED_ON_CPU))
+
+    @classmethod
+    def edges(cls, choice: Mapping[str, Any]) -> Iterator[Self]:
+        yield from (cls._of(choice, *sizes) for sizes in _EDGES)
+        yield from (cls._of(choice, 2, 2, 24, 70, **more) for more in _ONE_OF_EACH)
+        yield from (cls._of(choice, 1, 2, *lengths, varlen=True) for lengths in _SEQUENCES)
+
+    @classmethod
+    def sweep(cls, choice: Mapping[str, Any], dice: Dice) -> Iterator[Self]:
+        yield from (cls._of(choice, 1, 1, dice.ragged("queries"), k) for k in dice.depths("keys"))
+        yield from (cls._of(choice, 1, 1, q, dice.ragged("keys")) for q in dice.depths("queries"))
+
+    @classmethod
+    def roll(cls, choice: Mapping[str, Any], dice: Dice) -> Self:
+        if varlen := dice.uses("varlen", 0.3):
+            count = dice.between(1, 4)
+            queries, keys = dice.lengths("queries", count), dice.lengths("keys", count)
+        else:
+            queries, keys = (dice.size("queries"),), (dice.size("keys"),)
+
+        def side() -> int | None:
+            return dice.pick((None, 0, dice.size("keys") - 1, dice.between(0, max(keys))))
+
+        return cls(
+            **choice,
+            batch=1 if varlen else dice.pick((1, 1, 2, 3)),
+            heads=dice.pick((1, 1, 2, 3, 5)),
+            queries=queries,
+            keys=queries if dice.chance(0.2) else keys,
+            left=side() if choice["window"] else None,
+            right=side() if choice["window"] and not choice["causal"] else None,
+            gqa=dice.pick((2, 3, 4, 8)) if dice.uses("gqa", 0.35) else 1,
+            varlen=varlen,
+            scale=dice.pick((0.05, 0.25)) if dice.chance(0.1) else None,
+            head_major=dice.uses("strides", 0.15),
+            data=dice.pick(_DATA) if dice.chance(0.5) else "normal",
+        )
+
+    @classmethod
+    def large(cls, choice: Mapping[str, Any], on_gpu: bool) -> Iterator[Self]:
+        names = cls._of(choice, 3, 2, 24, 70).operands
+        return (cls._of(choice, 3, 2, 24, 70, far=name) for name in names)
+
+    @classmethod
+    def sizes_of(cls, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
+        match shapes:
+            case {"q": (batch, queries, all_heads, head_dim), "k": (_, keys, heads, _), "v": _}:
+                sizes = {"head_dim": head_dim, "batch": batch, "heads": heads}
+                return sizes | {"queries": (queries,), "keys": (keys,), "gqa": all_heads // heads}
+        raise ValueError("it must hold q, k and v as [batch, tokens, heads, head_dim]")
+
+    @property
+    def softmax_scale(self) -> float:
+        return self.scale or self.head_dim**-0.5
+
+    def like_q(self, output: bool = False) -> Operand:
+        return self._tokens(self.queries, self.heads * self.gqa, output)
+
+    def like_k(self, output: bool = False) -> Operand:
+        return self._tokens(self.keys, self.heads, output)
+
+    def _tokens(self, lengths: tuple[int, ...], heads: int, output: bool) -> Operand:
+        shape = self.batch, sum(lengths), heads, self.head_dim
+        return Operand(shape, self.dtype, output, (0, 2, 1, 3) if self.head_major else ())
+
+    def arguments(self) -> dict[str, Operand | int | float | None]:
+        rows = self.batch, self.heads * self.gqa, sum(self.queries)
         return {
-            "q": Operand((batch, queries, heads, head_dim), dtype),
-            "k": Operand((batch, keys, heads, head_dim), dtype),
-            "v": Operand((batch, keys, heads, head_dim), dtype),
-            "out": Operand((batch, queries, heads, head_dim), dtype, output=True),
-            "lse": Operand((batch, heads, queries), "fp32", output=True),
-            "scale": head_dim**-0.5,
-            "causal": int(case.params["causal"]),
+            "q": self.like_q(),
+            "k": self.like_k(),
+            "v": self.like_k(),
+            "out": self.like_q(output="out" in self.outputs),
+            "lse": Operand(rows, "fp32", output="lse" in self.outputs, packed=True),
+            "scale": self.softmax_scale,
+            "causal": int(self.causal),
+            "window_left": -1 if self.left is None else self.left,
+            "window_right": -1 if self.right is None else self.right,
+            "query_offsets": offsets(self.queries) if self.varlen else None,
+            "key_offsets": offsets(self.keys) if self.varlen else None,
+            "max_queries": max(self.queries),
+            "max_keys": max(self.keys),
         }
 
-    def reference(self, case: Case, inputs: Mapping[str, "Tensor"]) -> dict[str, "Tensor"]:
-        q, k, v = inputs["q"], inputs["k"], inputs["v"]
-        batch, queries, heads, head_dim = q.shape
-        keys = k.shape[1]
-        mask = q.new_zeros(queries, keys)
-        if case.params["causal"]:  # Aligned to the bottom right, unlike torch's is_causal.
-            mask = mask.fill_(-math.inf).triu_(1 + keys - queries)
+    def inputs(self, draw: Draw) -> Tensors:
+        inputs = super().inputs(draw)
+        q, k = inputs["q"], inputs["k"]
+        if self.data == "steep":  # Scores beyond what exp() can take.
+            return inputs | {"q": q * 8, "k": k * 8}
+        if self.data == "opposed":  # Every score far below the 0 that padding would have.
+            return inputs | {"q": q + 4, "k": k - 4}
+        return inputs
 
-        out, lse = q.new_empty(q.shape), q.new_empty(batch, heads, queries)
-        for head in range(heads):  # All heads at once would take gigabytes of scores.
-            scores = q[:, :, head] @ k[:, :, head].mT * head_dim**-0.5 + mask
-            out[:, :, head] = scores.softmax(-1) @ v[:, :, head]
-            lse[:, head] = scores.logsumexp(-1)
-        return {"out": out, "lse": lse}
+    def reference(self, inputs: Tensors, narrow: Narrow) -> Tensors:
+        return self.forward(inputs, narrow)
 
-    def depth(self, case: Case) -> int:
-        # A score's rounding error passes through exp() into every term of the second sum.
-        return int(case.params["keys"] + 4 * case.params["head_dim"])
+    def forward(self, inputs: Tensors, narrow: Narrow) -> Tensors:
+        def attend(heads: Heads) -> Tensors:
+            scores, weights = heads.softmax(narrow)
+            return {"out": narrow(weights @ heads["v"], self.dtype), "lse": scores.logsumexp(-1)}
+
+        return over_heads(self, inputs, attend)
+
+    def slack(self, inputs: Tensors) -> Tensors:
+        def estimate(heads: Heads) -> Tensors:
+            weights, share = heads.uncertain_softmax()
+            errors = weights * share
+            out = (errors.square() @ heads["v"].square()).sqrt() + heads.underflow("v")
+            return {"out": out, "lse": errors.sum(-1)}
+
+        return over_heads(self, inputs, estimate)
+
+    @property
+    def accumulation(self) -> float:
+        return FP32_ROUNDOFF * math.sqrt(max(*self.queries, *self.keys) + 4 * self.head_dim)
+
+    @property
+    def work(self) -> int:
+        return self._scores * self.heads * self.head_dim
+
+    @property
+    def scratch_bytes(self) -> int:
+        return 48 * min(self._scores * self.heads, max(self._scores, MAX_SCORES))
+
+    @property
+    def _scores(self) -> int:
+        """For each of k's heads."""
+        return self.batch * self.gqa * sum(self.queries) * sum(self.keys)

@@ -1,17 +1,34 @@
-"""d = a b"""
+"""d = alpha a b + beta c"""
 
+import itertools
+import math
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from harness.ops.op import Axis, Case, Dtype, Operand, Takes, combinations
+from msgspec import Meta
+
+from harness.ops.case import (
+    Case,
+    Data,
+    Draw,
+    Lengths,
+    Narrow,
+    Operand,
+    Size,
+    Tensors,
+    offsets,
+    wanted,
+)
+from harness.ops.dice import Dice
+from harness.ops.dtypes import FORMATS, FP32_ROUNDOFF, Dtype
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-# (m, n, k): one row, a whole tile, just under and over one, skewed, deep, and unaligned.
+# (m, n, k): a whole tile, one row, just under and over one, skewed, deep, and unaligned.
 _EDGES = [
-    (1, 64, 8),
     (128, 128, 64),
+    (1, 64, 8),
     (127, 120, 56),
     (129, 264, 72),
     (8, 496, 192),
@@ -19,30 +36,220 @@ _EDGES = [
     (24, 40, 2048),
     (33, 17, 65),
 ]
+_ONE_OF_EACH: list[dict[str, Any]] = [
+    {"alpha": 0.5, "beta": -1.5},
+    {"batch": 3},
+    {"split_k": 3},
+    {"pad": 16, "offset": 16},
+    {"pad": 1, "offset": 1},
+    {"graph": True},
+]
 _TIMED_ON_CPU = [(64, 96, 128), (8, 256, 256)]
 _TIMED_ON_GPU = [(128, 4096, 4096), (1024, 2048, 1024), (4096, 4096, 256), (4096, 4096, 4096)]
+_DATA: tuple[Data, ...] = ("x3", "small", "positive", "outliers", "whole", "whole")
+
+Factor = Annotated[float, Meta(ge=-1e6, le=1e6)]
 
 
-class Gemm:
-    axes: Mapping[str, Axis] = {"dtype": Axis(Dtype)}
+class Gemm(Case, frozen=True, kw_only=True):
+    name = "gemm"
+    axes = ("dtype", "dtype_b", "dtype_d", "layout", "sparse", "grouped", "epilogue")
+    features = ("alpha_beta", "batch", "split_k", "empty", *Case.features)
+    tiled = ("m", "n", "k")
+    outputs = ("d",)
+    spelling: ClassVar[Mapping[str, str]] = {
+        "dtype": "",
+        "dtype_b": "b_",
+        "dtype_d": "d_",
+        "layout": "",
+        "batch": "b",
+        "m": "m",
+        "n": "n",
+        "k": "k",
+        "sparse": "sparse",
+        "grouped": "grouped",
+        "epilogue": "",
+        "alpha": "alpha",
+        "beta": "beta",
+        "split_k": "split",
+        **Case.spelling,
+    }
 
-    def cases(self, takes: Takes, on_gpu: bool) -> Iterator[Case]:
-        timed = _TIMED_ON_GPU if on_gpu else _TIMED_ON_CPU
-        for choice in combinations(self.axes, takes):
-            for m, n, k in _EDGES + timed:
-                params = {**choice, "m": m, "n": n, "k": k}
-                yield Case("{dtype}-m{m}-n{n}-k{k}".format(**params), params, (m, n, k) in timed)
+    m: Lengths  # Of each group.
+    n: Size
+    k: Size
+    dtype_b: Dtype | None = None
+    dtype_d: Literal["fp32", "fp16", "bf16"] | None = None
+    layout: Literal["rcr", "rrr", "ccr", "crr", "rcc", "rrc", "ccc", "crc"] = "rcr"  # Of a, b, d.
+    sparse: bool = False
+    grouped: bool = False
+    epilogue: Literal["none", "bias_relu"] = "none"
+    batch: Size = 1
+    alpha: Factor = 1.0
+    beta: Factor = 0.0
+    split_k: Size = 1
 
-    def arguments(self, case: Case) -> dict[str, Operand | int | float]:
-        dtype, m, n, k = (case.params[name] for name in ("dtype", "m", "n", "k"))
+    def needs(self) -> set[str]:
+        return super().needs() | wanted(
+            alpha_beta=self.alpha != 1 or self.beta,
+            batch=self.batch > 1,
+            split_k=self.split_k > 1,
+            empty=0 in self.m,
+        )
+
+    def flaw(self) -> str | None:
+        if not any(self.m):
+            return "m must be 1 or more"
+        if len(self.m) > 1 and not self.grouped:
+            return "only a grouped GEMM has several values of m"
+        if self.batch > 1 and self.grouped:
+            return "a grouped GEMM has no batch"
+        return super().flaw()
+
+    @classmethod
+    def _of(cls, choice: Mapping[str, Any], m: int, n: int, k: int, **more: Any) -> Self:
+        split = choice["grouped"] and m >= 4
+        return cls(
+            **choice, m=(m // 4, m // 2, m - m // 4 - m // 2) if split else (m,), n=n, k=k, **more
+        )
+
+    @classmethod
+    def timed(cls, choice: Mapping[str, Any], on_gpu: bool) -> Iterator[Self]:
+        return (cls._of(choice, *sizes) for sizes in (_TIMED_ON_GPU if on_gpu else _TIMED_ON_CPU))
+
+    @classmethod
+    def edges(cls, choice: Mapping[str, Any]) -> Iterator[Self]:
+        yield from (cls._of(choice, *sizes) for sizes in _EDGES)
+        yield from (cls._of(choice, 48, 80, 208, **more) for more in _ONE_OF_EACH)
+        yield cls(**choice, m=(0, 48, 0, 144, 0), n=80, k=208)
+
+    @classmethod
+    def sweep(cls, choice: Mapping[str, Any], dice: Dice) -> Iterator[Self]:
+        for k, split_k in itertools.product(dice.depths("k"), (1, 2, 3)):
+            sizes = dice.ragged("m"), dice.ragged("n"), k
+            yield cls._of(choice, *sizes, split_k=split_k, data="whole")
+
+    @classmethod
+    def roll(cls, choice: Mapping[str, Any], dice: Dice) -> Self:
+        scaled = dice.uses("alpha_beta", 0.35)
+        return cls(
+            **choice,
+            m=dice.lengths("m", dice.between(1, 6)) if choice["grouped"] else (dice.size("m"),),
+            n=dice.size("n"),
+            k=dice.size("k"),
+            batch=dice.between(2, 5) if dice.uses("batch", 0.25) else 1,
+            alpha=dice.pick((1.0, 0.5, -1.0, 1.7)) if scaled else 1.0,
+            beta=dice.pick((0.0, 1.0, -1.5, 0.3)) if scaled else 0.0,
+            split_k=dice.pick((2, 3, 4, 7, 16)) if dice.uses("split_k", 0.6) else 1,
+            data=dice.pick(_DATA) if dice.chance(0.55) else "normal",
+        )
+
+    @classmethod
+    def large(cls, choice: Mapping[str, Any], on_gpu: bool) -> Iterator[Self]:
+        side = 2048 if on_gpu else 32  # So that whole tiles lie past the mark.
+        for far in "abd":
+            yield cls._of(choice, side, side, side, far=far)
+            yield cls._of(choice, 48, 80, 208, far=far, batch=3)
+        if on_gpu:
+            yield cls._of(choice, 66_048, 32_768, 64)
+        if on_gpu and not choice["sparse"]:
+            yield cls._of(choice, 2_113_536, 16, 1024)
+
+    @classmethod
+    def sizes_of(cls, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
+        match shapes:
+            case {"a": (m, k), "b": (_, n)} | {"a": (_, m, k), "b": (_, _, n)}:
+                return {"batch": math.prod(shapes["a"][:-2]), "m": (m,), "n": n, "k": k}
+            case {"a": (_, k), "b": (_, _, n)}:
+                return {"grouped": True, "n": n, "k": k}
+        raise ValueError("it must hold a as [m, k] and b as [k, n]")
+
+    @property
+    def _result_dtype(self) -> Dtype:
+        wider: dict[Dtype, Dtype] = {"tf32": "fp32", "e4m3": "bf16", "e5m2": "bf16"}
+        return self.dtype_d or wider.get(self.dtype, self.dtype)
+
+    def arguments(self) -> dict[str, Operand | int | float | None]:
+        def matrix(which: int, *shape: int, dtype: Dtype, output: bool = False) -> Operand:
+            order = [*range(len(shape))]
+            if self.layout[which] == "c":
+                order[-2:] = order[-1], order[-2]
+            return Operand(shape, dtype, output, tuple(order))
+
+        m, n, k, result = sum(self.m), self.n, self.k, self._result_dtype
+        batch = (self.batch,) if self.batch > 1 else ()
+        stack = (len(self.m),) if self.grouped else batch
         return {
-            "a": Operand((m, k), dtype),
-            "b": Operand((k, n), dtype, transposed=True),
-            "d": Operand((m, n), dtype, output=True),
+            "a": matrix(0, *batch, m, k, dtype=self.dtype),
+            "b": matrix(1, *stack, k, n, dtype=self.dtype_b or self.dtype),
+            "d": matrix(2, *batch, m, n, dtype=result, output=True),
+            "c": matrix(2, *batch, m, n, dtype=result) if self.beta else None,
+            "bias": Operand((n,), result) if self.epilogue == "bias_relu" else None,
+            "group_offsets": offsets(self.m) if self.grouped else None,
+            "alpha": self.alpha,
+            "beta": self.beta,
+            "split_k": self.split_k,
         }
 
-    def reference(self, case: Case, inputs: Mapping[str, "Tensor"]) -> dict[str, "Tensor"]:
-        return {"d": inputs["a"] @ inputs["b"]}
+    def inputs(self, draw: Draw) -> Tensors:
+        inputs = super().inputs(draw)
+        return inputs | {"a": _prune(inputs["a"])} if self.sparse else inputs
 
-    def depth(self, case: Case) -> int:
-        return int(case.params["k"])
+    def reference(self, inputs: Tensors, narrow: Narrow) -> Tensors:
+        a, b, dtype = inputs["a"], inputs["b"], self._result_dtype
+        if "tf32" in (self.dtype, self.dtype_b):
+            a, b = narrow(a, "tf32"), narrow(b, "tf32")
+        d = self._product(a, b).mul_(self.alpha)
+        if "c" in inputs:
+            d.add_(inputs["c"], alpha=self.beta)
+        if "bias" in inputs:
+            d.add_(inputs["bias"]).relu_()
+        return {"d": narrow(d, dtype)}
+
+    def slack(self, inputs: Tensors) -> Tensors:
+        terms = self._product(inputs["a"].square(), inputs["b"].square()).sqrt_()
+        # The last part spares a short row whose terms happen to cancel.
+        share = 2 * (self.roundoff + self.accumulation) + FORMATS[self._result_dtype].roundoff
+        return {"d": terms.mul_(abs(self.alpha) * share)}
+
+    def _product(self, a: "Tensor", b: "Tensor") -> "Tensor":
+        if not self.grouped:
+            return a @ b
+        d = a.new_empty(a.shape[0], self.n)
+        for group, (start, end) in enumerate(itertools.pairwise(offsets(self.m).values)):
+            d[start:end].addmm_(a[start:end], b[group], beta=0)
+        return d
+
+    @property
+    def accumulation(self) -> float:
+        # Tensor cores truncate as they add, so there the loss grows with k and not with its root.
+        roundings = max(math.sqrt(self.k), 0 if self.dtype == "fp32" else self.k / 4)
+        # Serial split-K keeps the running sum in d.
+        between_slices = FORMATS[self._result_dtype].roundoff * math.sqrt(self.split_k - 1)
+        return FP32_ROUNDOFF * roundings + between_slices
+
+    @property
+    def roundoff(self) -> float:
+        # Products of 16-bit numbers are exact in fp32. FP8 tensor cores keep about as much as TF32.
+        rounded = {self.dtype, self.dtype_b} & {"tf32", "e4m3", "e5m2"}
+        return FORMATS["tf32"].roundoff if rounded else 0.0
+
+    @property
+    def is_exact(self) -> bool:
+        plain = (self.alpha, self.beta, self.split_k, self.epilogue) == (1, 0, 1, "none")
+        return plain and self.data == "whole" and not self.saved
+
+    @property
+    def work(self) -> int:
+        return self.batch * sum(self.m) * self.n * self.k
+
+
+def _prune(a: "Tensor") -> "Tensor":
+    """Keeps the larger half of each run. As when a mask is multiplied in, -0.0 is left behind."""
+    run, k = 2 if a.element_size() == 4 else 4, a.shape[-1]
+    padded = a.float().new_zeros(*a.shape[:-1], k + -k % run)
+    padded[..., :k] = a
+    runs = padded.view(*a.shape[:-1], -1, run)
+    kept = runs.abs().argsort(stable=True, dim=-1, descending=True)[..., : run // 2]
+    mask = runs.new_zeros(runs.shape).scatter_(-1, kept, 1)
+    return (runs * mask).flatten(-2)[..., :k].to(a.dtype)

@@ -30,6 +30,13 @@ _FAULTS = {
     "refused": ("case", "newly refused"),
     "crash": ("case", "crashed"),
     "hang": ("case", "hung"),
+    "biased": ("case", "biased"),
+    "less-accurate": ("case", "less accurate"),
+    "unrepeatable": ("case", "not repeatable"),
+    "out-of-bounds": ("case", "out of bounds"),
+    "input-changed": ("case", "with a changed input"),
+    "stale-state": ("case", "in need of zeroed memory"),
+    "graph-replay": ("case", "wrong in a CUDA graph"),
 }
 
 
@@ -69,21 +76,27 @@ def _provenance(manifest: Manifest, results: Sequence[Result]) -> Iterator[tuple
 
 def _grid(results: Sequence[Result]) -> Iterator[tuple[str, ...]]:
     rows: dict[tuple[str, str], dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+    margins: dict[tuple[str, str], list[float]] = defaultdict(list)
     for result in results:
         if (check := result.check).kernel and check.target:
             word = _WORDS.get(result.code, result.status)
             rows[check.kernel, check.target][check.stage][word] += 1
+            if check.stage == "test" and result.status == "passed":
+                used = (each["error"] / each["limit"] for each in result.figures["head"])
+                margins[check.kernel, check.target] += used
     stages = [s for s in ("build", "test", "bench") if any(s in row for row in rows.values())]
     if rows:
-        yield "kernel", "target", *stages
+        yield "kernel", "target", *stages, *["error"] * bool(margins)
     for place, row in rows.items():
-        tallies = (", ".join(f"{n} {word}" for word, n in row[s].items()) for s in stages)
-        yield *place, *(tally or "-" for tally in tallies)
+        tallies = (", ".join(f"{n:,} {word}" for word, n in row[s].items()) for s in stages)
+        margin = [f"up to {max(margins[place]):.0%} of the limit"] if place in margins else []
+        yield *place, *(tally or "-" for tally in tallies), *margin
 
 
 def _failures(reasons: Sequence[Reason], results: Sequence[Result]) -> Iterator[str]:
     logs = {result.check: result.figures["log"] for result in results if "log" in result.figures}
     diffs = {result.check: result.detail for result in results if result.check.rule}
+    shrunk = {r.check: r.figures["smallest"] for r in results if "smallest" in r.figures}
     by_place = defaultdict(list)
     for reason in reasons:
         assert reason.check
@@ -94,7 +107,18 @@ def _failures(reasons: Sequence[Reason], results: Sequence[Result]) -> Iterator[
         yield from (f"  {line}" for line in _cut(table(rows)))
         yield from (line for _, check in members for line in _diff(diffs.get(check, "")))
         yield from (f"  the whole output is in {logs[c]}" for _, c in members if c in logs)
-        yield f"  $ {members[0][0].reproduce}"
+        examples = [(reason, shrunk[check]) for reason, check in members if check in shrunk]
+        for reason, smallest in examples:
+            yield f"  {_smallest(reason.code, smallest)}"
+            yield f"  $ {reason.reproduce}"
+        if not examples:
+            yield f"  $ {members[0][0].reproduce}"
+
+
+def _smallest(code: str, found: dict[str, str] | None) -> str:
+    if not found:
+        return f"{code} did not show again in a fresh process: it is rare, or needs earlier calls"
+    return f"smallest: {found['case']}  {found['message']}"
 
 
 def _doubts(reasons: Sequence[Reason]) -> Iterator[str]:
@@ -114,8 +138,23 @@ def _diff(text: str) -> list[str]:
 
 
 def _known(results: Sequence[Result]) -> list[str]:
-    known = (result for result in results if result.status == "known" and not result.check.rule)
-    return _cut([f"{result.check.label}: {result.message}" for result in known])
+    """The cases of one instance that fail in one way are shown by the smallest."""
+    groups = defaultdict(list)
+    for result in results:
+        if result.status == "known" and not result.check.rule:
+            groups[result.check.where, result.code].append(result)
+    lines = []
+    for (place, _), members in groups.items():
+        shrunk = (member.figures.get("smallest") for member in members)
+        example = next(filter(None, shrunk), None) or {
+            "case": members[0].check.case,
+            "message": members[0].message,
+        }
+        more = f" ({count(len(members), 'case')} like it)" if len(members) > 1 else ""
+        lines.append(
+            f"{' '.join(filter(None, (place, example['case'])))}: {example['message']}{more}"
+        )
+    return _cut(lines)
 
 
 def _omissions(verdict: Verdict) -> Iterator[str]:
@@ -155,4 +194,4 @@ def _section(title: str, lines: Iterable[str], colour: str | None = None) -> lis
 
 def _cut(lines: list[str], most: int = _MOST_LINES) -> list[str]:
     rest = len(lines) - most
-    return [*lines[:most], f"and {rest} more"] if rest > 1 else lines
+    return [*lines[:most], f"and {rest:,} more"] if rest > 1 else lines

@@ -1,10 +1,11 @@
 """The output folder.
 
-manifest.json  libs/SIDE/*.so  results/STAGE[.KERNEL.TARGET].{xml,json,log}  verdict.json
+manifest.json  libs/SIDE/*.so  inputs/*.safetensors  verdict.json
+results/STAGE[.KERNEL.TARGET[.SHARD]].{xml,json,log}
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import get_args
 
@@ -15,10 +16,10 @@ from harness import __version__
 from harness.config.targets import TARGETS
 from harness.errors import InputError, UnavailableError
 from harness.ops import OPS
-from harness.ops.op import check_takes
+from harness.ops.takes import check_takes
 from harness.results.checks import Result, Side, Stage
 from harness.results.junit import to_junit
-from harness.results.manifest import FORMAT, Library, Manifest, SideRecord, Unit
+from harness.results.manifest import FORMAT, Library, Manifest, Selection, SideRecord, Unit
 from harness.results.verdict import Verdict
 from harness.system import gpus
 from harness.system.files import hash_file, write_atomically, write_json
@@ -36,12 +37,16 @@ class Report(Struct, kw_only=True):
     kernel: str | None
     target: str | None
     machine: dict[str, str]
+    selection: Selection | None  # Of a test or a timing.
     sides: dict[Side, SideRecord]
     libraries: dict[str, dict[Side, Library]]  # By instance.
     results: list[Result]
 
     def properties(self) -> dict[str, str]:
         found = {"harness": self.harness, **self.machine}
+        if chosen := self.selection:
+            shard = "{}/{}".format(*chosen.shard)
+            found |= {"tier": chosen.tier, "seed": str(chosen.seed), "shard": shard}
         for side, record in self.sides.items():
             found[side] = record.describe()
             found |= {f"{side}.pin.{name}": pin.revision for name, pin in record.pins.items()}
@@ -58,8 +63,8 @@ class _Versioned(Struct):
 
 
 class OutputFolder:
-    def __init__(self, root: Path) -> None:
-        self.root = root.absolute()
+    def __init__(self, root: Path, selection: Selection) -> None:
+        self.root, self.selection = root.absolute(), selection
         self._manifest = self.root / "manifest.json"
         self._verdict = self.root / "verdict.json"
 
@@ -68,6 +73,9 @@ class OutputFolder:
         if self.root.exists() and not self.root.is_dir():
             raise InputError(f"--out {self.root} is a file. Name a folder.")
         ours = [self._manifest, *self.root.glob("libs/*/*.*.*.so")]
+        if self._holds_a_manifest():
+            units = self.read_manifest().units
+            ours += [self.root / u.saved_path(name) for u in units for name in u.saved_names()]
         if not (self.root / _MARKER).exists() and not self._holds_a_manifest():
             for name in ("manifest.json", "verdict.json", "libs", "results"):
                 if (self.root / name).exists():
@@ -78,18 +86,26 @@ class OutputFolder:
         write_atomically(self.root / _MARKER, b"")
         for path in ours:
             path.unlink(missing_ok=True)
-        self.forget(get_args(Stage))
+        self._remove(f"{stage}.*" for stage in get_args(Stage))
 
     def forget(self, reports: Iterable[str]) -> None:
         """Removes earlier results first, so that a run which dies leaves no stale pass."""
+        which, shards = self.selection.shard
+        others = [f".shard{other}of{shards}" for other in range(1, shards + 1) if other != which]
+        self._remove((f"{name}.*" for name in reports), keep=set(others))
+
+    def _remove(self, patterns: Iterable[str], keep: Collection[str] = ()) -> None:
         self._verdict.unlink(missing_ok=True)
-        for name in reports:
-            for path in self.root.glob(f"results/{name}.*"):
-                if path.suffix in (".xml", ".json", ".log"):
+        for pattern in patterns:
+            for path in self.root.glob(f"results/{pattern}"):
+                if path.suffix in (".xml", ".json", ".log") and Path(path.stem).suffix not in keep:
                     path.unlink()
 
     def add_library(self, unit: Unit, side: Side, library: Path) -> None:
         write_atomically(self.root / unit.library_path(side), library.read_bytes())
+
+    def add_saved(self, unit: Unit, name: str, file: Path) -> None:
+        write_atomically(self.root / unit.saved_path(name), file.read_bytes())
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_json(self._manifest, manifest)
@@ -115,13 +131,15 @@ class OutputFolder:
                 kernel=first.kernel,
                 target=first.target,
                 machine=gpus.describe(TARGETS[units[0].target].gpu()) if first.case else {},
+                selection=self.selection if first.case else None,
                 sides=manifest.sides,
                 libraries={unit.instance: unit.libraries for unit in units},
                 results=members,
             )
-            write_json(self.root / "results" / f"{name}.json", report)
+            stem = name + (self.selection.suffix if first.case else "")
+            write_json(self.root / "results" / f"{stem}.json", report)
             junit = to_junit(name, members, report.properties())
-            write_atomically(self.root / "results" / f"{name}.xml", junit)
+            write_atomically(self.root / "results" / f"{stem}.xml", junit)
 
     def read_manifest(self) -> Manifest:
         if not self._manifest.is_file():
@@ -141,6 +159,9 @@ class OutputFolder:
                 if not path.is_file() or hash_file(path) != library.sha256:
                     message = f"{path} is missing, or is not the file that the manifest describes"
                     raise UnavailableError("damaged-library", message)
+            for path in (self.root / unit.saved_path(name) for name in unit.saved_names()):
+                if not path.is_file():
+                    raise UnavailableError("damaged-library", f"{path} is missing")
 
     def _holds_a_manifest(self) -> bool:
         """Artifact stores drop dot-files, and the marker with them."""
@@ -165,5 +186,7 @@ class OutputFolder:
             if unit.op not in OPS or unit.target not in TARGETS:
                 raise ValueError(f"this release cannot run op '{unit.op}' on '{unit.target}'")
             for takes in (unit.takes, *(library.takes for library in unit.libraries.values())):
-                check_takes(OPS[unit.op].axes, takes)
+                check_takes(OPS[unit.op], takes)
+            for text in unit.testing.cases:
+                unit.cases_named(text)
         return manifest

@@ -2,13 +2,16 @@
 
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta, Struct
 
 from harness.config.settings import Seconds, Settings
 from harness.config.targets import TARGETS
 from harness.config.values import NAME_PATTERN
-from harness.ops import OPS
-from harness.ops.op import Case, Takes
+from harness.ops import OPS, ids
+from harness.ops.case import Case
+from harness.ops.takes import Takes, accepts, named
+from harness.ops.tiers import Testing, Tier, generate, timed_cases
 from harness.results.checks import Check, Side, Stage
 
 FORMAT = 1
@@ -51,10 +54,15 @@ class Unit(Struct, frozen=True):
     takes: Takes
     libraries: dict[Side, Library] = {}
     missing: dict[Side, str] = {}  # Why a side has no library.
+    testing: Testing = Testing()
 
     @property
     def label(self) -> str:
         return f"{self.kernel} {self.target} {self.instance}"
+
+    @property
+    def on_gpu(self) -> bool:
+        return TARGETS[self.target].on_gpu
 
     def check(self, stage: Stage, case: str) -> Check:
         return Check(stage, self.kernel, self.target, self.instance, case)
@@ -65,17 +73,32 @@ class Unit(Struct, frozen=True):
     def library_path(self, side: Side) -> str:
         return f"libs/{side}/{self.kernel}.{self.target}.{self.instance}.so"
 
-    def cases(self) -> list[Case]:
-        return self._cases_for(self.takes)
+    def saved_path(self, name: str) -> str:
+        return f"inputs/{self.kernel}.{name}.safetensors"
+
+    def cases(self, tier: Tier, seed: int = 0) -> list[Case]:
+        return generate(OPS[self.op], self.takes, self.testing, tier, seed, self.on_gpu)
+
+    def timed_cases(self) -> list[Case]:
+        return timed_cases(OPS[self.op], self.takes, self.on_gpu)
+
+    def cases_named(self, text: str) -> list[Case]:
+        """Whether or not a tier has them. Raises ValueError if the text is no case of this op."""
+        saved = self.saved_names() | {""}
+        found = named(OPS[self.op], self.takes, text)
+        return [case for case in found if case.saved in saved and (self.on_gpu or not case.graph)]
+
+    def case(self, text: str) -> Case:
+        return msgspec.convert(ids.read(OPS[self.op], text), OPS[self.op])
+
+    def saved_names(self) -> set[str]:
+        return {self.case(text).saved for text in self.testing.cases} - {""}
 
     def why_not_on_base(self, case: Case) -> str | None:
         base = self.libraries.get("base")
-        if base and case in self._cases_for(base.takes):
+        if base and accepts(base.takes, case):
             return None
         return self.missing.get("base", "base does not take this case")
-
-    def _cases_for(self, takes: Takes) -> list[Case]:
-        return list(OPS[self.op].cases(takes, TARGETS[self.target].on_gpu))
 
 
 class Limits(Struct, frozen=True):
@@ -105,4 +128,17 @@ class Work(Struct, frozen=True):
     """The cases of one unit that a stage is asked to run."""
 
     unit: Unit
-    cases: list[Case]
+    cases: list[str]
+
+
+class Selection(Struct, frozen=True):
+    """Which of each unit's cases a run has."""
+
+    tier: Tier = "pr"
+    seed: int = 0
+    shard: tuple[int, int] = (1, 1)  # Which, of how many.
+
+    @property
+    def suffix(self) -> str:
+        """Of result files, so that shards can be put in one folder."""
+        return ".shard{}of{}".format(*self.shard) if self.shard[1] > 1 else ""

@@ -19,6 +19,7 @@ class Reason(Struct, frozen=True):
     check: Check | None = None
     count: int = 1  # How many checks it speaks for.
     reproduce: str | None = None
+    smallest: str | None = None  # The smallest case that was found to fail in the same way.
 
 
 class Note(Struct, frozen=True):

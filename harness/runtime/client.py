@@ -1,4 +1,4 @@
-"""The coordinator's end of a worker. Whatever becomes of the worker comes back as an Outcome."""
+"""The referee's end of a worker. Whatever becomes of the worker is raised as a StoppedError."""
 
 import contextlib
 import os
@@ -6,106 +6,120 @@ import signal
 import socket
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import msgspec
 
-from harness.config.targets import Target
-from harness.ops.op import Case
-from harness.results.checks import Side
-from harness.runtime.protocol import Code, Outcome, Prepare, Request, Verify
+from harness.runtime.outcome import Code, Outcome, StoppedError
+from harness.runtime.protocol import Detach, Greet, Load, Reply, Request
 from harness.system import process
 from harness.system.text import one_line
 
-_SET_UP_SECONDS = 600  # Importing torch from a cold network disk can take minutes.
+_START_SECONDS = 300  # A cold network disk, or a GPU that is not kept initialised.
+_EXIT_SECONDS = 10
 _OUTPUT_BYTES = 4000
+# It starts as stdout, which the child's watcher does not keep open. What a kernel or a wrapper
+# prints must not reach it.
+_SOCKET_ON_3 = "/bin/sh", "-c", 'exec "$@" 3>&1 >&2', "sh"
 
 
 class Worker:
-    """Starts when first needed, and again after a fault."""
+    """Starts when first needed, and again after a fault. `wrapper` is a command to run it under."""
 
-    def __init__(self, gpu_selector: str | None, timeout: float) -> None:
-        self._gpu_selector, self._timeout = gpu_selector, timeout
+    def __init__(self, on_gpu: bool, wrapper: Sequence[str] = ()) -> None:
+        self._on_gpu, self._wrapper = on_gpu, wrapper
         self._running: contextlib.ExitStack | None = None
 
+    @property
+    def is_running(self) -> bool:
+        return self._running is not None
+
     def start(self) -> None:
-        """Returns at once, so that two workers can import torch at the same time."""
+        """Returns at once, so that workers can start at the same time."""
         if self._running:
             return
         command, variables = process.python("harness.runtime.worker")
-        variables |= {"CUDA_VISIBLE_DEVICES": self._gpu_selector or "", "OMP_NUM_THREADS": "1"}
         ours, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as stack:
             self._channel = stack.enter_context(Connection(ours.detach()))
-            self._output = stack.enter_context(tempfile.TemporaryFile())
+            self._output = stack.enter_context(tempfile.TemporaryFile("a+b"))
             self._child = process.Child(
-                [*command, "cuda" if self._gpu_selector else "cpu"],
+                [*_SOCKET_ON_3, *self._wrapper, *command, "cuda" if self._on_gpu else "cpu"],
                 stdout=theirs,
                 stderr=self._output,
                 env=os.environ | variables,
             )
             stack.callback(self._child.kill)
             self._running = stack.pop_all()
+        self._loaded: Load | None = None
+        self._send(Greet())
 
     def stop(self) -> None:
         if self._running:
             self._running.close()
             self._running = None
 
-    def verify(self, library: Path, op: str, case: Case) -> Outcome:
-        prepared = self.ask(Prepare(op, case), _SET_UP_SECONDS)
-        if prepared.code == "ok":
-            return self.ask(Verify(str(library)))
-        last_words = one_line(prepared.output.strip().rpartition("\n")[2])
-        cause = ": ".join(filter(None, (prepared.message, last_words)))
-        return Outcome(
-            "unavailable", f"the worker could not set up: {cause}", output=prepared.output
-        )
-
-    def ask(self, request: Request, timeout: float | None = None) -> Outcome:
+    def load(self, library: Path, op: str, timeout: float) -> None:
         self.start()
-        timeout = timeout or self._timeout
+        if not self._loaded:
+            self._await_greeting()
+        if self._loaded != (request := Load(str(library), op)):
+            self.ask(request, timeout)
+            self._loaded = request
+
+    def detach(self) -> None:
+        if self._running and self._loaded:
+            with contextlib.suppress(StoppedError):
+                self.ask(Detach(), _EXIT_SECONDS)
+
+    def ask(self, request: Request, timeout: float) -> float:
+        self._send(request)
+        return self._receive(timeout)
+
+    def _await_greeting(self) -> None:
         try:
+            self._receive(_START_SECONDS)
+        except StoppedError as error:
+            output = error.outcome.output
+            last_words = one_line(output.strip().rpartition("\n")[2])
+            cause = ": ".join(filter(None, (error.outcome.message, last_words)))
+            outcome = Outcome("unavailable", f"the worker could not start: {cause}", output=output)
+            raise StoppedError(outcome) from None
+
+    def _send(self, request: Request) -> None:
+        with contextlib.suppress(OSError):  # Waiting for the reply will tell why.
             self._channel.send_bytes(msgspec.msgpack.encode(request))
-            if self._channel.poll(timeout):
-                outcome = msgspec.msgpack.decode(self._channel.recv_bytes(), type=Outcome)
-            else:
-                outcome = self._lost("hang", f"no answer in {timeout:g} s")
+
+    def _receive(self, timeout: float) -> float:
+        try:
+            if not self._channel.poll(timeout):
+                raise self._lost("hang", f"no answer in {timeout:.0f} s")
+            reply = msgspec.msgpack.decode(self._channel.recv_bytes(), type=Reply)
         except (EOFError, OSError, msgspec.DecodeError):
-            outcome = self._lost(*self._ending())
-        if outcome.spoils_worker:
-            self.stop()
-        return outcome
+            raise self._lost(*self._ending()) from None
+        if reply.code == "refused":
+            raise StoppedError(Outcome("refused", reply.message))
+        if reply.code != "ok":
+            if self._wrapper:  # It prints its findings by the time that it exits.
+                self._channel.close()
+                self._ending()
+            raise self._lost(reply.code, reply.message)
+        return reply.value
 
     def _ending(self) -> tuple[Code, str]:
         try:
-            returncode = self._child.process.wait(timeout=10)
+            returncode = self._child.process.wait(timeout=_EXIT_SECONDS)
         except subprocess.TimeoutExpired:
             return "crash", "it stopped answering"
         if returncode in (-signal.SIGKILL, -signal.SIGTERM):
             return "unavailable", "the worker was killed from outside, perhaps for lack of memory"
         return "crash", process.describe_exit(returncode)
 
-    def _lost(self, code: Code, message: str) -> Outcome:
+    def _lost(self, code: Code, message: str) -> StoppedError:
         descriptor = self._output.fileno()
         start = max(0, os.fstat(descriptor).st_size - _OUTPUT_BYTES)
         output = os.pread(descriptor, _OUTPUT_BYTES, start).decode(errors="replace")
-        return Outcome(code, message, output=output)
-
-
-class Workers:
-    """One worker for each side and device."""
-
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
-        self._workers: dict[tuple[Side, str | None], Worker] = {}
-
-    def get(self, side: Side, target: Target) -> Worker:
-        gpu = target.gpu()
-        key = side, gpu.selector if gpu else None
-        return self._workers.setdefault(key, Worker(key[1], self._timeout))
-
-    def close(self) -> None:
-        for worker in self._workers.values():
-            worker.stop()
+        self.stop()
+        return StoppedError(Outcome(code, message, output=output))

@@ -1,23 +1,17 @@
 """Calls a shared library through the C interface in kernel_harness.h."""
 
 import ctypes
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
-
-from harness.runtime.protocol import Code
+from harness.ops.dtypes import FORMATS
+from harness.runtime.protocol import Argument, Buffer, KernelError, Reply
 
 _MAX_RANK = 6
-_DTYPE_CODES = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 2}
 _REFUSED = 1
 
-
-class KernelError(Exception):
-    def __init__(self, code: Code, message: str) -> None:
-        super().__init__(message)
-        self.code: Code = code
-        self.message = message
+Locate = Callable[[int], int]  # From a position in the arena to an address.
 
 
 class _Tensor(ctypes.Structure):
@@ -31,34 +25,62 @@ class _Tensor(ctypes.Structure):
 
 
 class _Context(ctypes.Structure):
-    _fields_ = (("stream", ctypes.c_void_p), ("message", ctypes.c_char * 512))
+    _fields_ = (
+        ("stream", ctypes.c_void_p),
+        ("message", ctypes.c_char * 512),
+        ("workspace", ctypes.c_void_p),
+        ("workspace_bytes", ctypes.c_size_t),
+    )
 
 
 class Library:
     def __init__(self, path: str, op: str) -> None:
         try:
-            self._function = getattr(ctypes.CDLL(path), f"kh_{op}")
+            library = ctypes.CDLL(path)
+            self._function = getattr(library, f"kh_{op}")
         except (OSError, AttributeError) as error:
-            raise KernelError("load-error", str(error).replace(f"{path}: ", "")) from None
+            raise KernelError(Reply("load-error", str(error).replace(f"{path}: ", ""))) from None
+        self._sizer = getattr(library, f"kh_{op}_workspace", None)
+        if self._sizer:
+            self._sizer.restype = ctypes.c_size_t
 
-    def bind(self, values: Sequence[object], stream: int | None) -> Callable[[], None]:
-        """A launch with its arguments packed beforehand. The caller keeps the tensors alive."""
-        members = [_to_c(value) for value in values]
-        fields = [(f"_{number}", type(member)) for number, member in enumerate(members)]
-        arguments = type("Arguments", (ctypes.Structure,), {"_fields_": fields})(*members)
-        context = _Context(stream)
-        function, pointers = self._function, (ctypes.byref(arguments), ctypes.byref(context))
+    def workspace_bytes(self, arguments: Sequence[Argument]) -> int:
+        return self._sizer(ctypes.byref(_pack(arguments, lambda _: 0))) if self._sizer else 0
+
+    def bind(
+        self, arguments: Sequence[Argument], workspace: tuple[int, int], locate: Locate, stream: int
+    ) -> Callable[[], None]:
+        """A launch with its arguments packed beforehand."""
+        start, end = workspace
+        context = _Context(stream, b"", locate(start), end - start)
+        function = self._function
+        pointers = ctypes.byref(_pack(arguments, locate)), ctypes.byref(context)
 
         def launch() -> None:
             if status := function(*pointers):
                 message = context.message.decode(errors="replace") or f"status {status}"
-                raise KernelError("refused" if status == _REFUSED else "error", message)
+                raise KernelError(Reply("refused" if status == _REFUSED else "error", message))
 
         return launch
 
 
-def _to_c(value: Any) -> Any:
-    if isinstance(value, torch.Tensor):
-        dtype = _DTYPE_CODES[value.dtype]
-        return _Tensor(value.data_ptr(), dtype, value.dim(), tuple(value.shape), value.stride())
-    return ctypes.c_double(value) if isinstance(value, float) else ctypes.c_int64(value)
+def _pack(arguments: Sequence[Argument], locate: Locate) -> ctypes.Structure:
+    members = [_to_c(argument, locate) for argument in arguments]
+    return _struct(*map(type, members))(*members)
+
+
+@functools.cache
+def _struct(*members: Any) -> type[ctypes.Structure]:
+    fields = [(f"_{number}", member) for number, member in enumerate(members)]
+    return type("Arguments", (ctypes.Structure,), {"_fields_": fields})
+
+
+def _to_c(argument: Argument, locate: Locate) -> Any:
+    match argument:
+        case Buffer(dtype, shape, strides, start):
+            return _Tensor(locate(start), FORMATS[dtype].code, len(shape), shape, strides)
+        case float():
+            return ctypes.c_double(argument)
+        case int():
+            return ctypes.c_int64(argument)
+    return _Tensor()

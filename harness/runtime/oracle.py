@@ -1,54 +1,151 @@
 """Judges a kernel's outputs against a float64 reference.
 
-A fixed tolerance is too tight for one shape and too loose for the next. So the limit is what a
-sound implementation in the same precision loses on these very inputs, with a margin.
+A fixed tolerance is too tight for one shape and too loose for the next. So the limit is a multiple
+of what plain torch loses on these very inputs in the same precision. Under a causal mask one row
+can be a hundred times another, so errors are first put in units of what rounding leaves in the row.
 """
 
 import math
 from collections.abc import Mapping
 
 import torch
+from msgspec.structs import replace
+from torch import Tensor
+from torch.linalg import vector_norm
 
-from harness.ops.op import Case, Op
-from harness.runtime.protocol import Deviation
+from harness.ops.case import Case, Tensors
+from harness.ops.dtypes import FORMATS, NEGLIGIBLE, Dtype
+from harness.ops.softmax import exactly
+from harness.runtime.damage import count, first, region
+from harness.runtime.inputs import torch_dtype
+from harness.runtime.outcome import Deviation
 
-_MARGIN = 2
+_FEWEST_ROWS, _FEWEST_ELEMENTS = 32, 2048  # For a mean to be more than luck.
+_BEYOND_CHANCE = 6  # Standard deviations.
 
 
 class Oracle:
-    def __init__(self, op: Op, case: Case, inputs: Mapping[str, torch.Tensor]) -> None:
-        self._exact = op.reference(case, {name: tensor.double() for name, tensor in inputs.items()})
-        plain = op.reference(case, inputs)
-        self._limits = {
-            name: _limit(exact, plain[name], op.depth(case)) for name, exact in self._exact.items()
-        }
+    """Raises ValueError if the reference is such that no output could be judged by it."""
 
-    def compare(self, outputs: Mapping[str, torch.Tensor]) -> tuple[Deviation, ...]:
-        return tuple(self._deviation(name, outputs[name]) for name in self._exact)
+    def __init__(self, case: Case, inputs: Tensors, tolerance: Mapping[str, float]) -> None:
+        exact = case.reference({name: tensor.double() for name, tensor in inputs.items()}, exactly)
+        singles = {name: tensor.float() for name, tensor in inputs.items()}
+        slack = {name: value.amax(-1) for name, value in case.slack(singles).items()}
+        plain = case.reference(singles, _narrow)
+        self._expected = [
+            _Expected(case, name, exact[name], plain[name], slack[name], tolerance)
+            for name in case.outputs
+        ]
 
-    def _deviation(self, name: str, output: torch.Tensor) -> Deviation:
-        errors = (output.double() - self._exact[name]).abs()
-        finite = errors.isfinite()
-        wrong = ~finite | (errors > self._limits[name])
-        return Deviation(
-            tensor=name,
-            error=float(errors.where(finite, 0).max()),
-            limit=self._limits[name],
-            size=output.numel(),
-            wrong=int(wrong.sum()),
-            not_finite=int((~finite).sum()),
-            first_wrong=tuple(wrong.nonzero()[0].tolist()) if wrong.any() else None,
+    def compare(self, outputs: Tensors) -> tuple[Deviation, ...]:
+        return tuple(expected.compare(outputs[expected.name]) for expected in self._expected)
+
+
+class _Expected:
+    def __init__(
+        self,
+        case: Case,
+        name: str,
+        exact: Tensor,
+        plain: Tensor,
+        slack: Tensor,
+        tolerance: Mapping[str, float],
+    ) -> None:
+        self.name, self._tolerance = name, tolerance.get(name, case.tolerance)
+        dtype = case.operands[name].dtype
+        stored = FORMATS[dtype]
+        void = exact.isneginf()  # The logarithm of an empty sum.
+        self._void = void if void.any() else None
+        self._exact = exact if self._void is None else exact.masked_fill_(void, 0)
+        self._signs = exact.sign().to(torch.int8)
+        largest = vector_norm(exact, math.inf, -1)
+
+        unit = largest * (stored.roundoff + case.accumulation) + slack + stored.underflow
+        if case.is_exact:
+            unit.fill_(NEGLIGIBLE)
+        errors = self._errors(plain).nan_to_num_(0, 0, 0)  # Where it overflows, it sets no limit.
+        torchs_error = (vector_norm(errors, math.inf, -1) / unit).max()
+        self._limits = unit * (torchs_error.clamp(min=1) * self._tolerance)
+
+        top, loosest, self._magnitude, torchs_drift, size_in_limits = _numbers(
+            largest.max(),
+            self._limits.max(),
+            vector_norm(exact, 1),
+            errors.mul_(self._signs).sum(),
+            vector_norm(vector_norm(exact, 2, -1) / self._limits),
+        )
+        if not math.isfinite(top + loosest):
+            raise ValueError(f"the reference's {name} is not finite")
+        if top > torch.finfo(torch_dtype(dtype)).max:
+            raise ValueError(f"the reference's {name} reaches {top:.3g}, which {dtype} cannot hold")
+
+        size, rows = exact.numel(), largest.numel()
+        noise = max(stored.roundoff / 2, case.accumulation) * size_in_limits / math.sqrt(size)
+        has_means = rows >= _FEWEST_ROWS and size >= _FEWEST_ELEMENTS and not case.is_exact
+        self._unavoidable = noise if has_means else None
+        # Truncating instead of rounding loses 0.7 of the roundoff on average.
+        drift = max(stored.roundoff, case.roundoff) / 4 + case.accumulation
+        drift += self._share(abs(torchs_drift))
+        # With other inputs, all rows can share one rounding, and be sound.
+        self._bias_limit = (
+            drift * self._tolerance / 2 if case.data == "normal" and not case.saved else None
         )
 
+    def compare(self, output: Tensor) -> Deviation:
+        errors = self._errors(output)
+        by_row = vector_norm(errors, math.inf, -1) / self._limits
+        worst, row = by_row.flatten().max(0)
+        typical = vector_norm(vector_norm(errors, 2, -1) / self._limits)
+        drifts = errors.mul_(self._signs).sum(-1)
+        used, limit, spread, drift, chance = _numbers(
+            worst, self._limits.take(row), typical, drifts.sum(), vector_norm(drifts)
+        )
+        deviation = Deviation(self.name, used * limit, limit, output.numel())
+        if math.isfinite(used):
+            deviation = replace(
+                deviation,
+                typical=spread / math.sqrt(output.numel()),
+                unavoidable=self._unavoidable,
+                tolerance=self._tolerance,
+                bias=self._share(drift),
+                bias_limit=self._bias_limit if abs(drift) > _BEYOND_CHANCE * chance else None,
+            )
+        del errors  # It may be a quarter of the GPU's memory.
+        return deviation if used <= 1 else self._damage(deviation, output)
 
-def _limit(exact: torch.Tensor, plain: torch.Tensor, depth: int) -> float:
-    scale = float(exact.abs().max())
-    torchs_error = float((plain.double() - exact).abs().max())
-    # On a small case torch can be lucky, and it sums in a kinder order than a plain loop does.
-    one_rounding = _roundoff(plain.dtype) * scale
-    long_sum = _roundoff(torch.float32) * math.sqrt(depth) * scale
-    return _MARGIN * max(torchs_error, one_rounding, long_sum)
+    def _damage(self, deviation: Deviation, output: Tensor) -> Deviation:
+        shares = self._errors(output).abs_().div_(self._limits[..., None])
+        wrong, not_finite = ~(shares <= 1), ~(shares < math.inf)
+        worst, row = shares.masked_fill_(not_finite, 0).amax(-1).flatten().max(0)
+        used, limit = _numbers(worst, self._limits.take(row))
+        as_bits = output.view(torch.int16 if output.element_size() == 2 else torch.int32)
+        return replace(
+            deviation,
+            error=used * limit,
+            limit=limit,
+            wrong=count(wrong),
+            not_finite=count(not_finite),
+            unwritten=count(as_bits == -1),
+            first_wrong=first(wrong),
+            region=region(wrong),
+        )
+
+    def _errors(self, output: Tensor) -> Tensor:
+        errors = output.double().sub_(self._exact)
+        if self._void is None:
+            return errors
+        return errors.where(~self._void, torch.where(output.isinf(), 0.0, math.inf))
+
+    def _share(self, total: float) -> float:
+        return total / self._magnitude if self._magnitude else 0.0
 
 
-def _roundoff(dtype: torch.dtype) -> float:
-    return torch.finfo(dtype).eps / 2
+def _narrow(values: Tensor, dtype: Dtype) -> Tensor:
+    if dtype == "tf32":  # Half of the last place that is kept, then the 13 bits below it dropped.
+        return (values.view(torch.int32) + (1 << 12)).bitwise_and_(-1 << 13).view(torch.float32)
+    return values.to(torch_dtype(dtype)).float()
+
+
+def _numbers(*scalars: Tensor) -> list[float]:
+    """With one wait for the GPU."""
+    return torch.stack(scalars).tolist()

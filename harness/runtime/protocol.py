@@ -1,87 +1,87 @@
-"""What a coordinator and a worker say to each other."""
+"""What a referee and a worker say to each other."""
 
 from typing import Literal
 
 from msgspec import Struct
 
-from harness.ops.op import Case
+from harness.ops.dtypes import Storage
 
 
-class Prepare(Struct, tag=True):
-    """Make a case's inputs and reference. No kernel runs, so a failure is the machine's."""
+class Buffer(Struct, frozen=True, tag=True):
+    """Where a tensor lies in the arena."""
 
-    op: str
-    case: Case
+    dtype: Storage
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    start: int  # In bytes.
+    end: int
 
 
-class Verify(Struct, tag=True):
-    """Launch a library on the prepared case, and compare its outputs with the reference."""
+Argument = Buffer | int | float | None
 
+
+class Shared(Struct, frozen=True):
+    """Lets another process map the arena."""
+
+    handle: bytes
+    size: int
+
+
+class Call(Struct, frozen=True):
+    arguments: list[Argument]
+    workspace: tuple[int, int]  # Its start and its end.
+    arena: Shared
+
+
+class Greet(Struct, tag=True):
+    """Start the device. No kernel is loaded yet, so a failure is the machine's."""
+
+
+class Load(Struct, tag=True):
     library: str
+    op: str
 
 
-class Resettle(Struct, tag=True):
-    """Move the operands to new addresses, and warm up."""
-
-    seed: int
+class SizeWorkspace(Struct, tag=True):
+    arguments: list[Argument]
 
 
 class Launch(Struct, tag=True):
-    """Time one launch."""
+    """`fenced` works on copies, each in an allocation of its own whose end is watched."""
+
+    call: Call
+    how: Literal["plain", "fenced", "capture", "replay"] = "plain"
 
 
-class Recheck(Struct, tag=True):
-    """Compare the outputs that the timed launches left."""
+class Detach(Struct, tag=True):
+    """Let go of the arena, which is about to be freed."""
 
 
-Request = Prepare | Verify | Resettle | Launch | Recheck
+class Resettle(Struct, tag=True):
+    """Copy the operands to new addresses, and warm up."""
 
-Code = Literal["ok", "wrong", "refused", "error", "load-error", "crash", "hang", "unavailable"]
-
-
-class Deviation(Struct, frozen=True):
-    """How far one output lies from the reference."""
-
-    tensor: str
-    error: float  # The largest, among finite elements.
-    limit: float
-    size: int
-    wrong: int  # Elements past the limit or not finite.
-    not_finite: int
-    first_wrong: tuple[int, ...] | None
+    call: Call
+    seed: int
 
 
-class Outcome(Struct, frozen=True, omit_defaults=True):
-    code: Code
+class Time(Struct, tag=True):
+    """Time one launch on the copies."""
+
+
+class CopyBack(Struct, tag=True):
+    """Put in the arena what the timed launches left."""
+
+
+Request = Greet | Load | SizeWorkspace | Launch | Detach | Resettle | Time | CopyBack
+
+
+class Reply(Struct, frozen=True):
+    code: Literal["ok", "refused", "error", "load-error", "unavailable"] = "ok"
     message: str = ""
-    deviations: tuple[Deviation, ...] = ()
-    seconds: float = 0.0
-    output: str = ""  # The last of what the worker printed, if it died.
-
-    @property
-    def spoils_worker(self) -> bool:
-        """A CUDA error sticks to its process."""
-        return self.code not in ("ok", "wrong", "refused")
-
-    def describe(self) -> str:
-        if self.code == "wrong":
-            return _describe_wrong(next(d for d in self.deviations if d.wrong))
-        return {
-            "ok": "is right",
-            "refused": f"refuses the case ({self.message})",
-            "error": f"fails ({self.message})",
-            "load-error": f"does not load ({self.message})",
-            "crash": f"crashes ({self.message})",
-            "hang": f"hangs ({self.message})",
-        }.get(self.code, self.message)
+    value: float = 0.0  # Bytes or seconds.
 
 
-def _describe_wrong(deviation: Deviation) -> str:
-    if deviation.not_finite:
-        how = f"{deviation.not_finite:,} unwritten or not finite"
-    else:
-        how = f"off by up to {deviation.error:.3g}, where {deviation.limit:.3g} is allowed"
-    return (
-        f"is wrong in {deviation.wrong:,} of {deviation.size:,} elements of {deviation.tensor} "
-        f"({how}; first at {list(deviation.first_wrong or ())})"
-    )
+class KernelError(Exception):
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply.message)
+        self.reply = reply

@@ -1,31 +1,120 @@
-"""The worker process: `python -m harness.runtime.worker DEVICE`, with a socket for its stdout."""
+"""The worker process: `python -m harness.runtime.worker DEVICE`, with a socket as file 3."""
 
 import faulthandler
-import os
+import functools
+import random
 import resource
 import sys
-import warnings
 from multiprocessing.connection import Connection
 
 import msgspec
 
-from harness.runtime.protocol import Outcome, Request
+from harness.runtime import protocol
+from harness.runtime.device import Action, Device, open_device
+from harness.runtime.layout import ALIGNMENT
+from harness.runtime.library import Library
+from harness.runtime.protocol import Buffer, Call, KernelError, Reply, Request, Shared
+from harness.system.text import one_line
+
+_load = functools.cache(Library)
+
+
+class Session:
+    def __init__(self, on_gpu: bool) -> None:
+        self._on_gpu = on_gpu
+        self._arena: Shared | None = None
+
+    def handle(self, request: Request) -> Reply:
+        try:
+            return Reply(value=self._do(request) or 0.0)
+        except KernelError as error:
+            return Reply(error.reply.code, one_line(error.reply.message))
+        except (MemoryError, OSError) as error:
+            return Reply("unavailable", str(error) or "the worker ran out of memory")
+
+    def _do(self, request: Request) -> float | None:
+        match request:
+            case protocol.Greet():
+                self._device: Device = open_device(self._on_gpu)
+            case protocol.Load(library, op):
+                self._library = _load(library, op)
+            case protocol.SizeWorkspace(arguments):
+                return float(self._library.workspace_bytes(arguments))
+            case protocol.Launch(call, "plain"):
+                self._run(self._in_place(call))
+            case protocol.Launch(call, "fenced"):
+                self._run(self._on_copies(call))
+                self._copy_back()
+            case protocol.Launch(call, "capture"):
+                self._replay = self._device.capture(self._in_place(call))
+            case protocol.Launch(_, "replay"):
+                self._run(self._replay)
+            case protocol.Detach():
+                self._detach()
+            case protocol.Resettle(call, seed):
+                # Without a spacer, the allocator would hand back the addresses that it just freed.
+                self._timed = self._on_copies(call, random.Random(seed).randrange(1 << 10, 1 << 25))
+                return min(self._device.time(self._timed) for _ in range(2))
+            case protocol.Time():
+                return self._device.time(self._timed)
+            case protocol.CopyBack():
+                self._copy_back()
+        return None
+
+    def _run(self, launch: Action) -> None:
+        try:
+            launch()
+        finally:  # Even a call that is refused may have started something.
+            self._device.synchronize()
+
+    def _in_place(self, call: Call) -> Action:
+        self._attach(call.arena)
+        locate = self._base.__add__
+        return self._library.bind(call.arguments, call.workspace, locate, self._device.stream)
+
+    def _on_copies(self, call: Call, spacer: int = 0) -> Action:
+        self._attach(call.arena)
+        self._device.free_all()
+        self._device.allocate(spacer)
+        spans = [(arg.start, arg.end) for arg in call.arguments if isinstance(arg, Buffer)]
+        self._copies, addresses = [], {}
+        for start, end in (*spans, call.workspace):
+            skew = start % ALIGNMENT
+            addresses[start] = self._device.allocate(skew + end - start) + skew
+            self._device.copy(addresses[start], self._base + start, end - start)
+            self._copies.append((self._base + start, addresses[start], end - start))
+        self._device.synchronize()
+        locate = addresses.__getitem__
+        return self._library.bind(call.arguments, call.workspace, locate, self._device.stream)
+
+    def _copy_back(self) -> None:
+        for span in self._copies:
+            self._device.copy(*span)
+        self._device.synchronize()
+        self._device.free_all()
+
+    def _attach(self, arena: Shared) -> None:
+        if arena != self._arena:
+            self._detach()
+            self._base, self._arena = self._device.attach(arena), arena
+
+    def _detach(self) -> None:
+        self._device.detach()
+        self._arena = None
 
 
 def main() -> None:
-    channel = Connection(os.dup(1))
-    os.dup2(2, 1)  # What a kernel prints must not reach the channel.
+    channel = Connection(3)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
-    warnings.filterwarnings("ignore", "Failed to initialize NumPy")
-
-    from harness.runtime.session import Session
-
-    session = Session(sys.argv[1])
+    session = Session(on_gpu=sys.argv[1] == "cuda")
     requests = msgspec.msgpack.Decoder(Request)
     while True:
-        outcome: Outcome = session.handle(requests.decode(channel.recv_bytes()))
-        channel.send_bytes(msgspec.msgpack.encode(outcome))
+        try:
+            request = requests.decode(channel.recv_bytes())
+        except EOFError:
+            return
+        channel.send_bytes(msgspec.msgpack.encode(session.handle(request)))
 
 
 if __name__ == "__main__":

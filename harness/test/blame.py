@@ -1,14 +1,16 @@
 """Decides whose fault a failed case is."""
 
+from collections.abc import Iterator
+
 from harness.results.checks import Check, Result, Status
-from harness.runtime.protocol import Deviation, Outcome
+from harness.runtime.outcome import NO_EVIDENCE, Deviation, Outcome
 from harness.system.text import same_but_for_lines
 
 _WORSE = 2  # A known failure that grows by more than this factor is a new one.
 
 
 def judge(check: Check, head: Outcome, base: Outcome | None) -> Result:
-    """`base` is None if it cannot run the case, or if head is right."""
+    """`base` is None if it was not run."""
     sides = {"head": head} | ({"base": base} if base else {})
     figures = {side: outcome.deviations for side, outcome in sides.items() if outcome.deviations}
 
@@ -16,17 +18,43 @@ def judge(check: Check, head: Outcome, base: Outcome | None) -> Result:
         return Result(check, status, code, message, head.output, figures=figures)
 
     if head.code == "ok":
-        used = max(deviation.error / deviation.limit for deviation in head.deviations)
-        return result("passed", "right", f"the error is {used:.0%} of the limit")
-    for outcome in sides.values():
-        if outcome.code == "unavailable":
-            return result("incomplete", "no-worker", outcome.message)
-    if head.code == "refused" and not (base and base.code == "ok"):
+        return result(*_against_base(head, base))
+    if head.code in NO_EVIDENCE:
+        return result(*NO_EVIDENCE[head.code], head.describe())
+    if base and base.code == "unavailable":
+        return result(*NO_EVIDENCE[base.code], base.describe())
+    if head.code == "refused" and not (base and base.code in ("ok", "no-sanitizer")):
         return result("skipped", "refused", f"head {head.describe()}")
     if base and _fail_alike(head, base):
         return result("known", head.code, f"head {head.describe()}, as on base")
     on_base = f"; base {base.describe()}" if base else ""
     return result("failed", head.code, f"head {head.describe()}{on_base}")
+
+
+def _against_base(head: Outcome, base: Outcome | None) -> tuple[Status, str, str]:
+    used = max(deviation.severity for deviation in head.deviations)
+    message = f"the error is {used:.0%} of the limit"
+    if not base or base.code != "ok":
+        return "passed", "right", message + (f"; base {base.describe()}" if base else "")
+    ratios = list(_error_ratios(head, base))
+    for ratio, deviation in ratios:
+        if ratio > deviation.tolerance:
+            return (
+                "failed",
+                "less-accurate",
+                f"head's typical error in {deviation.tensor} is {ratio:.1f} times base's, "
+                f"where {deviation.tolerance:g} is allowed",
+            )
+    if ratios:
+        message += f", and typically {max(ratio for ratio, _ in ratios):.2f} times base's"
+    return "passed", "right", message
+
+
+def _error_ratios(head: Outcome, base: Outcome) -> Iterator[tuple[float, Deviation]]:
+    """Errors that rounding alone would leave count as equal."""
+    for new, old in zip(head.deviations, base.deviations, strict=True):
+        if floor := new.unavoidable:
+            yield max(new.typical, floor) / max(old.typical, floor), new
 
 
 def _fail_alike(head: Outcome, base: Outcome) -> bool:
@@ -39,5 +67,6 @@ def _is_worse(head: Deviation, base: Deviation) -> bool:
     return (
         head.wrong > _WORSE * base.wrong
         or head.not_finite > _WORSE * base.not_finite
-        or head.error > max(head.limit, _WORSE * base.error)
+        or head.error / head.limit > max(1, _WORSE * base.error / base.limit)
+        or (head.is_biased and abs(head.bias) > _WORSE * abs(base.bias))
     )

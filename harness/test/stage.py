@@ -1,55 +1,42 @@
-"""Runs the suite under pytest, shut off from the user's own pytest settings and plugins."""
+"""Runs the suite under pytest, with pytest-xdist to spread the cases over the machine."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
-from msgspec import Struct
-
+from harness.config.targets import TARGETS
 from harness.results.checks import Result
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Limits, Work
-from harness.system import process, progress
-from harness.system.text import count
+from harness.runtime.job import Job, run_job
+from harness.system import capacity
 
-_PYTEST_VARIABLES = {
-    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-    "PYTEST_ADDOPTS": "",
-    "PYTEST_PLUGINS": "",
-}
+_CASES_PER_LANE = 400  # With fewer, a lane does not earn the time that it takes to start.
+_LANES_PER_GPU = 4  # So that the GPU has work from one while the others are in Python.
 
 
-class Job(Struct):
-    work: Sequence[Work]
-    folder: str
-    case_seconds: int
-    results: str  # The file that gets one line of JSON for each case.
-
-
-def run_tests(work: Sequence[Work], folder: OutputFolder, limits: Limits) -> list[Result]:
-    """A case that pytest never reached has no result, which the gate will notice."""
-    cases = sum(len(item.cases) for item in work)
+def run_tests(
+    work: Sequence[Work], folder: OutputFolder, limits: Limits, workers: int | None, fail_fast: bool
+) -> list[Result]:
+    """The work is for one target."""
+    gpus = [gpu.selector for gpu in TARGETS[work[0].unit.target].gpus()]
+    lanes = choose_lanes(gpus, sum(len(item.cases) for item in work), capacity.cores(), workers)
     suite = Path(__file__).with_name("suite.py")
-    command, variables = process.python("pytest")
-    command += ["-v", "-c", os.devnull, f"--rootdir={suite.parent}", "--noconftest"]
-    command += ["-p", "no:cacheprovider", "-p", "harness.test.plugin", "--assert=plain"]
+    arguments = [str(suite), "-q", "-c", os.devnull, f"--rootdir={suite.parent}", "--noconftest"]
+    arguments += ["-p", "no:cacheprovider", "-p", "harness.test.plugin", "--assert=plain"]
+    if len(lanes) > 1:  # Small batches keep the lanes on one instance, and let them end together.
+        arguments += ["-p", "xdist.plugin", f"-n{len(lanes)}", "--maxschedchunk=32"]
+    job = Job(work, str(folder.root), limits, lanes, fail_fast)
+    return run_job("test", "pytest", [*arguments, "--job"], job, folder)
 
-    with tempfile.TemporaryDirectory() as scratch, progress.task(f"test {count(cases, 'case')}"):
-        job, results = Path(scratch, "job.json"), Path(scratch, "results.jsonl")
-        job.write_bytes(
-            msgspec.json.encode(Job(work, str(folder.root), limits.case_seconds, str(results)))
-        )
-        results.touch()
-        finished = process.run(
-            [*command, f"--job={job}", str(suite)],
-            cwd=Path(scratch),
-            env=variables | _PYTEST_VARIABLES,
-            timeout=3600 + 2 * cases * limits.case_seconds,
-        )
-        whole_lines = results.read_bytes().rpartition(b"\n")[0]
-    log = folder.write_log("test", finished.output)
-    if finished.returncode not in (0, 1):
-        progress.say(f"pytest ended with {process.describe_exit(finished.returncode)}. See {log}")
-    return msgspec.json.Decoder(Result).decode_lines(whole_lines)
+
+def choose_lanes(
+    gpus: Sequence[str], cases: int, cores: int, workers: int | None
+) -> list[str | None]:
+    """For each lane, its GPU. Every GPU gets one before any gets two."""
+    devices: list[str | None] = [*gpus] or [None]
+    if workers:
+        return devices * workers
+    most = len(gpus) * _LANES_PER_GPU if gpus else cores
+    count = max(1, min(most, max(cores, len(gpus)), cases // _CASES_PER_LANE))
+    return [devices[lane % len(devices)] for lane in range(count)]

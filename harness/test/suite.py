@@ -1,15 +1,18 @@
 """The pytest module that `stage` runs, in a process of its own."""
 
+from typing import TYPE_CHECKING
+
 import pytest
 
-from harness.ops.op import Case
 from harness.results.manifest import Unit
-from harness.test.plugin import Examiner
+
+if TYPE_CHECKING:
+    from harness.test.examiner import Examiner
 
 
-def test_against_reference(examiner: Examiner, unit: Unit, case: Case) -> None:
-    result = examiner.examine(unit, case)
-    if result.status == "skipped":
+def test_against_reference(examiner: "Examiner", unit: Unit, case: str) -> None:
+    result = examiner.examine(unit, unit.case(case))
+    if result.status == "skipped" or result.code == "not-run":
         pytest.skip(result.message)
     if result.status == "known":
         pytest.xfail(result.message)

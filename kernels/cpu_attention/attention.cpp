@@ -44,8 +44,9 @@ kh_status kh_attention(const kh_attention_args *args, kh_context *) {
 
   for (int b = 0; b < args->q.size[0]; ++b) {
     for (int h = 0; h < args->q.size[2]; ++h) {
+      const int shared = h / (args->q.size[2] / args->k.size[2]);
       Gemm<ColumnMajor>{}({queries, keys, head_dim}, float(args->scale), head_of(args->q, b, h),
-                          head_of<ColumnMajor>(args->k, b, h), 0.0f, c, p, 0.0f);
+                          head_of<ColumnMajor>(args->k, b, shared), 0.0f, c, p, 0.0f);
 
       const kh_tensor &lse = args->lse;
       float *row_lse = static_cast<float *>(lse.data) + b * lse.stride[0] + h * lse.stride[1];
@@ -54,7 +55,7 @@ kh_status kh_attention(const kh_attention_args *args, kh_context *) {
         row_lse[i] = softmax(&p.at({i, 0}), visible, keys);
       }
 
-      Gemm<RowMajor>{}({queries, head_dim, keys}, 1.0f, p, head_of(args->v, b, h), 0.0f, c,
+      Gemm<RowMajor>{}({queries, head_dim, keys}, 1.0f, p, head_of(args->v, b, shared), 0.0f, c,
                        head_of(args->out, b, h), 0.0f);
     }
   }

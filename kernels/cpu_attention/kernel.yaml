@@ -7,7 +7,8 @@ include:
   - cutlass:tools/util/include
 cuda_headers: true  # CUTLASS includes them even in host code.
 flags: [-fpermissive]
+bitwise: [out, lse]
 
 instances:
   fp32:
-    takes: {dtype: fp32, head_dim: 64, causal: [false, true]}
+    takes: {dtype: fp32, head_dim: 64, causal: [false, true], features: [gqa, strides]}

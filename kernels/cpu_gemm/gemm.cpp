@@ -18,10 +18,11 @@ kh_status kh_gemm(const kh_gemm_args *args, kh_context *) {
 
   // The host GEMM reads C even when beta is 0. With a stride of 0, one row of zeros serves.
   std::vector<Element> zeros(n, Element(0));
-  Gemm{}({m, n, k}, 1.0f,
+  cutlass::TensorRef<Element, RowMajor> c(zeros.data(), RowMajor(0));
+  if (args->c.data) c = {static_cast<Element *>(args->c.data), RowMajor(args->c.stride[0])};
+  Gemm{}({m, n, k}, float(args->alpha),
          {static_cast<Element *>(a.data), RowMajor(a.stride[0])},
-         {static_cast<Element *>(b.data), ColumnMajor(b.stride[1])}, 0.0f,
-         {zeros.data(), RowMajor(0)},
+         {static_cast<Element *>(b.data), ColumnMajor(b.stride[1])}, float(args->beta), c,
          {static_cast<Element *>(d.data), RowMajor(d.stride[0])}, 0.0f);
   return KH_OK;
 }

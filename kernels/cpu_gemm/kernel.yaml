@@ -7,6 +7,8 @@ include:
   - cutlass:tools/util/include
 cuda_headers: true  # CUTLASS includes them even in host code.
 flags: [-fpermissive]
+takes: {features: [alpha_beta, strides]}
+bitwise: [d]
 
 instances:
   fp32:

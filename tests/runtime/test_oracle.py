@@ -4,11 +4,11 @@ import math
 
 import pytest
 import torch
+from harness.runtime.operands import lay_out, random_inputs
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
 
 from harness.ops import OPS
-from harness.runtime.operands import lay_out, random_inputs
 from harness.runtime.oracle import Oracle
 
 CPU = torch.device("cpu")

@@ -1,0 +1,97 @@
+"""The gradients of attention, each an output of its own."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+from msgspec.structs import replace
+
+from harness.ops.attention import Attention
+from harness.ops.case import Draw, Narrow, Operand, Tensors, wanted
+from harness.ops.dice import Dice
+from harness.ops.softmax import Heads, exactly, over_heads
+
+
+class AttentionBackward(Attention, frozen=True, kw_only=True):
+    name = "attention_backward"
+    features = ("deterministic", *Attention.features)
+    outputs = ("dq", "dk", "dv")
+    tolerance = 3
+    spelling: ClassVar[Mapping[str, str]] = {**Attention.spelling, "deterministic": "deterministic"}
+
+    deterministic: bool = False
+
+    def needs(self) -> set[str]:
+        return super().needs() | wanted(deterministic=self.deterministic)
+
+    @classmethod
+    def edges(cls, choice: Mapping[str, Any]) -> Iterator[Self]:
+        yield from super().edges(choice)
+        yield cls._of(choice, 1, 2, 24, 400, deterministic=True)
+
+    @classmethod
+    def roll(cls, choice: Mapping[str, Any], dice: Dice) -> Self:
+        return replace(super().roll(choice, dice), deterministic=dice.uses("deterministic", 0.3))
+
+    def arguments(self) -> dict[str, Operand | int | float | None]:
+        return super().arguments() | {
+            "dout": self.like_q(),
+            "dq": self.like_q(output=True),
+            "dk": self.like_k(output=True),
+            "dv": self.like_k(output=True),
+            "deterministic": int(self.deterministic),
+        }
+
+    def inputs(self, draw: Draw) -> Tensors:
+        """out and lse are the reference's, so that no forward kernel's error is counted here."""
+        inputs = super().inputs(draw)
+        results = self.forward({name: inputs[name].double() for name in "qkv"}, exactly)
+        lse = results["lse"].float()
+        return inputs | {
+            "out": results["out"].to(inputs["q"].dtype),
+            "lse": lse.masked_fill_(lse.isneginf(), math.inf),
+        }
+
+    def reference(self, inputs: Tensors, narrow: Narrow) -> Tensors:
+        def differentiate(heads: Heads) -> Tensors:
+            _, p = heads.softmax(narrow)
+            dp = narrow(heads["dout"] @ heads["v"].mT, self.dtype)
+            ds = narrow(dp.sub_((p * dp).sum(-1, keepdim=True)).mul_(p), self.dtype)
+            gradients = {
+                "dq": (ds @ heads["k"]).mul_(self.softmax_scale),
+                "dk": (ds.mT @ heads["q"]).sum(2, keepdim=True).mul_(self.softmax_scale),
+                "dv": (p.mT @ heads["dout"]).sum(2, keepdim=True),
+            }
+            return {name: narrow(value, self.dtype) for name, value in gradients.items()}
+
+        return over_heads(self, inputs, differentiate)
+
+    def slack(self, inputs: Tensors) -> Tensors:
+        def estimate(heads: Heads) -> Tensors:
+            q, k, dout = heads["q"], heads["k"], heads["dout"]
+            p, share = heads.uncertain_softmax()
+            # Kernels take each row's sum of p * dp from dout and the rounded out.
+            terms = dout * heads["out"]
+            in_row_sum = terms.norm(dim=-1, keepdim=True) * self.roundoff
+            in_row_sum += terms.abs().sum(-1, keepdim=True) * self.accumulation
+            in_p = p * share
+            in_ds = (dout @ heads["v"].mT).sub_(terms.sum(-1, keepdim=True)).mul_(in_p).square_()
+
+            dq = (in_ds @ k.square()).sqrt() + in_row_sum * (p @ k.abs()) + heads.underflow("k")
+            dk = (in_ds.add_((p * in_row_sum).square_()).mT @ q.square()).sqrt()
+            dv = (in_p.square_().mT @ dout.square()).sqrt()
+            return {
+                "dq": dq * self.softmax_scale,
+                "dk": (dk + heads.underflow("q")).norm(dim=2, keepdim=True) * self.softmax_scale,
+                "dv": (dv + heads.underflow("dout")).norm(dim=2, keepdim=True),
+            }
+
+        return over_heads(self, inputs, estimate)
+
+    @property
+    def work(self) -> int:
+        return 2 * super().work
+
+    @property
+    def bitwise(self) -> tuple[str, ...]:
+        return self.outputs if self.deterministic else ()

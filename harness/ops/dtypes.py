@@ -1,0 +1,28 @@
+"""The number formats."""
+
+from typing import Literal, NamedTuple
+
+Dtype = Literal["fp32", "tf32", "fp16", "bf16", "e4m3", "e5m2"]
+Storage = Dtype | Literal["int32"]
+
+NEGLIGIBLE = 2.0**-60  # Its square is still an fp32 number.
+
+
+class Format(NamedTuple):
+    code: int  # Its kh_dtype.
+    width: int  # In bytes.
+    torch_name: str
+    roundoff: float = 0.0  # The most that one rounding loses, as a share of the value.
+    underflow: float = NEGLIGIBLE  # The most that it loses near zero.
+
+
+FORMATS: dict[Storage, Format] = {
+    "fp32": Format(0, 4, "float32", 2**-24),
+    "fp16": Format(1, 2, "float16", 2**-11, 2**-25),
+    "bf16": Format(2, 2, "bfloat16", 2**-8),
+    "tf32": Format(3, 4, "float32", 2**-11),
+    "e4m3": Format(4, 1, "float8_e4m3fn", 2**-4, 2**-10),
+    "e5m2": Format(5, 1, "float8_e5m2", 2**-3, 2**-17),
+    "int32": Format(6, 4, "int32"),
+}
+FP32_ROUNDOFF = FORMATS["fp32"].roundoff

@@ -1,0 +1,102 @@
+"""The cases of each tier. Each tier has all those of the one before it."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from harness.ops.case import Case
+from harness.ops.dice import Dice
+from harness.ops.takes import Takes, accepts, combinations, named
+
+Tier = Literal["smoke", "pr", "nightly"]
+TIERS: tuple[Tier, ...] = ("smoke", "pr", "nightly")
+
+Extent = Annotated[int, Meta(ge=1, le=1024)]
+Tolerance = Annotated[float, Meta(ge=1, le=1000)]
+
+
+class Testing(Struct, frozen=True, omit_defaults=True):
+    """What an instance's description says about testing it."""
+
+    tier: Tier = "smoke"  # The first that has the instance.
+    tile: dict[str, Extent] = {}
+    multiple: dict[str, Extent] = {}
+    tolerance: dict[str, Tolerance] = {}
+    bitwise: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()  # The ids of the user's own.
+
+
+class _Budget(Struct, frozen=True):
+    tile: int  # Where the kernel names none.
+    work: int  # Of one rolled case.
+    rolls: int  # For one instance in the pr tier.
+    memchecks: float  # Their share there. On a GPU they need the sanitizer, which is slow.
+
+
+_BUDGETS = {True: _Budget(64, 1 << 31, 560, 0), False: _Budget(16, 1 << 21, 160, 0.3)}
+_NIGHTLY_ROLLS = 3  # Times as many again.
+_NIGHTLY_RACES, _NIGHTLY_MEMCHECKS = 16, 40
+_MAX_REJECTED = 50  # Rolls, for each that is kept.
+
+
+def timed_cases(op: type[Case], takes: Takes, on_gpu: bool) -> list[Case]:
+    return [case for choice in combinations(op, takes) for case in op.timed(choice, on_gpu)]
+
+
+def dice_for(op: type[Case], takes: Takes, testing: Testing, seed: int, on_gpu: bool) -> Dice:
+    tile = dict.fromkeys(op.tiled, _BUDGETS[on_gpu].tile) | testing.tile
+    multiple = dict.fromkeys(op.tiled, 1) | testing.multiple
+    salt = [*next(combinations(op, takes)).values()]  # So that instances differ in their shapes.
+    return Dice(f"{seed} {salt}", tile, multiple, list(map(str, takes.get("features", ()))))
+
+
+def generate(
+    op: type[Case], takes: Takes, testing: Testing, tier: Tier, seed: int, on_gpu: bool
+) -> list[Case]:
+    """Small and fixed ones come first, so that the first failure tends to be a plain one."""
+    choices, budget = list(combinations(op, takes)), _BUDGETS[on_gpu]
+    dice = dice_for(op, takes, testing, seed, on_gpu)
+
+    def fits(case: Case) -> bool:
+        return not case.flaw() and accepts(takes, case) and (on_gpu or not case.graph)
+
+    def rolled(count: int) -> list[Case]:
+        attempts = itertools.islice(_roll(op, choices, dice, budget), count * _MAX_REJECTED)
+        kept = (case for case in attempts if case.work <= budget.work and fits(case))
+        return list(itertools.islice(kept, count))
+
+    cases = [case for choice in choices for case in op.edges(choice)]
+    if tier != "smoke":
+        cases += [case for choice in choices[:4] for case in op.sweep(choice, dice)]
+        cases += rolled(budget.rolls)
+    if tier == "nightly":
+        cases += rolled(_NIGHTLY_ROLLS * budget.rolls)
+        cases += [replace(case, repeat=250) for case in rolled(_NIGHTLY_RACES)]
+        cases += [replace(case, memcheck=True) for case in rolled(_NIGHTLY_MEMCHECKS)]
+        cases += op.large(choices[-1], on_gpu)
+    cases = [replace(case, seed=seed) for case in cases if fits(case)]
+    cases += [case for text in testing.cases for case in named(op, takes, text)]
+    return list(dict.fromkeys(cases + timed_cases(op, takes, on_gpu)))
+
+
+def _roll(
+    op: type[Case], choices: Sequence[Mapping[str, Any]], dice: Dice, budget: _Budget
+) -> Iterator[Case]:
+    def gap() -> int:
+        """One in ten is unaligned, and the kernel must refuse it or get it right."""
+        if not dice.uses("strides", 0.2):
+            return 0
+        return dice.pick((1, 2, 4)) if dice.chance(0.1) else 16 * dice.between(1, 5)
+
+    while True:
+        yield replace(
+            op.roll(dice.pick(choices), dice),
+            pad=gap(),
+            offset=gap(),
+            repeat=25 if dice.chance(0.04) else 2,
+            graph=dice.uses("graphs", 0.06),
+            memcheck=dice.chance(budget.memchecks),
+        )

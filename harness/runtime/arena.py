@@ -1,0 +1,56 @@
+"""The block of device memory that the referee shares with its workers."""
+
+from collections.abc import Sequence
+
+import torch
+
+from harness.runtime.client import Worker
+from harness.runtime.cuda import CudaBlock
+from harness.runtime.host import HostBlock
+from harness.runtime.protocol import Shared
+
+_USUAL_BYTES = 256 << 20
+
+
+class Arena:
+    bytes: torch.Tensor
+    shared: Shared
+
+    def __init__(self, device: torch.device, workers: Sequence[Worker]) -> None:
+        self.device, self._workers = device, workers
+        self._block: CudaBlock | HostBlock | None = None
+
+    def reserve(self, size: int) -> None:
+        """What it held may be lost."""
+        if self._block and size <= self.shared.size:
+            return
+        self._release()
+        size = max(size, _USUAL_BYTES)
+        if self.device.type == "cuda":
+            torch.cuda.empty_cache()
+            self._block = CudaBlock(size)
+            self.bytes = torch.as_tensor(self._block, device=self.device)
+        else:
+            self._block = HostBlock(size)
+            self.bytes = torch.frombuffer(self._block.memory, dtype=torch.uint8)
+        self.shared = self._block.shared
+
+    def shrink(self) -> None:
+        """Gives back what a large case took."""
+        if self._block and self.shared.size > _USUAL_BYTES:
+            self._release()
+        if self.device.type == "cuda":
+            torch.cuda.empty_cache()
+
+    def synchronize(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize()
+
+    def _release(self) -> None:
+        if self._block:
+            self.synchronize()
+            for worker in self._workers:
+                worker.detach()
+            del self.bytes
+            self._block.free()
+            self._block = None

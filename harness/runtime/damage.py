@@ -1,0 +1,47 @@
+"""Says where in a tensor a mask is set. The shape of the damage often names the bug."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+_MOST_RUNS = 3
+_CHUNK = 1 << 26  # Summing makes a copy that is eight times as large.
+
+
+def count(mask: Tensor) -> int:
+    return sum([int(chunk.sum()) for chunk in torch.split(mask.flatten(), _CHUNK)])
+
+
+def first(mask: Tensor) -> tuple[int, ...]:
+    if not mask.dim():
+        return ()
+    index = _indices(mask, 0)[0]
+    return index, *first(mask[index])
+
+
+def region(mask: Tensor) -> str:
+    """As slices: "[128:256, :]" is a band of whole rows, and "[:, 7::8]" every eighth column."""
+    slices = (_slices(_indices(mask, dim), size) for dim, size in enumerate(mask.shape))
+    return f"[{', '.join(slices)}]"
+
+
+def _indices(mask: Tensor, dim: int) -> list[int]:
+    others = tuple(other for other in range(mask.dim()) if other != dim)
+    return (mask.any(others) if others else mask).nonzero().flatten().tolist()
+
+
+def _slices(indices: list[int], size: int) -> str:
+    start, last = indices[0], indices[-1]
+    if len(indices) == size > 1:
+        return ":"
+    steps = {after - before for before, after in pairwise(indices)}
+    if len(indices) > _MOST_RUNS and len(steps) == 1 and (step := min(steps)) > 1:
+        return f"{start}:{'' if last + step >= size else last + 1}:{step}"
+    members = set(indices)
+    starts = [index for index in indices if index - 1 not in members]
+    ends = [index + 1 for index in indices if index + 1 not in members]
+    runs = (
+        list(zip(starts, ends, strict=True)) if len(starts) <= _MOST_RUNS else [(start, last + 1)]
+    )
+    return " and ".join(f"{low}:{high}" if high > low + 1 else str(low) for low, high in runs)

@@ -1,0 +1,38 @@
+"""What a worker needs of the processor that its kernel runs on. It has no use for torch."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from harness.runtime.protocol import Shared
+
+Action = Callable[[], None]
+
+
+class Device(Protocol):
+    stream: int
+
+    def attach(self, arena: Shared) -> int:
+        """Maps the arena, and returns its address."""
+
+    def detach(self) -> None: ...
+
+    def allocate(self, size: int) -> int:
+        """Memory past whose end an access is noticed, where the device can notice it."""
+
+    def free_all(self) -> None: ...
+
+    def copy(self, to: int, source: int, size: int) -> None: ...
+
+    def synchronize(self) -> None: ...
+
+    def capture(self, launch: Action) -> Action:
+        """Returns what replays the launch."""
+
+    def time(self, launch: Action) -> float: ...
+
+
+def open_device(on_gpu: bool) -> Device:
+    from harness.runtime.cuda import Cuda
+    from harness.runtime.host import Host
+
+    return Cuda() if on_gpu else Host()

@@ -1,0 +1,71 @@
+"""A case's input tensors."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from harness.ops.case import Case, Data, Tensors
+from harness.ops.dtypes import FORMATS, Storage
+from harness.system.safetensors import read_index
+
+# Each turns standard normal values into its own. The op shapes the rest.
+_DISTRIBUTIONS: dict[Data, Callable[[torch.Tensor, torch.Generator], torch.Tensor]] = {
+    "x3": lambda normal, _: normal.mul_(3),
+    "small": lambda normal, _: normal.div_(16),
+    "positive": lambda normal, generator: normal.uniform_(generator=generator),
+    "whole": lambda normal, generator: normal.random_(-2, 3, generator=generator),
+    "outliers": lambda normal, generator: normal.mul_(
+        torch.empty_like(normal).bernoulli_(0.01, generator=generator).mul_(9).add_(1)
+    ),
+}
+
+
+def torch_dtype(dtype: Storage) -> torch.dtype:
+    found: torch.dtype = getattr(torch, FORMATS[dtype].torch_name)
+    return found
+
+
+def make_inputs(case: Case, device: torch.device, saved_file: Path | None = None) -> Tensors:
+    """Seeded by the shapes and the case's seed. Raises ValueError if the file does not serve."""
+    shapes = [operand.shape for operand in case.operands.values()]
+    generator = torch.Generator(device).manual_seed(zlib.crc32(f"{case.seed} {shapes}".encode()))
+    saved = _load(saved_file) if saved_file else {}
+
+    def draw(name: str) -> torch.Tensor:
+        operand = case.operands[name]
+        if operand.values:
+            return torch.tensor(operand.values, dtype=torch.int32, device=device)
+        if name in saved:
+            values = _corner(saved[name], operand.shape, name).to(device)
+        else:
+            values = torch.randn(operand.shape, generator=generator, device=device)
+            if reshape := _DISTRIBUTIONS.get(case.data):
+                values = reshape(values, generator)
+        return values.to(torch_dtype(operand.dtype))
+
+    return case.inputs(draw)
+
+
+def _load(path: Path) -> Tensors:
+    index, content = read_index(path), memoryview(bytearray(path.read_bytes()))
+    return {
+        name: torch.frombuffer(content[start:end], dtype=torch.uint8)
+        .clone()  # The file need not align it.
+        .view(getattr(torch, dtype))
+        .view(shape)
+        for name, (dtype, shape, start, end) in index.items()
+    }
+
+
+def _corner(saved: torch.Tensor, shape: tuple[int, ...], name: str) -> torch.Tensor:
+    """A case that has been shrunk takes the first part of each dimension."""
+    while saved.dim() > len(shape):
+        saved = saved[0]
+    corner = saved[tuple(map(slice, shape[: saved.dim()]))]
+    if corner.shape != shape:
+        raise ValueError(
+            f"the saved {name} is {list(saved.shape)}, and the case needs {list(shape)}"
+        )
+    return corner

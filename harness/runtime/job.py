@@ -1,0 +1,102 @@
+"""Hands cases to a process of their own, which may import torch, and gets their results back."""
+
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from harness.results.checks import Result, Stage
+from harness.results.folder import OutputFolder
+from harness.results.manifest import Limits, Unit, Work
+from harness.system import process, progress
+from harness.system.text import count
+
+_VARIABLES = {
+    "OMP_NUM_THREADS": "1",
+    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "0",  # NVIDIA's containers set it to 1.
+    # pytest is shut off from the user's own settings and plugins.
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    "PYTEST_ADDOPTS": "",
+    "PYTEST_PLUGINS": "",
+}
+
+
+class Job(Struct):
+    work: Sequence[Work]
+    folder: str
+    limits: Limits
+    lanes: list[str | None]  # For each process that takes cases, its GPU.
+    fail_fast: bool = False
+    scratch: str = ""
+
+    @classmethod
+    def read(cls, path: Path) -> "Job":
+        return msgspec.json.decode(path.read_bytes(), type=cls)
+
+    def cases(self) -> Iterator[tuple[Unit, str]]:
+        return ((item.unit, text) for item in self.work for text in item.cases)
+
+
+class Journal:
+    """A job's results, one line at a time, so that they outlive a process that dies."""
+
+    def __init__(self, job: Job) -> None:
+        self._path, self._position = Path(job.scratch, "results.jsonl"), 0
+        self._path.touch()
+
+    def add(self, result: Result) -> None:
+        with self._path.open("ab", buffering=0) as file:
+            file.write(msgspec.json.encode(result) + b"\n")
+
+    def news(self) -> list[Result]:
+        """What any lane has added since the last call."""
+        with self._path.open("rb") as file:
+            file.seek(self._position)
+            lines, end, _ = file.read().rpartition(b"\n")
+        self._position += len(lines + end)
+        return _RESULTS.decode_lines(lines)
+
+
+_RESULTS = msgspec.json.Decoder(Result)
+
+
+def run_job(
+    stage: Stage, module: str, arguments: Sequence[str], job: Job, folder: OutputFolder
+) -> list[Result]:
+    """The job's file is the last argument. A case that is never reached has no result."""
+    total, results = sum(len(item.cases) for item in job.work), list[Result]()
+    command, variables = process.python(module)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        progress.task(f"{stage} {count(total, 'case')}") as update,
+    ):
+        job = msgspec.structs.replace(job, scratch=scratch)
+        path, journal, ended = Path(scratch, "job.json"), Journal(job), threading.Event()
+        path.write_bytes(msgspec.json.encode(job))
+
+        def follow() -> None:
+            while not ended.wait(0.5):
+                results.extend(journal.news())
+                update(len(results), total)
+
+        follower = threading.Thread(target=follow)
+        follower.start()
+        try:
+            finished = process.run(
+                [*command, *arguments, str(path)],
+                cwd=Path(scratch),
+                env=variables | _VARIABLES,
+                timeout=min(3600 + 2 * total * job.limits.case_seconds, 1_000_000),
+            )
+        finally:
+            ended.set()
+            follower.join()
+        results += journal.news()
+    name = f"{stage}.{job.work[0].unit.target}{folder.selection.suffix}"
+    log = folder.write_log(name, finished.output)
+    if len(results) < total:
+        progress.say(f"{module} ended with {process.describe_exit(finished.returncode)}. See {log}")
+    return results

@@ -1,0 +1,53 @@
+"""Where a case's operands lie in the arena: inputs, then outputs, each between two guards."""
+
+from typing import NamedTuple
+
+from harness.ops.case import Case, Operand
+from harness.ops.dtypes import FORMATS
+from harness.runtime.protocol import Argument, Buffer
+
+GUARD_BYTES = 16 << 10
+ALIGNMENT = 512
+_FAR_ELEMENTS = 9 << 28  # An eighth more than 2**31.
+
+
+class Layout(NamedTuple):
+    buffers: dict[str, Buffer]
+    arguments: list[Argument]
+    inputs_end: int
+    end: int  # Where the workspace starts.
+
+
+def lay_out(case: Case) -> Layout:
+    buffers, ends = dict[str, Buffer](), [GUARD_BYTES]
+    for outputs in (False, True):
+        position = ends[-1] + GUARD_BYTES * outputs
+        for number, (name, operand) in enumerate(case.operands.items()):
+            if operand.output == outputs:
+                buffers[name] = _place(case, name, operand, position, case.pad * (1 + number))
+                position = _round_up(buffers[name].end, ALIGNMENT) + GUARD_BYTES
+        ends.append(position)
+    arguments = [
+        buffers[name] if isinstance(value, Operand) else value
+        for name, value in case.arguments().items()
+    ]
+    return Layout(buffers, arguments, ends[1], ends[2])
+
+
+def _place(case: Case, name: str, operand: Operand, position: int, pad: int) -> Buffer:
+    shape, width = operand.shape, FORMATS[operand.dtype].width
+    far = case.far_dimension() if name == case.far else None
+    strides, span = [0] * len(shape), 1
+    step = 1
+    for dim in reversed(operand.order or range(len(shape))):
+        if dim == far:
+            step = max(step, _round_up(_FAR_ELEMENTS // (shape[dim] - 1), ALIGNMENT))
+        strides[dim] = step
+        span += step * (shape[dim] - 1)
+        step = step * shape[dim] + pad * (not operand.packed)
+    start = position + case.offset * width * (not operand.packed)
+    return Buffer(operand.dtype, shape, tuple(strides), start, start + span * width)
+
+
+def _round_up(number: int, multiple: int) -> int:
+    return number + -number % multiple

@@ -1,0 +1,126 @@
+"""Owns one device, its arena and both sides' workers, and sets up each case on them."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+
+from harness.ops.case import Case
+from harness.ops.dtypes import FORMATS
+from harness.results.checks import SIDES, Side
+from harness.results.manifest import Unit
+from harness.runtime import sanitizer
+from harness.runtime.arena import Arena
+from harness.runtime.client import Worker
+from harness.runtime.field import Field
+from harness.runtime.inputs import make_inputs
+from harness.runtime.job import Job
+from harness.runtime.layout import Layout, lay_out
+from harness.runtime.oracle import Oracle
+from harness.runtime.outcome import Outcome, StoppedError
+from harness.runtime.protocol import KernelError
+from harness.runtime.trial import Contender, Trial
+from harness.system import capacity
+from harness.system.text import one_line, size
+
+_LARGE_BYTES = 2 << 30  # Such a case has the device's free memory to itself.
+_WORK_PER_TIMEOUT = {True: 1 << 40, False: 1 << 29}  # On a GPU, and on the CPU.
+
+
+class Referee:
+    def __init__(self, job: Job, lane: int = 0) -> None:
+        self._job, gpu = job, job.lanes[lane % len(job.lanes)]
+        self._on_gpu = gpu is not None
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu or ""
+        self._device = torch.device("cuda" if self._on_gpu else "cpu")
+        self._turn = FileLock(Path(job.scratch, f"device-{job.lanes.index(gpu)}.lock"))
+
+        self._workers = {side: Worker(self._on_gpu) for side in SIDES}
+        self._watched = {} if self._on_gpu else self._workers
+        if self._on_gpu and (wrapper := sanitizer.command()):
+            self._watched = {side: Worker(True, wrapper) for side in SIDES}
+        self._everyone = list(dict.fromkeys([*self._workers.values(), *self._watched.values()]))
+        self._arena = Arena(self._device, self._everyone)
+
+    def start(self, sides: Sequence[Side]) -> None:
+        """With workers that have run nothing."""
+        self.close()
+        for side in sides:
+            self._workers[side].start()
+
+    def close(self) -> None:
+        for worker in self._everyone:
+            worker.stop()
+
+    def contender(self, unit: Unit, side: Side) -> Contender:
+        library = Path(self._job.folder, unit.library_path(side))
+        return Contender(library, self._workers[side], self._watched.get(side))
+
+    @contextlib.contextmanager
+    def trial(self, unit: Unit, case: Case, timeout: float | None = None) -> Iterator[Trial]:
+        """Raises StoppedError if the case cannot be judged on this machine, or at all."""
+        if self._on_gpu and not torch.cuda.is_available():
+            raise StoppedError(
+                Outcome("unavailable", f"torch {torch.__version__} cannot use this GPU")
+            )
+        layout = lay_out(case)
+        need = _memory_needed(case, layout)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(torch.inference_mode())
+            stack.enter_context(_as_outcomes())
+            if need > _LARGE_BYTES:
+                stack.enter_context(self._turn)
+                stack.callback(self._arena.shrink)
+                self._arena.shrink()
+            trial = self._set_up(unit, case, layout, need, timeout or self._job.limits.case_seconds)
+            stack.callback(vars(trial).clear)  # The caller's name for it would keep its tensors.
+            yield trial
+
+    def _set_up(self, unit: Unit, case: Case, layout: Layout, need: int, timeout: float) -> Trial:
+        saved = Path(self._job.folder, unit.saved_path(case.saved)) if case.saved else None
+        try:
+            if need > _LARGE_BYTES and need > self._free_bytes():
+                raise MemoryError
+            inputs = make_inputs(case, self._device, saved)
+            oracle = Oracle(case, inputs, unit.testing.tolerance)
+            field = Field(case, layout, inputs, self._arena)
+        except (MemoryError, torch.OutOfMemoryError):
+            message = (
+                f"too large for the free memory of {'the GPU' if self._on_gpu else 'this machine'}"
+            )
+            detail = f"(it needs about {size(need)}, and {size(self._free_bytes())} is free)"
+            raise StoppedError(Outcome("too-large", message, detail)) from None
+        except ValueError as error:
+            raise StoppedError(Outcome("bad-reference", str(error))) from None
+        timeout *= 1 + case.work // _WORK_PER_TIMEOUT[self._on_gpu]
+        bitwise = {*case.bitwise, *unit.testing.bitwise}
+        return Trial(case, layout.arguments, field, oracle, bitwise, timeout)
+
+    def _free_bytes(self) -> int:
+        return torch.cuda.mem_get_info()[0] if self._on_gpu else capacity.memory_bytes()
+
+
+@contextlib.contextmanager
+def _as_outcomes() -> Iterator[None]:
+    """Once a kernel has run, a case that cannot be finished must not be taken for a skip."""
+    try:
+        yield
+    except (MemoryError, torch.OutOfMemoryError):
+        message = "there was no memory left to finish the case"
+        raise StoppedError(Outcome("unavailable", message)) from None
+    except (KernelError, RuntimeError, OSError) as error:
+        message = f"the reference failed: {one_line(str(error), 160)}"
+        raise StoppedError(Outcome("unavailable", message)) from None
+
+
+def _memory_needed(case: Case, layout: Layout) -> int:
+    """The arena and its image, and each element's float64 value, its error and some copies."""
+    copies = sum(
+        math.prod(operand.shape) * (18 + 2 * FORMATS[operand.dtype].width)
+        for operand in case.operands.values()
+    )
+    return 2 * layout.end + copies + case.scratch_bytes

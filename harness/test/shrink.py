@@ -1,0 +1,81 @@
+"""Looks for the smallest case that fails like a given one. Pure but for the `fails` it is given."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from harness.ops.case import Case
+from harness.ops.ids import fields_of
+
+
+def shrink(
+    case: Case,
+    tile: Mapping[str, int],
+    multiple: Mapping[str, int],
+    fails: Callable[[Case], bool],
+    has_time: Callable[[], bool],
+    keep: tuple[str, ...] = (),
+) -> Case:
+    """Takes the first simpler case that fails, and goes on from there. `keep` names fields."""
+    tried = {case}
+    while True:
+        changes = (c for c in _simpler(case, tile, multiple) if not set(c) & set(keep))
+        for candidate in (replace(case, **change) for change in changes):
+            if candidate in tried or candidate.flaw():
+                continue
+            if not has_time():
+                return case
+            tried.add(candidate)
+            if fails(candidate):
+                case = candidate
+                break
+        else:
+            return case
+
+
+def _simpler(
+    case: Case, tile: Mapping[str, int], multiple: Mapping[str, int]
+) -> Iterator[dict[str, Any]]:
+    """The boldest changes come first: a probe that hangs or crashes is a slow one."""
+    fields = {n: field for n, field in fields_of(type(case)).items() if n not in case.axes}
+    values = {name: getattr(case, name) for name in fields}
+    plain = {n: f.default for n, f in fields.items() if not f.required and values[n] != f.default}
+    lists = {name: value for name, value in values.items() if isinstance(value, tuple)}
+    numbers = {n: value for n, value in values.items() if type(value) is int and n not in _KEPT}
+
+    least: dict[str, Any] = {n: multiple.get(n, 1) for n in numbers if fields[n].required}
+    least |= {name: (multiple.get(name, 1),) for name in lists}
+    if all(_size(least[name]) <= _size(values[name]) for name in least):
+        yield least | plain
+        yield least
+    yield plain
+    yield from ({name: value} for name, value in plain.items())
+
+    for index in range(min(map(len, lists.values()), default=0)):
+        if all(len(value) > 1 for value in lists.values()):
+            yield {name: value[:index] + value[index + 1 :] for name, value in lists.items()}
+    for name, number in numbers.items():
+        for smaller in _smaller(number, tile.get(name, 1), multiple.get(name, 1)):
+            yield {name: smaller}
+    for name, lengths in lists.items():
+        for index, length in enumerate(lengths):
+            for smaller in _smaller(length, tile.get(name, 1), multiple.get(name, 1)):
+                yield {name: (*lengths[:index], smaller, *lengths[index + 1 :])}
+
+
+_KEPT = ("seed", "repeat")  # Numbers that are no sizes.
+
+
+def _size(value: int | tuple[int, ...]) -> int:
+    return max(value) if isinstance(value, tuple) else value
+
+
+def _smaller(number: int, tile: int, step: int) -> list[int]:
+    """Some keep the ragged edge, or the number of whole tiles, since the fault may lie there."""
+    edge, whole = number % tile, number - number % tile
+    parts = (number * eighths // 8 // step * step for eighths in (1, 4, 6, 7))
+    few = (count * size for count in (1, 2, 3) for size in (step, tile))
+    options = {*few, *parts, edge, tile + edge, tile + step, whole, whole + step}
+    options |= {number - tile, number - step}
+    return sorted(option for option in options if 0 < option < number)

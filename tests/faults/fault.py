@@ -1,0 +1,46 @@
+"""A seeded fault: a small edit of a sound kernel, and what the harness has to say about it."""
+
+import re
+from typing import NamedTuple
+
+from tests.support.command import harness
+
+
+class Fault(NamedTuple):
+    kind: str
+    name: str
+    subject: str  # What is built and tested.
+    old: str
+    new: str
+    code: str
+    says: str  # A regular expression for the smallest failing case, a space and its message.
+    tier: str = "pr"
+    file: str = ""
+    which: int | None = 0  # Of the places that hold `old`. None is all of them.
+
+    def edit(self, text):
+        parts = text.split(self.old)
+        assert len(parts) > 1 + (self.which or 0), f"{self.name} no longer fits its source"
+        if self.which is None:
+            return self.new.join(parts)
+        split = self.which + 1
+        return self.old.join(parts[:split]) + self.new + self.old.join(parts[split:])
+
+    def finding(self, results, kernel):
+        """The code and the words of its first failure."""
+        failed = [r for r in results if (r["status"], r["check"]["kernel"]) == ("failed", kernel)]
+        for result in failed:
+            if smallest := result.get("figures", {}).get("smallest"):
+                return result["code"], f"{smallest['case']} {smallest['message']}"
+        return next(((r["code"], f"{r['check']['case']} {r['message']}") for r in failed), None)
+
+    def first_finding(self, built, kernel):
+        """From the folder that `build` wrote. Timing comes after the tests, as in `check`."""
+        scope = built, "--json", "--kernel", kernel
+        tested = harness("test", *scope, "--tier", self.tier, "--fail-fast", "--workers=1")
+        return self.finding(tested.results("test"), kernel) or self.finding(
+            harness("bench", *scope).results("bench"), kernel
+        )
+
+    def is_diagnosed(self, finding):
+        return bool(finding and finding[0] == self.code and re.search(self.says, finding[1]))
