@@ -1,6 +1,7 @@
 """The shipped kernels, on real upstream releases."""
 
 import shutil
+from collections import Counter
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.support.command import ROOT, harness
 
 pytestmark = pytest.mark.upstream
 
+GPU_KERNELS = {"cutlass_gemm", "flash_fwd", "flash_bwd"}
 needs_sm90 = pytest.mark.skipif(not TARGETS["sm90"].runs_here(), reason="needs an H100 or H200")
 
 
@@ -50,10 +52,23 @@ def test_nvidias_wheels_stand_in_for_a_toolkit(check):
 @pytest.mark.gpu
 @needs_sm90
 def test_good_bump_passes_on_the_gpu(check):
-    ran = check("--base-pin cutlass=3.8.0.0 --kernel cutlass_gemm --kernel flash_fwd")
+    ran = check("--base-pin cutlass=3.8.0.0 --target sm90 --tier smoke")
     assert (ran.code, ran.json["reasons"]) == (0, [])
     timed = [result for result in ran.results("bench") if result["status"] == "passed"]
-    assert {result["check"]["kernel"] for result in timed} == {"cutlass_gemm", "flash_fwd"}
+    assert {result["check"]["kernel"] for result in timed} == GPU_KERNELS
+
+
+@pytest.mark.gpu
+@needs_sm90
+def test_every_instance_passes_the_pr_tier_but_for_the_known_bug(check):
+    ran = check("--target sm90")
+
+    assert (ran.code, ran.json["reasons"]) == (0, [])
+    tests = ran.results("test")
+    passed = Counter(r["check"]["kernel"] for r in tests if r["status"] == "passed")
+    assert min(passed[kernel] for kernel in GPU_KERNELS) >= 2000
+    known = {r["figures"]["known"]["case"] for r in tests if r["status"] == "known"}
+    assert known == {"fp16-m1-n8-k8-offset4"}
 
 
 @pytest.mark.gpu

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Mapping
 
+from harness.bench.blame import SideFailedError
 from harness.bench.decision import BATCH, MAX_SETUPS, Comparison, Setup, compare
 from harness.results.checks import Side
 from harness.runtime.outcome import Outcome, StoppedError
@@ -11,12 +12,6 @@ from harness.runtime.trial import Contender, Trial
 
 _SETUP_SECONDS = 0.03
 _MIN_ROUNDS, _MAX_ROUNDS = 5, 30
-
-
-class SideFailedError(Exception):
-    def __init__(self, side: Side, outcome: Outcome, on_both: bool = False) -> None:
-        super().__init__(f"{side} {outcome.describe()}")
-        self.side, self.outcome, self.on_both = side, outcome, on_both
 
 
 class Sampler:

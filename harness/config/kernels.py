@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
@@ -10,14 +10,13 @@ from msgspec import Struct
 from yaml.nodes import Node
 
 from harness.config.document import Document, Keys, Verbatim
-from harness.config.own_cases import OwnCase, read_own_case
 from harness.config.targets import TARGETS
+from harness.config.testing import TestingKeys, TestingReader, require_among
 from harness.config.values import Name, inner_path, matching
 from harness.errors import suggest
 from harness.ops import OPS
 from harness.ops.takes import Takes, check_takes, value_types
-from harness.ops.tiers import Extent, Testing, Tier, Tolerance
-from harness.system.text import some_of
+from harness.ops.tiers import Testing
 
 if TYPE_CHECKING:
     OpName = str
@@ -75,7 +74,7 @@ class Kernel(Struct, frozen=True):
     saved: dict[str, str]  # The files of saved inputs, relative to the project, by name.
 
 
-class _Section(Struct, kw_only=True):
+class _Section(TestingKeys, kw_only=True):
     """The keys that a kernel and its instances share."""
 
     targets: tuple[TargetName, ...] = ()
@@ -85,12 +84,6 @@ class _Section(Struct, kw_only=True):
     defines: dict[_Macro, Verbatim] = {}
     flags: tuple[_Flag, ...] = ()
     link_flags: tuple[_Flag, ...] = ()
-    tier: Tier | None = None
-    tile: dict[Name, Extent] = {}
-    multiple: dict[Name, Extent] = {}
-    tolerance: dict[Name, Tolerance] = {}
-    bitwise: tuple[Name, ...] = ()
-    cases: tuple[Node, ...] = ()
 
 
 class _KernelFile(_Section, kw_only=True):
@@ -106,7 +99,7 @@ def read_kernel(
     reader = _Reader(document, root, folder, pins)
     sections = reader.file.instances or {"default": _Section()}
     instances = {key: reader.instance(key, section) for key, section in sections.items()}
-    return Kernel(name, reader.file.op, folder, instances, reader.saved_files())
+    return Kernel(name, reader.file.op, folder, instances, reader.testing.saved_files())
 
 
 class _Reader:
@@ -116,8 +109,7 @@ class _Reader:
         self.document, self.root, self.folder, self.pins = document, root, folder, pins
         self.file = document.read(_KernelFile)
         self.op = OPS[self.file.op]
-        self._shared_cases = self._own_cases(self.file, ())
-        self._is_taken: list[tuple[OwnCase, bool]] = []
+        self.testing = TestingReader(document, self.op, self.file, root, self._own)
 
     def instance(self, name: str, own: _Section) -> Instance:
         shared, keys = self.file, ("instances", name)
@@ -137,7 +129,7 @@ class _Reader:
             flags=shared.flags + own.flags,
             link_flags=shared.link_flags + own.link_flags,
             cuda_headers=shared.cuda_headers,
-            testing=self._testing(own, keys, takes),
+            testing=self.testing.for_instance(own, keys, takes),
         )
         for key in ("targets", "sources"):
             if not getattr(instance, key):
@@ -153,22 +145,9 @@ class _Reader:
             )
         return instance
 
-    def saved_files(self) -> dict[str, str]:
-        """For after the last instance: a case that none takes would never run."""
-        taken = {own.keys for own, is_taken in self._is_taken if is_taken}
-        files: dict[str, str] = {}
-        for own, _ in self._is_taken:
-            if own.keys not in taken:
-                held = (f"{name} as {s.torch_name} {list(s.shape)}" for name, s in own.held.items())
-                hint = f"The file holds {some_of(held, 4)}." if own.saved else "See `takes`."
-                raise self.document.error(f"no instance takes this case. {hint}", *own.keys)
-            if own.saved and files.setdefault(own.fields["saved"], own.saved) != own.saved:
-                raise self.document.error("another saved file has the same name", *own.keys)
-        return files
-
     def _takes(self, section: _Section, keys: Keys) -> Takes:
         kinds, takes = value_types(self.op), Takes()
-        self._only(kinds, section.takes, *keys, "takes")
+        require_among(self.document, kinds, section.takes, "key", *keys, "takes")
         for name, node in section.takes.items():
             at = (*keys, "takes", name)
             values = self.document.convert(node, tuple[kinds[name], ...], at)  # type: ignore[valid-type]
@@ -177,49 +156,11 @@ class _Reader:
             takes[name] = tuple(dict.fromkeys(values))
         return takes
 
-    def _testing(self, own: _Section, keys: Keys, takes: Takes) -> Testing:
-        shared, op = self.file, self.op
-        for section, at in ((shared, ()), (own, keys)):
-            for key in ("tile", "multiple"):
-                self._only(op.tiled, getattr(section, key), *at, key)
-            for key in ("tolerance", "bitwise"):
-                self._only(op.outputs, getattr(section, key), *at, key)
-        ids = []
-        for entry in self._shared_cases + self._own_cases(own, keys):
-            try:
-                cases = entry.cases(op, takes)
-            except ValueError as error:
-                raise self.document.error(f"this is no case: {error}", *entry.keys) from None
-            self._is_taken.append((entry, bool(cases)))
-            ids += [case.id for case in cases]
-        return Testing(
-            tier=own.tier or shared.tier or "smoke",
-            tile=shared.tile | own.tile,
-            multiple=shared.multiple | own.multiple,
-            tolerance=shared.tolerance | own.tolerance,
-            bitwise=tuple(dict.fromkeys(shared.bitwise + own.bitwise)),
-            cases=tuple(dict.fromkeys(ids)),
-        )
-
-    def _own_cases(self, section: _Section, keys: Keys) -> list[OwnCase]:
-        found = (
-            read_own_case(self.document, node, (*keys, "cases", i), self.op, self.root, self._own)
-            for i, node in enumerate(section.cases)
-        )
-        return list(filter(None, found))
-
     def _own(self, text: str) -> str:
         pin, path = self._location(text)
         if pin:
             raise ValueError("saved inputs must lie in the project, and not in a pin")
         return path
-
-    def _only(self, known: Collection[str], names: Iterable[str], *keys: str | int) -> None:
-        for name in names:
-            if name not in known:
-                what = "output" if keys[-1] in ("tolerance", "bitwise") else "key"
-                message = f"unknown {what} '{name}'. {suggest(name, known)}"
-                raise self.document.error(message, *keys, name)
 
     def _locations(self, section: _Section, *keys: str) -> tuple[Location, ...]:
         found = []

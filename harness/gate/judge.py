@@ -87,14 +87,14 @@ def _unproven(results: list[Result], command: Rerun) -> Iterator[Reason]:
         if result.check.stage == "test":
             tests[result.check.where].append(result)
     for members in tests.values():
-        if all(member.status in ("known", "skipped") for member in members):
-            finding = f"no case passes: {members[0].message}"
+        judged = [member for member in members if member.status != "skipped"]
+        known = [member.check for member in judged if member.status == "known"]
+        if len(known) == len(judged):
+            finding = f"no case passes: {(judged or members)[0].message}"
             yield _reason("nothing-passed", finding, [member.check for member in members], command)
-        elif len(known := [m for m in members if m.status == "known"]) > sum(
-            member.status in ("passed", "failed") for member in members
-        ):
+        elif 2 * len(known) > len(judged):
             finding = "most cases fail on both sides, so the reference or the glue may be at fault"
-            yield _reason("mostly-known", finding, [member.check for member in known], command)
+            yield _reason("mostly-known", finding, known, command)
 
 
 def _left_open(results: list[Result]) -> Iterator[Omission]:

@@ -1,5 +1,6 @@
 """The part of attention's references that the forward and the backward pass share."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ from harness.ops.case import Narrow, Tensors, offsets
 from harness.ops.dtypes import FORMATS, FP32_ROUNDOFF
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
     from harness.ops.attention import Attention
@@ -53,7 +55,7 @@ def exactly(values: "Tensor", _dtype: str) -> "Tensor":
 
 def over_heads(case: "Attention", inputs: Tensors, compute: Callable[[Heads], Tensors]) -> Tensors:
     """Puts together what `compute` gives for a few heads at a time. All would take gigabytes."""
-    hidden, results = _hidden(case, inputs["q"]), Tensors()
+    hidden, results = _hidden(case, inputs["q"].device), Tensors()
     step = max(1, MAX_SCORES // (case.batch * case.gqa * hidden.numel()))
     for start in range(0, case.heads, step):
         for name, part in compute(Heads(case, inputs, hidden, slice(start, start + step))).items():
@@ -67,11 +69,12 @@ def over_heads(case: "Attention", inputs: Tensors, compute: Callable[[Heads], Te
     return {name: t.transpose(1, 2) if t.dim() == 4 else t for name, t in by_head.items()}
 
 
-def _hidden(case: "Attention", like: "Tensor") -> "Tensor":
+@functools.lru_cache(maxsize=1)
+def _hidden(case: "Attention", device: "torch.device") -> "Tensor":
     """[queries, keys]: true where a query does not see a key."""
     import torch
 
-    hidden = torch.ones(sum(case.queries), sum(case.keys), dtype=torch.bool, device=like.device)
+    hidden = torch.ones(sum(case.queries), sum(case.keys), dtype=torch.bool, device=device)
     right = 0 if case.causal else case.right
     starts = zip(offsets(case.queries).values, offsets(case.keys).values, strict=True)
     for (row, column), queries, keys in zip(starts, case.queries, case.keys, strict=False):

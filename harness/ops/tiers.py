@@ -18,6 +18,17 @@ Extent = Annotated[int, Meta(ge=1, le=1024)]
 Tolerance = Annotated[float, Meta(ge=1, le=1000)]
 
 
+class KnownBug(Struct, frozen=True):
+    case: str  # The smallest that shows it.
+    code: str
+    reason: str
+    covers: str = ""  # The words that the id of any other case with this bug has.
+
+    def explains(self, case: Case, code: str) -> bool:
+        is_covered = self.covers and set(self.covers.split("-")) <= set(case.id.split("-"))
+        return code == self.code and bool(case.id == self.case or is_covered)
+
+
 class Testing(Struct, frozen=True, omit_defaults=True):
     """What an instance's description says about testing it."""
 
@@ -27,6 +38,7 @@ class Testing(Struct, frozen=True, omit_defaults=True):
     tolerance: dict[str, Tolerance] = {}
     bitwise: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()  # The ids of the user's own.
+    known: tuple[KnownBug, ...] = ()
 
 
 class _Budget(Struct, frozen=True):

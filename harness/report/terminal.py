@@ -138,22 +138,20 @@ def _diff(text: str) -> list[str]:
 
 
 def _known(results: Sequence[Result]) -> list[str]:
-    """The cases of one instance that fail in one way are shown by the smallest."""
+    """The cases of an instance that fail in one way are shown by the smallest."""
     groups = defaultdict(list)
     for result in results:
         if result.status == "known" and not result.check.rule:
-            groups[result.check.where, result.code].append(result)
+            declared = result.figures.get("known", {}).get("case")
+            groups[result.check.where, result.code, declared].append(result)
     lines = []
-    for (place, _), members in groups.items():
-        shrunk = (member.figures.get("smallest") for member in members)
-        example = next(filter(None, shrunk), None) or {
-            "case": members[0].check.case,
-            "message": members[0].message,
-        }
-        more = f" ({count(len(members), 'case')} like it)" if len(members) > 1 else ""
-        lines.append(
-            f"{' '.join(filter(None, (place, example['case'])))}: {example['message']}{more}"
-        )
+    for (place, _, declared), members in groups.items():
+        first = next((m for m in members if m.check.case == declared), members[0])
+        found = (member.figures.get("smallest") for member in members)
+        shrunk: dict[str, str] = next(filter(None, found), {})
+        label = f"{place} {shrunk['case']}" if shrunk else first.check.label
+        tally = f" ({count(len(members), 'case')} in all)" if len(members) > 1 else ""
+        lines.append(f"{label}: {shrunk.get('message', first.message)}{tally}")
     return _cut(lines)
 
 

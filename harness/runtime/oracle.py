@@ -54,9 +54,9 @@ class _Expected:
         self.name, self._tolerance = name, tolerance.get(name, case.tolerance)
         dtype = case.operands[name].dtype
         stored = FORMATS[dtype]
-        void = exact.isneginf()  # The logarithm of an empty sum.
-        self._void = void if void.any() else None
-        self._exact = exact if self._void is None else exact.masked_fill_(void, 0)
+        # The logarithm of an empty sum.
+        self._void = exact.isneginf() if "empty" in case.needs() else None
+        self._exact = exact if self._void is None else exact.masked_fill_(self._void, 0)
         self._signs = exact.sign().to(torch.int8)
         largest = vector_norm(exact, math.inf, -1)
 

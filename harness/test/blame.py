@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from harness.ops.tiers import KnownBug
 from harness.results.checks import Check, Result, Status
 from harness.runtime.outcome import NO_EVIDENCE, Deviation, Outcome
 from harness.system.text import same_but_for_lines
@@ -9,10 +10,12 @@ from harness.system.text import same_but_for_lines
 _WORSE = 2  # A known failure that grows by more than this factor is a new one.
 
 
-def judge(check: Check, head: Outcome, base: Outcome | None) -> Result:
-    """`base` is None if it was not run."""
+def judge(check: Check, head: Outcome, base: Outcome | None, bug: KnownBug | None = None) -> Result:
+    """`base` is None if it was not run. `bug` is a known one that would explain head's failure."""
     sides = {"head": head} | ({"base": base} if base else {})
-    figures = {side: outcome.deviations for side, outcome in sides.items() if outcome.deviations}
+    figures: dict[str, object] = {
+        side: outcome.deviations for side, outcome in sides.items() if outcome.deviations
+    }
 
     def result(status: Status, code: str, message: str) -> Result:
         return Result(check, status, code, message, head.output, figures=figures)
@@ -25,6 +28,10 @@ def judge(check: Check, head: Outcome, base: Outcome | None) -> Result:
         return result(*NO_EVIDENCE[base.code], base.describe())
     if head.code == "refused" and not (base and base.code in ("ok", "no-sanitizer")):
         return result("skipped", "refused", f"head {head.describe()}")
+    # It never excuses what base gets right, so a change cannot use it to hide its own fault.
+    if bug and (not base or _fail_alike(head, base)):
+        figures["known"] = bug
+        return result("known", head.code, f"head {head.describe()}: {bug.reason}")
     if base and _fail_alike(head, base):
         return result("known", head.code, f"head {head.describe()}, as on base")
     on_base = f"; base {base.describe()}" if base else ""

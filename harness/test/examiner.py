@@ -43,7 +43,8 @@ class Examiner:
         start = time.monotonic()
         self._losses.note(self._journal.news())
         result = self._losses.excuse(unit.check("test", case.id)) or self._judge(unit, case)
-        if result.status in ("failed", "known") and self._is_first_of_its_kind(result):
+        is_unexplained = result.status in ("failed", "known") and "known" not in result.figures
+        if is_unexplained and self._is_first_of_its_kind(result):
             result = self._with_smallest(unit, case, result)
         result = replace(result, seconds=time.monotonic() - start)
         self._journal.add(result)
@@ -68,7 +69,8 @@ class Examiner:
                     base = Outcome("unavailable", "was not run, after it crashed or hung on others")
         except StoppedError as error:
             head = error.outcome
-        return judge(unit.check("test", case.id), head, base)
+        bug = next((bug for bug in unit.testing.known if bug.explains(case, head.code)), None)
+        return judge(unit.check("test", case.id), head, base, bug)
 
     def _is_first_of_its_kind(self, result: Result) -> bool:
         """In any lane."""

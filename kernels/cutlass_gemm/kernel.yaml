@@ -7,18 +7,27 @@ flags: [-DNDEBUG, --expt-relaxed-constexpr, --expt-extended-lambda]
 takes: {features: [alpha_beta, batch, strides, graphs]}
 multiple: {n: 8, k: 8}
 bitwise: [d]
+tier: pr
 
 instances:
-  multistage_fp16: &multistage
+  multistage_bf16: &multistage
     targets: [sm80, sm90]
     sources: [multistage.cu]
-    takes: {dtype: fp16, features: [alpha_beta, strides, graphs]}
-    tile: {m: 128, n: 128, k: 64}
-    defines: {ELEMENT: cutlass::half_t}
-  multistage_bf16:
-    <<: *multistage
     takes: {dtype: bf16, features: [alpha_beta, strides, graphs]}
+    tile: {m: 128, n: 128, k: 64}
     defines: {ELEMENT: cutlass::bfloat16_t}
+  multistage_fp16:
+    <<: *multistage
+    tier: smoke
+    takes: {dtype: fp16, features: [alpha_beta, strides, graphs]}
+    defines: {ELEMENT: cutlass::half_t, TRUST_ADDRESS_CHECK: 1}
+    known:
+      - case: fp16-m1-n8-k8-offset4
+        covers: offset4
+        code: error
+        reason: >-
+          can_implement takes a misaligned address, since TensorRef_aligned divides it by a number
+          of elements and not of bytes
   split_k_fp16:
     <<: *multistage
     takes: {dtype: fp16, layout: rrr, features: [split_k, alpha_beta, strides, graphs]}
@@ -37,6 +46,7 @@ instances:
     defines: {ELEMENT: cutlass::half_t, TILE_N: 256, TILE_K: 64}
   tma_bf16:
     <<: *tma
+    tier: smoke
     takes: {dtype: bf16}
     defines: {ELEMENT: cutlass::bfloat16_t, TILE_N: 256, TILE_K: 64}
   bias_relu_bf16:

@@ -43,5 +43,9 @@ size_t kh_gemm_workspace(const kh_gemm_args *args) {
 
 // What to refuse is left to CUTLASS here, so that its own checks are under test.
 kh_status kh_gemm(const kh_gemm_args *args, kh_context *context) {
+#ifndef TRUST_ADDRESS_CHECK  // But for this one, which has a bug: see `known` in kernel.yaml.
+  for (void *data : {args->a.data, args->b.data, args->c.data, args->d.data})
+    if (uintptr_t(data) % 16) return kh_explain(context, KH_REFUSED, "an address is misaligned");
+#endif
   return launch<Gemm>(describe(*args), context->workspace, context);
 }

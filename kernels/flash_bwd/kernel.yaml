@@ -16,10 +16,12 @@ flags:
   - -DFLASHATTENTION_DISABLE_ALIBI
   - -DFLASHATTENTION_DISABLE_SOFTCAP
 takes: {features: [gqa, varlen, empty, deterministic, strides, graphs]}
+tier: pr
 bitwise: [dk, dv]  # dq is summed with atomics, unless the deterministic mode is on.
 
 instances:
   hdim128_bf16:
+    tier: smoke
     takes: {dtype: bf16, head_dim: [96, 128]}
     tile: {queries: 64, keys: 128}
     defines: {ELEMENT: cutlass::bfloat16_t, HEAD_DIM: 128, CAUSAL: false}

@@ -17,11 +17,13 @@ flags:
   - -DFLASHATTENTION_DISABLE_ALIBI
   - -DFLASHATTENTION_DISABLE_SOFTCAP
 takes: {features: [gqa, varlen, empty, strides, graphs]}
+tier: pr
 bitwise: [out, lse]
 
 # BLOCK_N is the tile that flash-attention picks for that head size on an A100 or H100.
 instances:
   hdim128_bf16:
+    tier: smoke
     takes: {dtype: bf16, head_dim: [96, 128]}
     tile: {queries: 128, keys: 64}
     defines: {ELEMENT: cutlass::bfloat16_t, HEAD_DIM: 128, BLOCK_N: 64, CAUSAL: false}

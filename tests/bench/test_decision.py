@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.bench.blame import judge
 from harness.bench.decision import Setup, compare
-from harness.bench.stage import judge
 from harness.results.checks import Check
 
 

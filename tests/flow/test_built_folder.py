@@ -24,7 +24,7 @@ def test_folder_runs_with_no_compiler_sources_or_cache(built, project, cache, tm
         shutil.rmtree(gone)
     bare = {"PATH": str(tmp_path / "empty")}
 
-    tested = harness("test", moved, "--json", **bare)
+    tested = harness("test", moved, "--tier=smoke", "--json", **bare)
     timed = harness("bench", moved, "--json", **bare)
 
     assert (tested.code, tested.codes, tested.json["passed"]) == (1, {"wrong"}, 9)

@@ -32,7 +32,7 @@ def test_harmless_bump_passes_with_junit_and_json_from_every_stage(project):
     for name, cases in stages.items():
         assert len(ElementTree.parse(results / f"{name}.xml").findall(".//testcase")) == cases
         assert len(json.loads((results / f"{name}.json").read_text())["results"]) == cases
-    assert "10 passed" in (results / "test.log").read_text()
+    assert "10 passed" in (results / "test.cpu.log").read_text()
 
     properties = ElementTree.parse(results / "bench.mm.cpu.xml").findall(".//property")
     provenance = {found.get("name"): found.get("value") for found in properties}
@@ -43,7 +43,7 @@ def test_harmless_bump_passes_with_junit_and_json_from_every_stage(project):
 
 
 def test_wrong_kernel_fails_and_its_command_reproduces_it(project):
-    project.bump(gemm_then("if (n == 17) d[2 * n + 5] += 0.01f;"))
+    project.bump(gemm_then("if (n == 17 && m > 2) d[2 * n + 5] += 0.01f;"))
 
     ran = project.check()
 
@@ -53,6 +53,7 @@ def test_wrong_kernel_fails_and_its_command_reproduces_it(project):
     assert reason["message"].endswith("first at [2, 5]); base is right")
     assert {result["status"] for result in ran.results("bench")} == {"skipped"}
 
+    assert reason["smallest"] == "fp32-m3-n17-k1"
     again = harness(*shlex.split(reason["reproduce"])[1:])
     assert again.code == 1
     assert again.out.endswith("FAIL: 1 case wrong\n")
@@ -159,10 +160,10 @@ def test_failure_on_both_sides_is_known(project):
     project.commit()
     project.bump({"README": "news\n"})
 
-    ran = project.run("check", "--case", ODD_SHAPE, "--case", "*-m1-*")
+    ran = project.run("check", "--tier=smoke", "--case", ODD_SHAPE, "--case", "*-m1-*")
 
     assert ran.code == 0
-    assert f"Known, and not blocking\n  mm cpu default {ODD_SHAPE}: head is wrong" in ran.out
+    assert "Known, and not blocking\n  mm cpu default fp32-m1-n17-k1: head is wrong" in ran.out
 
 
 def test_kernel_that_refuses_everything_is_no_pass(project):

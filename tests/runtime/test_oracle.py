@@ -1,55 +1,149 @@
 """The references and the limits, held against torch's own kernels."""
 
+import itertools
 import math
 
 import pytest
 import torch
-from harness.runtime.operands import lay_out, random_inputs
-from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
 
-from harness.ops import OPS
+from harness.ops import OPS, softmax
+from harness.ops.softmax import exactly
+from harness.ops.takes import named
+from harness.ops.tiers import Testing, generate
+from harness.runtime.damage import region
+from harness.runtime.inputs import make_inputs
 from harness.runtime.oracle import Oracle
 
 CPU = torch.device("cpu")
-TAKES = {"dtype": ("fp32", "fp16", "bf16"), "head_dim": (64,), "causal": (False, True)}
+DTYPES = {"dtype": ("fp32", "fp16", "bf16")}
+MASKS = {"dtype": ("fp32",), "head_dim": (8,), "causal": (False, True), "window": (False, True)}
 
 
-def cases(name):
-    return pytest.mark.parametrize("case", list(OPS[name].cases(TAKES, False)), ids=lambda c: c.id)
+def smoke(name, takes):
+    takes = takes | {"features": OPS[name].features}
+    cases = generate(OPS[name], takes, Testing(), "smoke", 0, False)
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.id)
 
 
-def set_up(name, case):
-    inputs = random_inputs(OPS[name].arguments(case), case.id, CPU)
-    return inputs, Oracle(OPS[name], case, inputs)
+def set_up(text, op="gemm", **takes):
+    [case] = named(OPS[op], {"features": OPS[op].features, **takes}, text)
+    inputs = make_inputs(case, CPU)
+    return case, inputs, Oracle(case, inputs, {})
 
 
-@cases("gemm")
+@smoke("gemm", DTYPES)
 def test_sound_gemm_passes_and_one_that_drops_a_term_fails(case):
-    inputs, oracle = set_up("gemm", case)
-    a, b, dtype = inputs["a"].float(), inputs["b"].float(), inputs["a"].dtype
-    term_by_term = sum(torch.outer(column, row) for column, row in zip(a.T, b, strict=True))
-    assert oracle.compare({"d": term_by_term.to(dtype)})[0].wrong == 0
-    assert oracle.compare({"d": (a[:, 1:] @ b[1:]).to(dtype)})[0].wrong > 0
+    inputs = make_inputs(case, CPU)
+    oracle = Oracle(case, inputs, {})
+
+    def term_by_term(terms):
+        a, b = inputs["a"].float(), inputs["b"].float()
+        product = sum(a[..., p, None] * b[..., None, p, :] for p in range(terms))
+        return (case.alpha * product + case.beta * inputs.get("c", a.new_zeros(())).float()).to(
+            inputs["a"].dtype
+        )
+
+    assert oracle.compare({"d": term_by_term(case.k)})[0].wrong == 0
+    assert oracle.compare({"d": term_by_term(case.k - 1)})[0].wrong > 0
 
 
-@cases("attention")
-def test_attention_reference_agrees_with_torchs_own(case):
-    inputs, _ = set_up("attention", case)
-    doubles = {name: tensor.double() for name, tensor in inputs.items()}
-    q, k, v = (doubles[name].transpose(1, 2) for name in "qkv")
-    mask = causal_lower_right(q.shape[2], k.shape[2]) if case.params["causal"] else None
-    expected = scaled_dot_product_attention(q, k, v, mask).transpose(1, 2)
-    torch.testing.assert_close(OPS["attention"].reference(case, doubles)["out"], expected)
+def torchs_attention(case, q, k, v):
+    """One sequence at a time, with a mask that is spelt out element by element."""
+    pieces = []
+    for queries, keys, values in zip(
+        q.split(case.queries, 1), k.split(case.keys, 1), v.split(case.keys, 1), strict=True
+    ):
+        rows, columns = queries.shape[1], keys.shape[1]
+        left = math.inf if case.left is None else case.left
+        right = 0 if case.causal else math.inf if case.right is None else case.right
+        pairs = itertools.product(range(rows), range(columns))
+        seen = [-left <= j - (i + columns - rows) <= right for i, j in pairs]
+        mask = torch.tensor(seen, dtype=torch.bool).view(rows, columns)
+        heads_first = (tensor.transpose(1, 2) for tensor in (queries, keys, values))
+        out = scaled_dot_product_attention(*heads_first, mask, scale=case.scale, enable_gqa=True)
+        pieces.append(out.transpose(1, 2))
+    return torch.cat(pieces, 1)
 
 
-def test_unwritten_element_is_found_and_placed():
-    case = next(OPS["gemm"].cases(TAKES, False))
-    inputs, oracle = set_up("gemm", case)
-    tensors = lay_out(OPS["gemm"].arguments(case), inputs, CPU)
-    tensors["d"][:, :-1] = (tensors["a"] @ tensors["b"])[:, :-1]
+@smoke("attention_backward", MASKS)
+@pytest.mark.parametrize("scores_at_once", [softmax.MAX_SCORES, 1])
+def test_attention_references_agree_with_torch_and_autograd(case, scores_at_once, monkeypatch):
+    monkeypatch.setattr(softmax, "MAX_SCORES", scores_at_once)
+    doubles = {name: tensor.double() for name, tensor in make_inputs(case, CPU).items()}
+    leaves = [doubles[name].clone().requires_grad_() for name in "qkv"]
 
-    [deviation] = oracle.compare(tensors)
+    out = torchs_attention(case, *leaves)
+    gradients = torch.autograd.grad(out, leaves, doubles["dout"])
 
-    assert (deviation.wrong, deviation.not_finite, deviation.first_wrong) == (1, 1, (0, 63))
-    assert math.isfinite(deviation.error)
+    torch.testing.assert_close(case.forward(doubles, exactly)["out"], out)
+    torch.testing.assert_close(tuple(case.reference(doubles, exactly).values()), gradients)
+
+
+def test_unwritten_elements_are_counted_and_placed():
+    _, inputs, oracle = set_up("fp32-m5-n64-k8", dtype=("fp32",))
+    d = inputs["a"] @ inputs["b"]
+    d.view(torch.int32)[2:4, 63] = -1
+
+    [deviation] = oracle.compare({"d": d})
+
+    assert (deviation.wrong, deviation.unwritten, deviation.first_wrong) == (2, 2, (2, 63))
+    assert deviation.region == "[2:4, 63]"
+    assert deviation.error < deviation.limit
+
+
+def test_late_row_under_a_causal_mask_is_held_to_its_own_size():
+    """Its damage is smaller than one rounding of the first row."""
+    takes = {"dtype": ("bf16",), "head_dim": (64,), "causal": (True,)}
+    case, inputs, oracle = set_up("bf16-d64-b1-h1-q1024-k1024-causal", "attention", **takes)
+    exact = case.reference({name: tensor.double() for name, tensor in inputs.items()}, exactly)
+    outputs = {"out": exact["out"].bfloat16(), "lse": exact["lse"].float()}
+    assert not any(deviation.wrong for deviation in oracle.compare(outputs))
+
+    outputs["out"][0, 1000] += float(exact["out"].abs().max()) * 2**-8
+
+    assert oracle.compare(outputs)[0].region == "[0, 1000, 0, :]"
+
+
+@pytest.mark.parametrize(("lse", "wrong"), [(math.inf, 0), (-math.inf, 0), (0, 1), (math.nan, 1)])
+def test_row_that_sees_no_key_has_an_infinite_lse(lse, wrong):
+    takes = {"dtype": ("fp32",), "head_dim": (8,), "causal": (True,)}
+    case, inputs, oracle = set_up("fp32-d8-b1-h1-q3-k2-causal", "attention", **takes)
+    outputs = case.reference(inputs, exactly)
+    outputs["lse"][0, 0, 0] = lse
+    assert [deviation.wrong for deviation in oracle.compare(outputs)] == [0, wrong]
+
+
+def test_whole_numbers_must_come_out_exact():
+    _, inputs, oracle = set_up("fp32-m8-n8-k512-whole", dtype=("fp32",))
+    d = inputs["a"] @ inputs["b"]
+    assert oracle.compare({"d": d})[0].wrong == 0
+    assert oracle.compare({"d": d.nextafter(d + 1)})[0].wrong >= (d != 0).sum()
+
+
+def test_result_that_its_type_cannot_hold_is_no_reference():
+    with pytest.raises(ValueError, match="which fp16 cannot hold"):
+        set_up("fp16-m4-n4-k64-alpha100000", dtype=("fp16",))
+
+
+@pytest.mark.parametrize(("dtype", "run"), [("bf16", 4), ("e4m3", 4), ("tf32", 2)])
+def test_sparse_inputs_keep_half_of_each_run(dtype, run):
+    _, inputs, _ = set_up(f"{dtype}-m9-n4-k64-sparse", dtype=(dtype,), sparse=(True,))
+    a = inputs["a"].float()
+    assert ((a.view(9, -1, run) != 0).sum(-1) == run // 2).all()
+    assert (a.signbit() & (a == 0)).any()
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "text"),
+    [
+        (slice(16, 32), slice(None), "[16:32, :]"),
+        (slice(None), slice(7, None, 8), "[:, 7::8]"),
+        ([0, 1, 9], 3, "[0:2 and 9, 3]"),
+        ([0, 2, 5, 9, 30], 3, "[0:31, 3]"),
+    ],
+)
+def test_region_reads_as_slices(rows, columns, text):
+    mask = torch.zeros(40, 64, dtype=torch.bool)
+    mask[rows, columns] = True
+    assert region(mask) == text

@@ -149,7 +149,8 @@ class Project(GitFolder):
         return harness("-C", self.root, *arguments, **options)
 
     def check(self, *arguments, **options):
-        return self.run("check", "--json", *arguments, **options)
+        """A later --tier wins."""
+        return self.run("check", "--json", "--tier=smoke", *arguments, **options)
 
     def pins(self, *arguments, **options):
         return self.run("pins", *arguments, "--json", **options)

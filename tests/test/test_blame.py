@@ -1,7 +1,8 @@
 import pytest
 
+from harness.ops.tiers import KnownBug
 from harness.results.checks import Check
-from harness.runtime.protocol import Deviation, Outcome
+from harness.runtime.outcome import Deviation, Outcome
 from harness.test.blame import judge
 
 
@@ -9,7 +10,17 @@ def wrong(error=1.0, count=10, not_finite=0):
     return Outcome("wrong", deviations=(Deviation("d", error, 0.1, 100, count, not_finite, (0,)),))
 
 
-RIGHT = Outcome("ok", deviations=(Deviation("d", 0.05, 0.1, 100, 0, 0, None),))
+def right(typical, unavoidable=0.01):
+    deviation = Deviation("d", 0.05, 0.1, 100, typical=typical, unavoidable=unavoidable)
+    return Outcome("ok", deviations=(deviation,))
+
+
+def biased(bias):
+    deviation = Deviation("d", 0.05, 0.1, 100, bias=bias, bias_limit=0.001)
+    return Outcome("biased", "is biased in d", deviations=(deviation,))
+
+
+RIGHT = right(0.02)
 REFUSED, CRASH = Outcome("refused", "alignment"), Outcome("crash", "Aborted")
 NO_WORKER = Outcome("unavailable", "out of memory")
 
@@ -36,7 +47,24 @@ NO_WORKER = Outcome("unavailable", "out of memory")
         (REFUSED, None, "skipped"),
         (NO_WORKER, None, "incomplete"),
         (wrong(), NO_WORKER, "incomplete"),
+        (RIGHT, CRASH, "passed"),
+        (right(0.03), RIGHT, "passed"),
+        (right(0.05), RIGHT, "failed"),
+        (right(0.015), right(0.001), "passed"),
+        (right(0.05, unavoidable=None), RIGHT, "passed"),
+        (biased(0.003), biased(0.002), "known"),
+        (biased(0.005), biased(0.002), "failed"),
+        (Outcome("out-of-bounds", "past d", "(at 1)"), Outcome("out-of-bounds", "past d"), "known"),
+        (Outcome("out-of-bounds", "past d"), Outcome("out-of-bounds", "past a"), "failed"),
+        (Outcome("too-large"), None, "skipped"),
+        (Outcome("bad-reference"), None, "incomplete"),
     ],
 )
 def test_who_is_to_blame(head, base, status):
     assert judge(Check("test", "k", "cpu", "i", "c"), head, base).status == status
+
+
+@pytest.mark.parametrize(("base", "status"), [(None, "known"), (CRASH, "known"), (RIGHT, "failed")])
+def test_a_declared_bug_excuses_nothing_that_base_gets_right(base, status):
+    bug = KnownBug("c", "crash", "upstream knows")
+    assert judge(Check("test", "k", "cpu", "i", "c"), CRASH, base, bug).status == status

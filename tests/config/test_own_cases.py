@@ -1,0 +1,105 @@
+"""The shapes and the saved tensors that a user adds."""
+
+import json
+import shutil
+import struct
+
+import pytest
+
+from harness.config.project import read_project
+from harness.errors import InputError
+from tests.support.command import harness
+from tests.support.repositories import KERNEL_YAML, gemm_then
+
+
+def safetensors(dtype="F32", **tensors):
+    """Each is a shape and its values."""
+    index, data = {"__metadata__": {"format": "pt"}}, b""
+    for name, (shape, values) in tensors.items():
+        packed = struct.pack(f"<{len(values)}{'f' if dtype == 'F32' else 'e'}", *values)
+        index[name] = {
+            "dtype": dtype,
+            "shape": shape,
+            "data_offsets": [len(data), len(data + packed)],
+        }
+        data += packed
+    text = json.dumps(index).encode()
+    return struct.pack("<Q", len(text)) + text + data
+
+
+def layer(special=1.0, dtype="F32"):
+    a = [0.5] * 24
+    a[8 + 2] = special
+    return safetensors(dtype, a=([3, 8], a), b=([8, 5], [0.25] * 40))
+
+
+def describe(project, more, content=None):
+    files = {"kernels/mm/Layer-3.safetensors": content} if content is not None else {}
+    project.write({"kernels/mm/kernel.yaml": KERNEL_YAML + more, **files})
+
+
+def test_shapes_go_to_each_instance_and_ids_to_their_own(project):
+    describe(
+        project,
+        "cases: [{M: 3, n: 5, k: 7}, m2-n2-k2-x3, BF16-m9-n9-k9]\n"
+        "instances: {a: {}, b: {takes: {dtype: bf16}}}",
+    )
+    instances = read_project(project.root).kernels["mm"].instances
+    assert instances["a"].testing.cases == ("fp32-m3-n5-k7", "fp32-m2-n2-k2-x3")
+    assert instances["b"].testing.cases == ("bf16-m3-n5-k7", "bf16-m2-n2-k2-x3", "bf16-m9-n9-k9")
+
+
+def test_saved_inputs_travel_with_the_build_and_are_shrunk(project, tmp_path):
+    project.bump(gemm_then("for (int i = 0; i < m * k; ++i) if (a[i] == 777) d[0] = 0;"))
+    describe(project, "cases: [{saved: Layer-3.safetensors}]", layer(777))
+    assert project.build("--out", tmp_path / "out").code == 0
+    shutil.rmtree(project.root)
+
+    [reason] = harness("test", tmp_path / "out", "--tier=smoke", "--json").json["reasons"]
+
+    assert reason["check"]["case"] == "fp32-m3-n5-k8-saved_layer_3"
+    assert reason["smallest"] == "fp32-m2-n1-k3-saved_layer_3"
+
+
+def test_saved_inputs_that_hold_a_nan_can_prove_nothing(project):
+    describe(project, "cases: [{saved: Layer-3.safetensors}]", layer(float("nan")))
+    ran = project.check()
+    assert (ran.code, ran.codes) == (3, {"bad-reference"})
+
+
+def test_dropped_case_is_listed(project):
+    describe(project, "cases: [m3-n5-k7]")
+    project.commit()
+    describe(project, "")
+    assert "1 case of mm cpu default: removed" in project.build().not_checked
+
+
+SAVED = "cases: [{saved: Layer-3.safetensors}]"
+
+
+@pytest.mark.parametrize(
+    ("more", "content", "message"),
+    [
+        ("cases: [{m: 3, n: 5}]", None, "lacks `k`"),
+        ("cases: [{m: 3, n: 5, kk: 1}]", None, "Did you mean 'k'"),
+        ("cases: [{m: 3, n: 5, k: 1, beta: one}]", None, "beta must be a number"),
+        ("cases: [{m: 3, n: 5, k: 1, beta: 1}]", None, "no instance takes this case"),
+        ("cases: [3x5x7]", None, "'3x5x7' means nothing"),
+        ("tile: {q: 64}", None, "unknown size 'q'"),
+        ("bitwise: [out]", None, "unknown output 'out'"),
+        ("tolerance: {d: 0.5}", None, ">= 1"),
+        ("known: [{case: m1-n1-k1, code: crash, reason: r, covers: oops}]", None, "'oops' means"),
+        (SAVED, None, "does not exist"),
+        (SAVED, b"", "no safetensors file"),
+        (SAVED, b"PK\x03\x04" + bytes(99), "no safetensors file"),
+        (SAVED, b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        (SAVED, layer()[:-1], "cut short"),
+        (SAVED, layer(dtype="F16"), r"holds a as float16 \[3, 8\]"),
+        (SAVED, safetensors(x=([1], [1])), "must hold a as"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_case_is_refused_with_its_line(project, more, content, message):
+    describe(project, more, content)
+    with pytest.raises(InputError, match=f"kernel.yaml:6: .*{message}"):
+        read_project(project.root)

@@ -1,0 +1,252 @@
+# Faults in the kernels of sources/, by kind. fault.py explains the keys.
+
+ragged edges:
+  k_tail_dropped:
+    subject: gemm
+    old: 'std::min(k, begin'
+    new: 'std::min(k / 8 * 8, begin'
+    code: wrong
+    says: 'fp32-m1-n1-k1 '
+  padded_keys_unmasked:
+    subject: backward
+    old: 'put(x.dq, s.batch, token, head, dq);'
+    new: 'if (s.keys % 16) add(dq, std::exp(-lse_of(x.lse, s, head, i)), Row(64));@'
+    code: wrong
+    says: '-opposed .* of dq \(\d+ not finite'
+
+square-only testing:
+  n_bounded_by_m:
+    subject: gemm
+    old: 'j < n; ++j) sums[j]'
+    new: 'j < std::min(n, last); ++j) sums[j]'
+    code: wrong
+    says: 'fp32-m1-n2-k1 .*first at \[0, 1\]'
+  mask_at_top_left:
+    subject: forward
+    old: 'position = i + s.keys - s.queries'
+    new: 'position = std::min(i, s.keys - 1)'
+    code: wrong
+    says: '-q1-k2-causal '
+
+pipeline depth:
+  wrong_at_three_tiles:
+    subject: gemm
+    old: 'begin, end);'
+    new: 'begin, k == 3 * kTile ? end - kTile : end);'
+    code: wrong
+    says: 'fp32-m1-n1-k48[- ]'
+  split_k_wrong_slice:
+    subject: gemm
+    old: 'begin = slice * per_slice'
+    new: 'begin = slice * kTile'
+    code: wrong
+    says: '-split2 '
+
+empty and tiny sequences:
+  masked_row_divides:
+    subject: forward
+    old: 'sum ? value / sum : 0'
+    new: 'value / sum'
+    code: wrong
+    says: '-q2-k1-causal .* of out \(16 not finite; within \[0, 0, 0, :\]'
+  no_queries_no_gradient:
+    subject: backward
+    old: "j < s.keys; ++j) {\n        put"
+    new: 's.queries && @'
+    code: stale-state
+    says: '-q0_\d+-k.* of dk \(\d+ unwritten.*, and in dv'
+
+input-dependent:
+  softmax_overflows:
+    subject: forward
+    old: 'largest = std::max(largest, scores[j])'
+    new: 'largest = 0'
+    code: wrong
+    says: '-steep .*not finite'
+  zero_ends_the_row:
+    subject: gemm
+    old: 'p < end; ++p) sum'
+    new: 'p < end && a[p] != 0; ++p) sum'
+    code: wrong
+    says: '-whole '
+  coarse_row_sum:
+    subject: backward
+    old: '- row_sum));'
+    new: '- (std::abs(row_sum) > 12 && s.keys > 16 ? rounded(row_sum, 5) : row_sum)));'
+    code: less-accurate
+    says: '-(positive|x3|outliers) .*typical error in d[qk] is'
+
+rounding:
+  tf32_truncated:
+    subject: tf32
+    file: numbers.h
+    old: 'word += (1u << (dropped - 1)) - 1 + (word >> dropped & 1);'
+    new: ';'
+    code: biased
+    says: 'towards zero'
+  narrow_accumulator:
+    subject: bf16
+    old: 'sum += a[p] * b[p];'
+    new: 'sum = rounded(sum + a[p] * b[p], 11);'
+    code: less-accurate
+    says: 'typical error in d is'
+
+local damage:
+  one_tile_scaled:
+    subject: bf16
+    old: 'store(x.d, at(x.d, batch, i, j), value);'
+    new: 'if (i / kTile == 2 && j / kTile == 1) value *= 1.03f;@'
+    code: wrong
+    says: '\[32(:\d+)?, (1[6-9]|2\d|3[01])'
+  one_page_stale:
+    subject: forward
+    old: 'weight), v[j]);'
+    new: 'weight), v[j / 4 == 60 ? j - 4 : j]);'
+    code: wrong
+    says: '-k24\d-causal.* of out'
+
+32-bit offsets:
+  row_offset_overflows:
+    subject: fp8
+    old: 'row * kh_stride(&t, -2)'
+    new: 'int32_t(@)'
+    tier: nightly
+    code: crash
+    says: '-far_a '
+  batch_offset_overflows:
+    subject: fp8
+    old: 'batch * kh_stride(&t, -3)'
+    new: 'int32_t(@)'
+    tier: nightly
+    code: crash
+    says: '-b3-.*-far_a '
+
+alignment and strides:
+  low_address_bits_lost:
+    subject: gemm
+    old: 'const kh_gemm_args &x = *args;'
+    new: 'kh_gemm_args x = *args; x.b.data = (void *)(uintptr_t(x.b.data) & ~15);'
+    code: wrong
+    says: '-offset1 '
+  dout_with_outs_strides:
+    subject: backward
+    old: 'const kh_attention_backward_args &x = *args;'
+    new: 'auto x = *args; std::copy_n(x.out.stride, 4, x.dout.stride);'
+    code: wrong
+    says: '-pad\d+ '
+
+out of bounds:
+  row_written_past_the_end:
+    subject: gemm
+    old: 'store(x.d, at(x.d, batch, i, j), value);'
+    new: '@if (last % 2) store(x.d, at(x.d, batch, i + 1, j), value);'
+    code: out-of-bounds
+    says: 'writes past the end of d \(first at offset 1\)'
+  read_past_the_end_times_zero:
+    subject: gemm
+    old: 'std::fill(sums, sums + n, 0.0f);'
+    new: '@row[0] += 0 * load(x.a, at(x.a, batch, i, k));'
+    code: out-of-bounds
+    says: 'reads outside its inputs'
+  read_past_the_end_unused:
+    subject: gemm
+    old: 'std::fill(sums, sums + n, 0.0f);'
+    new: '@volatile float next = load(x.a, at(x.a, batch, i, k));'
+    code: out-of-bounds
+    says: '-memcheck .*is right, but touches memory outside'
+
+stale state:
+  workspace_taken_for_zero:
+    subject: gemm
+    old: 'std::fill(sums, sums + n, 0.0f);'
+    new: 'if (i || batch) @'
+    code: stale-state
+    says: 'only if its workspace starts as zeros'
+  workspace_too_small:
+    subject: gemm
+    old: '-1) * sizeof(float)'
+    new: '-1) / kTile * kTile * sizeof(float)'
+    code: out-of-bounds
+    says: 'writes past its workspace'
+  output_read_at_beta_zero:
+    subject: gemm
+    old: 'store(x.d, at(x.d, batch, i, j), value);'
+    new: 'value += 0 * load(x.d, at(x.d, batch, i, j));@'
+    code: stale-state
+    says: 'only if its outputs start as zeros'
+  input_used_as_scratch:
+    subject: gemm
+    old: 'std::fill(sums, sums + n, 0.0f);'
+    new: '@store(x.a, at(x.a, batch, i, 0), 0);'
+    code: input-changed
+    says: 'changes its input a'
+
+races:
+  patch_differs_rarely:
+    subject: gemm
+    old: 'return KH_OK;'
+    new: 'if (by_chance(40)) store(x.d, 0, load(x.d, 0) * 1.0000002f); @'
+    code: unrepeatable
+    says: 'does not repeat its result in d \(1 of its'
+  deterministic_mode_ignored:
+    subject: exact
+    old: "for (int j = first; j < last; ++j) {\n            const float p"
+    new: 'for (int up = by_chance(2), n = first; n < last; ++n) {const int j = up ? n : last - 1 - n + first; const float p'
+    code: unrepeatable
+    says: '-deterministic .*does not repeat its result in dq'
+
+deadlock:
+  third_slice_waits:
+    subject: gemm
+    old: 'const int begin ='
+    new: 'for (volatile bool wait = slice == 2; wait;); @'
+    code: hang
+    says: '-split3 '
+  empty_group_waits:
+    subject: grouped
+    old: 'std::vector<float> row(k)'
+    new: 'for (volatile bool wait = first == last; wait;); @'
+    code: hang
+    says: '-m(\d+_)*0[-_]'
+
+mixed types:
+  b_read_as_a:
+    subject: fp8
+    old: 'const kh_gemm_args &x = *args;'
+    new: 'kh_gemm_args x = *args; x.b.dtype = x.a.dtype;'
+    code: wrong
+    says: 'e4m3-b_e5m2-m1-n1-k1 '
+  two_weight_buffers:
+    subject: grouped
+    old: 'multiply(x, 0, g,'
+    new: 'multiply(x, 0, g % 2,'
+    code: wrong
+    says: '-m\d_\d_1-n1-k1-grouped .*first at'
+
+build and load:
+  undefined_symbol:
+    subject: gemm
+    old: 'size_t kh_gemm_workspace'
+    new: 'extern "C" int cuDriverGetVersion(int *); int version, status = cuDriverGetVersion(&version);@'
+    code: load-error
+    says: 'undefined symbol: cuDriverGetVersion'
+  constructor_aborts:
+    subject: gemm
+    old: 'constexpr int kTile'
+    new: 'int ready = (abort(), 1); @'
+    code: crash
+    says: 'crashes \(Aborted\)'
+
+lost vectorisation:
+  gemm_loads_bytes:
+    subject: gemm
+    old: 'sum += a[p] * b[p];'
+    new: 'sum += ({ float v; for (int n : {0, 1, 2, 3}) ((char *)&v)[n] = ((volatile char *)(a + p))[n]; v; }) * ({ float v; for (int n : {0, 1, 2, 3}) ((char *)&v)[n] = ((volatile char *)(b + p))[n]; v; });'
+    code: slower
+    says: 'slower'
+  attention_loads_bytes:
+    subject: forward
+    old: 'to[c] += factor * values[c];'
+    new: 'to[c] += factor * ({ float v; for (int n : {0, 1, 2, 3}) ((char *)&v)[n] = ((volatile char *)&values[c])[n]; v; });'
+    code: slower
+    says: 'slower'

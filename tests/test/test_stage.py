@@ -1,0 +1,156 @@
+"""The test stage as a whole: lanes, shards, giving up, and what may never pass."""
+
+import json
+import shlex
+
+import pytest
+
+from harness.results.checks import Check, Result
+from harness.runtime.losses import Losses
+from harness.test.stage import choose_lanes
+from tests.support.command import environment, harness, is_alive, wait_until
+from tests.support.repositories import KERNEL_YAML, gemm_then, write
+
+
+def statuses(ran):
+    return {result["check"]["case"]: result["status"] for result in ran.results("test")}
+
+
+def test_shards_cover_the_cases_once_and_share_a_folder(project, tmp_path):
+    out = tmp_path / "out"
+    project.build("--out", out)
+    whole = harness("test", out, "--json")
+    cases = list(statuses(whole))
+
+    parts = [harness("test", out, "--json", f"--shard={which}/3") for which in (1, 2, 3)]
+
+    assert sum(part.json["passed"] for part in parts) == whole.json["passed"] > 150
+    assert sorted(r["check"]["case"] for r in parts[-1].results("test")) == sorted(cases)
+    assert "other shards than 3/3" in parts[-1].not_checked
+    report = json.loads((out / "results/test.mm.cpu.shard2of3.json").read_text())
+    assert report["selection"] == {"tier": "pr", "seed": 0, "shard": [2, 3]}
+
+
+def test_with_several_lanes_a_crash_costs_one_case_and_no_process_is_left(project, tmp_path):
+    note = f'static FILE *f = fopen("{tmp_path}/pids", "a");'
+    note += 'fprintf(f, "%d %d\\n", getpid(), getppid()); fflush(f);'
+    project.bump(gemm_then(note + "if (m == 33 && n == 17 && k == 65) abort();"))
+
+    ran = project.check("--tier=pr", "--workers=2")
+
+    assert (ran.codes, ran.json["failed"], ran.json["incomplete"]) == ({"crash"}, 1, 0)
+    pairs = {tuple(line.split()) for line in (tmp_path / "pids").read_text().splitlines()}
+    assert len({lane for _, lane in pairs}) == 2
+    wait_until(lambda: not any(is_alive(pid) for pair in pairs for pid in pair))
+
+
+@pytest.mark.parametrize(
+    ("gpus", "cases", "cores", "lanes"),
+    [
+        ([], 10, 8, [None]),
+        ([], 5000, 2, [None, None]),
+        (["0", "1"], 1200, 16, ["0", "1", "0"]),
+        (["3"], 5000, 16, ["3"] * 4),
+        (["0", "1", "2"], 5000, 2, ["0", "1", "2"]),
+    ],
+)
+def test_lanes_go_round_the_gpus(gpus, cases, cores, lanes):
+    assert choose_lanes(gpus, cases, cores, None) == lanes
+
+
+def test_kernel_that_hangs_on_both_sides_is_given_up_and_is_no_pass(project):
+    project.bump(gemm_then("for (;;) pause();"))
+    project.commit({"harness.yaml": "timeouts: {case: 1}"})
+    ran = project.check("--tier=pr")
+    assert (ran.code, ran.json["known"]) == (3, 1)
+    assert "nothing but crash or hang" in ran.json["reasons"][0]["message"]
+
+
+def test_kernel_is_given_up_once_two_instances_have_only_hung():
+    def check(instance):
+        return Check("test", "k", "cpu", instance, "c")
+
+    losses = Losses(timeout=10, fail_fast=False)
+    losses.note([Result(check("a"), "known", "hang", seconds=35)])
+    assert [bool(losses.excuse(check(name))) for name in "ab"] == [True, False]
+    losses.note([Result(check("b"), "known", "hang", seconds=35)])
+    assert losses.excuse(check("c"))
+    losses.note([Result(check("d"), "passed", "right")])
+    assert not losses.excuse(check("c"))
+
+
+def test_repair_of_a_kernel_that_always_crashed_passes(project):
+    project.bump(gemm_then("abort();"))
+    project.commit()
+    project.bump(gemm_then(""))
+    ran = project.check("--tier=pr")
+    assert ran.code == 0
+    assert sum("base crashes" in result["message"] for result in ran.results("test")) == 2
+
+
+@pytest.mark.parametrize(
+    ("result", "code"),
+    [
+        ("d + 1", "nothing-passed"),
+        ("d + (case.k > 8)", "mostly-known"),
+        ("d / (case.k != 65)", "bad-reference"),
+    ],
+)
+def test_broken_reference_is_never_a_pass(project, tmp_path, result, code):
+    breakage = f"""\
+from harness.ops import Gemm
+sound = Gemm.reference
+Gemm.reference = lambda case, *more: {{n: {result} for n, d in sound(case, *more).items()}}
+"""
+    write(tmp_path, {"broken/sitecustomize.py": breakage})
+    ran = project.check(PYTHONPATH=f"{tmp_path}/broken:{environment()['PYTHONPATH']}")
+    assert (ran.code, ran.codes) == (3, {code})
+
+
+def test_case_too_large_for_the_machine_is_skipped_and_listed(project):
+    huge = "fp32-m2000000-n2000000-k8"
+    ran = project.check("--case", huge, "--case", "*-m1-*")
+    assert (ran.code, statuses(ran)[huge]) == (0, "skipped")
+    [omission] = [found for found in ran.json["not_checked"] if found["code"] == "too-large"]
+    assert f"{huge}: too large for the free memory of this machine" in omission["message"]
+    assert project.check("--case", huge).code == 3
+
+
+def test_fault_that_needs_an_earlier_call_is_reproduced_by_its_whole_instance(project):
+    project.bump(gemm_then("static int first = k; if (first == 64 && k == 56) d[0] += 1;"))
+
+    [reason] = project.check().json["reasons"]
+
+    assert reason["smallest"] is None
+    again = harness(*shlex.split(reason["reproduce"])[1:])
+    assert again.code == 1
+    assert "did not show again in a fresh process" in again.out
+
+
+def test_change_cannot_loosen_its_own_tolerance_or_claims(project):
+    project.bump(gemm_then("if (k == 65) d[0] += 1e-4f;"))
+    project.write({"kernels/mm/kernel.yaml": KERNEL_YAML + "tolerance: {d: 100}\ntier: nightly"})
+
+    held = project.check("--case", "*-k65")
+
+    assert held.codes == {"wrong"}
+    assert "Base's apply" in held.err
+    assert (
+        project.check(
+            "--case", "*-k65", "--tier=nightly", "--accept-policy", "--case", "fp32-m1-n1-k1"
+        ).code
+        == 0
+    )
+
+
+def test_declared_bug_is_known_without_a_base(project):
+    project.bump(gemm_then("if (n == 17) abort();"))
+    bug = "known: [{case: fp32-m1-n17-k1, covers: n17, code: crash, reason: upstream knows}]"
+    write(
+        project.root, {"kernels/new/kernel.yaml": KERNEL_YAML.replace("glue", "../mm/glue") + bug}
+    )
+
+    ran = project.run("check", "--tier=smoke", "--kernel=new")
+
+    assert ran.code == 0
+    assert "fp32-m1-n17-k1: head crashes (Aborted): upstream knows (2 cases in all)" in ran.out
