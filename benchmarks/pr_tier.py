@@ -1,6 +1,6 @@
 """How long the pr tier of each CUDA kernel takes with both sides built. Needs an H100 or H200.
 
-The baseline is the same run with one worker, in which the GPU waits whenever Python is busy.
+The baseline is the smoke tier, whose time is nearly all the start of torch and CUDA.
 """
 
 import argparse
@@ -30,7 +30,11 @@ def test(folder: Path, kernel: str, *flags: str) -> tuple[float, int, float]:
     start = time.perf_counter()
     verdict = json.loads(run(HARNESS, "test", folder, "--kernel", kernel, "--json", *flags))
     ended.set()
-    return time.perf_counter() - start, verdict["passed"], statistics.median(filter(None, loads))
+    return (
+        time.perf_counter() - start,
+        verdict["passed"],
+        statistics.median([*filter(None, loads)] or [0]),
+    )
 
 
 def build(scratch: Path) -> Path:
@@ -52,6 +56,5 @@ if __name__ == "__main__":
         folder = given.folder or build(Path(scratch))
         for kernel in KERNELS:
             seconds, passed, load = test(folder, kernel)
-            alone, _, load_alone = test(folder, kernel, "--workers=1")
-            report(kernel, seconds, "one worker", alone)
-            print(f"  {passed:,} passed; GPU busy {load:.0f}%, with one worker {load_alone:.0f}%")
+            report(kernel, seconds, "smoke", test(folder, kernel, "--tier=smoke")[0])
+            print(f"  {passed:,} cases passed, with the GPU busy {load:.0f}% of the time")

@@ -1,7 +1,7 @@
-"""How many seeded faults the harness catches, and how many a plain assert_close does.
+"""How many of the seeded faults a plain assert_close on three square shapes catches.
 
-The faults in the real upstreams need an H100 or H200. With --folder they can be built on another
-machine first.
+tests/faults shows that the harness catches them all. Those in the real upstreams need an H100 or
+H200. With --folder they can be built on another machine first.
 """
 
 import argparse
@@ -31,42 +31,31 @@ def passes_assert_close(folder: Path, kernel: str, side: str) -> bool:
         return False
 
 
-def examine(fault: Fault, folder: Path, kernel: str) -> tuple[bool, bool]:
-    finding = fault.first_finding(folder, kernel)
-    by_plain = not passes_assert_close(folder, kernel, "head")
-    if by_plain and not passes_assert_close(folder, kernel, "base"):
-        sys.exit(f"assert_close rejects the sound kernel of {fault.name}")
-    marks = (
-        "right " if fault.is_diagnosed(finding) else "MISSED",
-        "caught" if by_plain else "missed",
-    )
-    print(f"{fault.name:29} harness: {marks[0]}  assert_close: {marks[1]}  {finding}", flush=True)
-    return fault.is_diagnosed(finding), by_plain
+def count_caught(what: str, builds: dict[Fault, tuple[Path, str]]) -> None:
+    def is_caught(fault: Fault) -> bool:
+        caught = not passes_assert_close(*builds[fault], "head")
+        if caught and not passes_assert_close(*builds[fault], "base"):
+            sys.exit(f"assert_close rejects the sound kernel of {fault.name}")
+        return caught
+
+    with ThreadPoolExecutor(min(cores(), 6)) as pool:
+        caught = [f.name for f, yes in zip(builds, pool.map(is_caught, builds), strict=True) if yes]
+    print(f"assert_close catches {len(caught)} of {len(builds)} faults {what}: {', '.join(caught)}")
 
 
-def summarise(what: str, outcomes: list[tuple[bool, bool]]) -> bool:
-    right, plain = map(sum, zip(*outcomes, strict=True))
-    print(f"{len(outcomes)} faults {what}: {right} diagnosed, {plain} caught by assert_close\n")
-    return right == len(outcomes)
-
-
-def on_the_cpu(scratch: Path) -> bool:
+def on_the_cpu(scratch: Path) -> None:
     project = on_cpu.seeded_project(scratch / "project", on_cpu.FAULTS)
     harness("-C", project.root, "build", "--out", scratch / "built")
-    return summarise("on the CPU", [examine(f, scratch / "built", f.name) for f in on_cpu.FAULTS])
+    count_caught("on the CPU", {fault: (scratch / "built", fault.name) for fault in on_cpu.FAULTS})
 
 
-def in_the_upstreams(scratch: Path, folder: Path) -> bool:
+def in_the_upstreams(scratch: Path, folder: Path) -> None:
     in_upstreams.build_all(scratch, folder)
-    if not TARGETS["sm90"].runs_here():
+    if TARGETS["sm90"].runs_here():
+        builds = {f: (folder / f.name, f.subject.split()[0]) for f in in_upstreams.FAULTS}
+        count_caught("in the upstreams", builds)
+    else:
         print(f"The faults in the upstreams are built in {folder}. They need an H100 or H200.")
-        return True
-
-    def examine_built(fault: Fault) -> tuple[bool, bool]:
-        return examine(fault, folder / fault.name, fault.subject.split()[0])
-
-    with ThreadPoolExecutor(max(1, cores() // 3)) as pool:
-        return summarise("in the upstreams", list(pool.map(examine_built, in_upstreams.FAULTS)))
 
 
 if __name__ == "__main__":
@@ -78,7 +67,7 @@ if __name__ == "__main__":
         os.environ |= {f"GIT_{role}_NAME": "benchmark", f"GIT_{role}_EMAIL": "b@example.invalid"}
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        sound = given.only == "upstreams" or on_the_cpu(scratch / "cpu")
+        if given.only != "upstreams":
+            on_the_cpu(scratch / "cpu")
         if given.only != "cpu":
-            sound &= in_the_upstreams(scratch / "gpu", given.folder or scratch / "built")
-    sys.exit(not sound)
+            in_the_upstreams(scratch / "gpu", given.folder or scratch / "built")

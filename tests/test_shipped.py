@@ -67,8 +67,17 @@ def test_every_instance_passes_the_pr_tier_but_for_the_known_bug(check):
     tests = ran.results("test")
     passed = Counter(r["check"]["kernel"] for r in tests if r["status"] == "passed")
     assert min(passed[kernel] for kernel in GPU_KERNELS) >= 2000
-    known = {r["figures"]["known"]["case"] for r in tests if r["status"] == "known"}
-    assert known == {"fp16-m1-n8-k8-offset4"}
+
+    shown = harness(
+        "test",
+        ran.json["out"],
+        "--json",
+        "--instance=multistage_fp16",
+        "--case",
+        "fp16-m1-n8-k8-offset4",
+    )
+    [result] = [r for r in shown.results("test") if r["check"]["kernel"] == "cutlass_gemm"]
+    assert (result["status"], result["code"]) == ("known", "error")
 
 
 @pytest.mark.gpu

@@ -27,6 +27,7 @@ def doctor(as_json: bool) -> None:
         *(("gpu", gpu) for gpu in found.gpus or ["none found"]),
         ("git", found.git.detail),
         ("torch", found.torch.detail),
+        ("sanitizer", found.sanitizer.detail),
         ("cache", found.cache),
     ]
     targets = [(name, show(can.build), show(can.run)) for name, can in found.targets.items()]

@@ -76,8 +76,9 @@ class TestingReader:
             except ValueError as error:
                 raise self._document.error(f"this is no case: {error}", *entry.keys) from None
             self._taken |= {entry.keys} if cases else set()
-            found += cases
-            if bug:
+            if not bug:
+                found += cases
+            else:
                 bugs += [
                     KnownBug(text, bug.code, one_line(bug.reason), bug.covers) for text in cases
                 ]

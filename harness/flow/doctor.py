@@ -10,6 +10,7 @@ from harness.build.toolchains import Toolchains
 from harness.config.targets import TARGETS, Target
 from harness.errors import UnavailableError
 from harness.fetch.fetcher import Fetcher
+from harness.runtime import sanitizer
 from harness.system import capacity, gpus, process
 from harness.system.cache import Cache
 
@@ -31,6 +32,7 @@ class Examination(Struct):
     git: Ability
     torch: Ability
     gpus: list[str]
+    sanitizer: Ability
     targets: dict[str, TargetAbilities]
 
 
@@ -44,6 +46,7 @@ def examine_machine(cache: Cache) -> Examination:
         git=_git(),
         torch=torch,
         gpus=[gpus.with_driver(gpu) for gpu in gpus.visible_gpus()],
+        sanitizer=_sanitizer(),
         targets={
             name: TargetAbilities(_build(target, toolchains), _run(target, torch))
             for name, target in TARGETS.items()
@@ -62,6 +65,12 @@ def _torch() -> Ability:
         return Ability(True, importlib.metadata.version("torch"))
     except importlib.metadata.PackageNotFoundError:
         return Ability(False, "not installed: `pip install torch`")
+
+
+def _sanitizer() -> Ability:
+    if command := sanitizer.command():
+        return Ability(True, command[0])
+    return Ability(False, "not found: it comes with the CUDA toolkit. The nightly tier uses it.")
 
 
 def _build(target: Target, toolchains: Toolchains) -> Ability:

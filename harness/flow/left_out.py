@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from harness.config.pins import short
 from harness.config.project import Project
-from harness.flow.scope import units_of
+from harness.flow.scope import Scope, units_of
 from harness.flow.sides import Sides
 from harness.flow.submodules import checked_out, inside
 from harness.ops.takes import accepts
@@ -62,3 +62,12 @@ def compiled_only(units: Sequence[Unit]) -> Iterator[Omission]:
     for unit in units:
         message = "compiled, but neither tested nor timed: this machine has no GPU that runs it"
         yield Omission("no-gpu", f"{unit.label}: {message}")
+
+
+def known_bugs(units: Sequence[Unit], scope: Scope) -> Iterator[Omission]:
+    for unit, bug in [(each, known) for each in units for known in each.testing.known]:
+        left = [] if bug.runs_in(scope.selection.tier) else [bug.case]
+        left += [f"other cases with {bug.covers}"] if bug.covers else []
+        if left and not scope.cases:
+            message = f"{unit.label} {' and '.join(left)}: a known bug: {bug.reason}"
+            yield Omission("known-bug", message)

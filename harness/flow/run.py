@@ -80,6 +80,7 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
         compiled_only = [unit for unit in units if _is_excused(unit, scope)]
         omissions[:0] = left_out.compiled_only(compiled_only)
         runnable = [unit for unit in units if unit not in compiled_only]
+        omissions[:0] = left_out.known_bugs(runnable, scope)
         run_stage("test", runnable, scope, options.pace, manifest, ledger)
         run_stage("bench", runnable, scope, options.pace, manifest, ledger)
     return ledger.close(manifest, options.rerun)
@@ -92,6 +93,7 @@ def run_built(stage: RunStage, root: Path, scope: Scope, pace: Pace, command: Se
     units, omissions = choose(manifest.units, scope, None)
     other, what = ("bench", "speed") if stage == "test" else ("test", "the untimed cases")
     omissions.append(Omission("not-run", what, shlex.join([command[0], other, str(root)])))
+    omissions[:0] = left_out.known_bugs(units if stage == "test" else [], scope)
     folder.forget({unit.check(stage, "").report for unit in units})
     ledger = Ledger(folder, omissions)
     run_stage(stage, units, scope, pace, manifest, ledger)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from harness.ops.attention import Attention
 from harness.ops.case import Draw, Narrow, Operand, Tensors, wanted
 from harness.ops.dice import Dice
+from harness.ops.dtypes import FORMATS
 from harness.ops.softmax import Heads, exactly, over_heads
 
 
@@ -80,11 +81,12 @@ class AttentionBackward(Attention, frozen=True, kw_only=True):
             dq = (in_ds @ k.square()).sqrt() + in_row_sum * (p @ k.abs()) + heads.underflow("k")
             dk = (in_ds.add_((p * in_row_sum).square_()).mT @ q.square()).sqrt()
             dv = (in_p.square_().mT @ dout.square()).sqrt()
-            return {
-                "dq": dq * self.softmax_scale,
-                "dk": (dk + heads.underflow("q")).norm(dim=2, keepdim=True) * self.softmax_scale,
-                "dv": (dv + heads.underflow("dout")).norm(dim=2, keepdim=True),
-            }
+            dk = (dk + heads.underflow("q")) * self.softmax_scale
+            # Where heads share a key, each one's part may be rounded before they are summed.
+            parts = {"dk": dk, "dv": dv + heads.underflow("dout")}
+            tiny = FORMATS[self.dtype].underflow
+            sums = {name: (part + tiny).norm(dim=2, keepdim=True) for name, part in parts.items()}
+            return sums | {"dq": dq * self.softmax_scale}
 
         return over_heads(self, inputs, estimate)
 

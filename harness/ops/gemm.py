@@ -128,6 +128,7 @@ class Gemm(Case, frozen=True, kw_only=True):
         for k, split_k in itertools.product(dice.depths("k"), (1, 2, 3)):
             sizes = dice.ragged("m"), dice.ragged("n"), k
             yield cls._of(choice, *sizes, split_k=split_k, data="whole")
+        yield cls._of(choice, 48, 64, 4096)  # Deep enough for a narrow accumulator to show.
 
     @classmethod
     def roll(cls, choice: Mapping[str, Any], dice: Dice) -> Self:

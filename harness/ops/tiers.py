@@ -24,9 +24,13 @@ class KnownBug(Struct, frozen=True):
     reason: str
     covers: str = ""  # The words that the id of any other case with this bug has.
 
-    def explains(self, case: Case, code: str) -> bool:
-        is_covered = self.covers and set(self.covers.split("-")) <= set(case.id.split("-"))
-        return code == self.code and bool(case.id == self.case or is_covered)
+    def concerns(self, case: Case) -> bool:
+        words = set(self.covers.split("-"))
+        return case.id == self.case or words <= set(case.id.split("-"))
+
+    def runs_in(self, tier: Tier) -> bool:
+        """A fault on the GPU can stall whatever else runs there, so it is provoked only nightly."""
+        return tier == "nightly" or self.code not in ("error", "crash", "hang")
 
 
 class Testing(Struct, frozen=True, omit_defaults=True):
@@ -90,7 +94,9 @@ def generate(
         cases += [replace(case, memcheck=True) for case in rolled(_NIGHTLY_MEMCHECKS)]
         cases += op.large(choices[-1], on_gpu)
     cases = [replace(case, seed=seed) for case in cases if fits(case)]
-    cases += [case for text in testing.cases for case in named(op, takes, text)]
+    cases = [case for case in cases if not any(bug.concerns(case) for bug in testing.known)]
+    own = *testing.cases, *(bug.case for bug in testing.known if bug.runs_in(tier))
+    cases += [case for text in own for case in named(op, takes, text)]
     return list(dict.fromkeys(cases + timed_cases(op, takes, on_gpu)))
 
 

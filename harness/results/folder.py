@@ -187,6 +187,5 @@ class OutputFolder:
                 raise ValueError(f"this release cannot run op '{unit.op}' on '{unit.target}'")
             for takes in (unit.takes, *(library.takes for library in unit.libraries.values())):
                 check_takes(OPS[unit.op], takes)
-            for text in unit.testing.cases:
-                unit.cases_named(text)
+            unit.saved_names()  # Reads each id.
         return manifest

@@ -92,7 +92,8 @@ class Unit(Struct, frozen=True):
         return msgspec.convert(ids.read(OPS[self.op], text), OPS[self.op])
 
     def saved_names(self) -> set[str]:
-        return {self.case(text).saved for text in self.testing.cases} - {""}
+        own = *self.testing.cases, *(bug.case for bug in self.testing.known)
+        return {self.case(text).saved for text in own} - {""}
 
     def why_not_on_base(self, case: Case) -> str | None:
         base = self.libraries.get("base")

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import random
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -79,6 +80,12 @@ class Referee:
             trial = self._set_up(unit, case, layout, need, timeout or self._job.limits.case_seconds)
             stack.callback(vars(trial).clear)  # The caller's name for it would keep its tensors.
             yield trial
+
+    def require_working_device(self) -> None:
+        """After a driver's fault, a GPU can go on reporting success and compute nothing."""
+        terms = random.randrange(1000, 2000)
+        if int(torch.arange(terms, device=self._device).sum()) != terms * (terms - 1) // 2:
+            raise StoppedError(Outcome("unavailable", "the GPU has stopped working"))
 
     def _set_up(self, unit: Unit, case: Case, layout: Layout, need: int, timeout: float) -> Trial:
         saved = Path(self._job.folder, unit.saved_path(case.saved)) if case.saved else None

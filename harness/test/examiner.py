@@ -67,9 +67,13 @@ class Examiner:
                     self._base_losses[unit.kernel] += base.code in ENDS_WORKER
                 else:
                     base = Outcome("unavailable", "was not run, after it crashed or hung on others")
+                if head.code not in ("ok", "refused"):
+                    self._referee.require_working_device()
         except StoppedError as error:
             head = error.outcome
-        bug = next((bug for bug in unit.testing.known if bug.explains(case, head.code)), None)
+        bug = next(
+            (b for b in unit.testing.known if b.code == head.code and b.concerns(case)), None
+        )
         return judge(unit.check("test", case.id), head, base, bug)
 
     def _is_first_of_its_kind(self, result: Result) -> bool:

@@ -19,7 +19,7 @@ from harness.runtime.layout import lay_out
 from harness.runtime.library import Library
 
 # As tight as round numbers can be while the sound kernels pass. rtol and atol alike.
-TOLERANCE = {"fp32": 1e-4, "tf32": 5e-2, "fp16": 1e-2, "bf16": 2e-2, "e4m3": 2e-2}
+TOLERANCE = {"fp32": 1e-4, "tf32": 1e-1, "fp16": 1e-2, "bf16": 2e-2, "e4m3": 2e-2}
 
 
 def squares(unit):

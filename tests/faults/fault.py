@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import yaml
 
-from tests.support.command import harness
-
 
 class Fault(NamedTuple):
     kind: str
@@ -36,14 +34,6 @@ class Fault(NamedTuple):
             if smallest := result.get("figures", {}).get("smallest"):
                 return result["code"], f"{smallest['case']} {smallest['message']}"
         return next(((r["code"], f"{r['check']['case']} {r['message']}") for r in failed), None)
-
-    def first_finding(self, built, kernel):
-        """From the folder that `build` wrote. Timing comes after the tests, as in `check`."""
-        scope = built, "--json", "--kernel", kernel
-        tested = harness("test", *scope, "--tier", self.tier, "--fail-fast", "--workers=1")
-        return self.finding(tested.results("test"), kernel) or self.finding(
-            harness("bench", *scope).results("bench"), kernel
-        )
 
     def is_diagnosed(self, finding):
         return bool(finding and finding[0] == self.code and re.search(self.says, finding[1]))

@@ -64,7 +64,7 @@ rounding:
   tf32_truncated:
     subject: cutlass_gemm tf32
     file: cutlass:include/cutlass/numeric_conversion.h
-    old: 'kRound = FloatRoundStyle::round_half_ulp_truncate'
+    old: 'kRound = FloatRoundStyle::round_to_nearest'
     new: 'kRound = FloatRoundStyle::round_toward_zero'
     code: biased
     says: 'towards zero'

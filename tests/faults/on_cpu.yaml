@@ -88,8 +88,8 @@ rounding:
     subject: bf16
     old: 'sum += a[p] * b[p];'
     new: 'sum = rounded(sum + a[p] * b[p], 11);'
-    code: less-accurate
-    says: 'typical error in d is'
+    code: wrong
+    says: '-k[34]\d\d\d '
 
 local damage:
   one_tile_scaled:
@@ -103,7 +103,7 @@ local damage:
     old: 'weight), v[j]);'
     new: 'weight), v[j / 4 == 60 ? j - 4 : j]);'
     code: wrong
-    says: '-k24\d-causal.* of out'
+    says: '-k2[45]\d-causal.* of out'
 
 32-bit offsets:
   row_offset_overflows:

@@ -1,12 +1,14 @@
 """Faults in the real CUTLASS and flash-attention are caught and named on the GPU."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from harness.config.project import read_project
 from harness.config.targets import TARGETS
 from harness.fetch.fetcher import Fetcher
 from tests.faults.in_upstreams import FAULTS, build_all
-from tests.support.command import ROOT
+from tests.support.command import ROOT, harness
 
 pytestmark = pytest.mark.upstream
 
@@ -23,8 +25,19 @@ def test_each_patch_fits_the_shipped_pins(cache):
 @pytest.mark.skipif(not TARGETS["sm90"].runs_here(), reason="needs an H100 or H200")
 def test_faults_are_diagnosed(tmp_path):
     build_all(tmp_path, tmp_path / "built")
-    findings = {
-        fault: fault.first_finding(tmp_path / "built" / fault.name, fault.subject.split()[0])
-        for fault in FAULTS
-    }
+
+    def finding(fault):
+        flags = "--tier", fault.tier, "--fail-fast", "--workers=1", "--json"
+        ran = harness("test", tmp_path / "built" / fault.name, *flags)
+        found = fault.finding(ran.results("test"), fault.subject.split()[0])
+        print(fault.name, found)
+        return found
+
+    # An exception or a hang on the GPU can stall other processes, so those faults run alone.
+    alone = [f for f in FAULTS if f.code in ("error", "hang") or f.tier == "nightly"]
+    together = [fault for fault in FAULTS if fault not in alone]
+    with ThreadPoolExecutor(5) as pool:
+        findings = dict(zip(together, pool.map(finding, together), strict=True))
+    findings |= {fault: finding(fault) for fault in alone}
+
     assert {f.name: found for f, found in findings.items() if not f.is_diagnosed(found)} == {}

@@ -150,7 +150,17 @@ def test_declared_bug_is_known_without_a_base(project):
         project.root, {"kernels/new/kernel.yaml": KERNEL_YAML.replace("glue", "../mm/glue") + bug}
     )
 
-    ran = project.run("check", "--tier=smoke", "--kernel=new")
+    usual = project.check("--kernel=new")
+    nightly = project.run("check", "--kernel=new", "--tier=nightly")
 
-    assert ran.code == 0
-    assert "fp32-m1-n17-k1: head crashes (Aborted): upstream knows (2 cases in all)" in ran.out
+    assert (usual.code, nightly.code) == (0, 0)
+    assert "fp32-m1-n17-k1 and other cases with n17: a known bug: upstream" in usual.not_checked
+    assert "fp32-m1-n17-k1: head crashes (Aborted): upstream knows\n" in nightly.out
+
+
+def test_change_cannot_declare_its_own_fault_known(project):
+    project.bump(gemm_then("if (n == 17) d[0] += 1;"))
+    for covers in ("", ", covers: n17"):
+        bug = f"known: [{{case: fp32-m33-n17-k65, code: wrong, reason: mine{covers}}}]"
+        project.write({"kernels/mm/kernel.yaml": KERNEL_YAML + bug})
+        assert project.check().codes == {"wrong"}
