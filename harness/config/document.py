@@ -171,6 +171,8 @@ class Document:
         return shape(**values)
 
     def _dict(self, node: Node, key_shape: Any, value_shape: Any, keys: Keys) -> dict[str, Any]:
+        if not isinstance(node, MappingNode) and not _is_null(node):
+            raise self._error(node, f"{_name(keys)} takes `key: value` pairs")
         values, first_seen = {}, dict[str, Node]()
         for key, value in self._entries(node, fold_case=False).values():
             name = self.convert(key, key_shape, (*keys, key.value))

@@ -13,7 +13,7 @@ from harness.errors import suggest
 from harness.ops.case import Case
 from harness.ops.dtypes import FORMATS
 from harness.ops.ids import fields_of
-from harness.ops.takes import Takes, complete, named
+from harness.ops.takes import Takes, complete, named, why_not
 from harness.system.safetensors import Stored, read_index
 
 
@@ -24,18 +24,20 @@ class OwnCase(NamedTuple):
     saved: str | None = None  # Relative to the project.
     held: Mapping[str, Stored] = {}
 
-    def cases(self, op: type[Case], takes: Takes) -> list[Case]:
-        """Those that an instance takes. Raises ValueError."""
+    def cases(self, op: type[Case], takes: Takes) -> dict[Case, str | None]:
+        """Each with the reason why an instance does not take it, if any. Raises ValueError."""
         found = named(op, takes, self.text) if self.text else complete(op, takes, self.fields)
-        return [case for case in found if self._fits_file(case)]
+        return {case: why_not(takes, case) or self._misfit(case) for case in found}
 
-    def _fits_file(self, case: Case) -> bool:
-        both = ((operand, self.held.get(name)) for name, operand in case.operands.items())
-        return all(
-            (FORMATS[operand.dtype].torch_name, operand.shape) == stored[:2]
-            for operand, stored in both
-            if stored and not operand.output
-        )
+    def _misfit(self, case: Case) -> str | None:
+        for name, operand in case.operands.items():
+            if operand.output or not (stored := self.held.get(name)):
+                continue
+            if stored.shape != operand.shape:
+                return f"the file's {name} is {list(stored.shape)}, and not {list(operand.shape)}"
+            if stored.torch_name != FORMATS[operand.dtype].torch_name:
+                return f"the file's {name} is {stored.torch_name}, and not {operand.dtype}"
+        return None
 
 
 def read_own_case(
@@ -52,8 +54,10 @@ def read_own_case(
     """
     if not isinstance(node, MappingNode):
         text = document.convert(node, Verbatim, keys).strip().lower()
-        if not text or "-saved_" in text:
-            raise document.error("write a case's id, its sizes, or `saved: FILE`", *keys)
+        if not text:
+            raise document.error("write a case's id, or its sizes", *keys)
+        if "-saved_" in text:
+            raise document.error("an id cannot name the file. Write {saved: FILE} instead", *keys)
         return OwnCase(keys, text, {})
 
     fields, known = {}, fields_of(op)

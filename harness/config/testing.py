@@ -1,8 +1,9 @@
 """The keys of a kernel.yaml that say how an instance is tested."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Struct
 from yaml.nodes import Node
@@ -14,24 +15,13 @@ from harness.errors import suggest
 from harness.ops import ids
 from harness.ops.case import Case
 from harness.ops.takes import Takes
-from harness.ops.tiers import Extent, KnownBug, Testing, Tier, Tolerance
+from harness.ops.tiers import Bug, Extent, KnownBug, Testing, Tier, Tolerance
 from harness.system.text import one_line, some_of
 
 
 class _Known(Struct):
     case: Node
-    code: Literal[
-        "wrong",
-        "biased",
-        "unrepeatable",
-        "stale-state",
-        "out-of-bounds",
-        "input-changed",
-        "graph-replay",
-        "error",
-        "crash",
-        "hang",
-    ]
+    code: Bug
     reason: Annotated[Verbatim, matching(r"(?s).+", "a reason")]
     covers: Annotated[Verbatim, matching(r"[\w.-]+", "part of an id", fold_case=True)] = ""
 
@@ -63,19 +53,20 @@ class TestingReader:
         self._document, self._op, self._shared = document, op, shared
         self._root, self._locate = root, locate
         self._entries: list[OwnCase] = []
-        self._taken: set[Keys] = set()
+        self._obstacles = defaultdict[Keys, list[str | None]](list)
         self._shared_entries = self._read(shared, ())
 
     def for_instance(self, own: TestingKeys, keys: Keys, takes: Takes) -> Testing:
         shared, found, bugs = self._shared, list[str](), list[KnownBug]()
         for entry, bug in self._shared_entries + self._read(own, keys):
             try:
-                cases = [case.id for case in entry.cases(self._op, takes)]
+                offered = entry.cases(self._op, takes)
                 if bug and bug.covers:
                     ids.read(self._op, bug.covers)
             except ValueError as error:
                 raise self._document.error(f"this is no case: {error}", *entry.keys) from None
-            self._taken |= {entry.keys} if cases else set()
+            cases = [case.id for case, why_not in offered.items() if not why_not]
+            self._obstacles[entry.keys] += offered.values()
             if not bug:
                 found += cases
             else:
@@ -96,10 +87,9 @@ class TestingReader:
         """For after the last instance, since a case that none takes would never run."""
         files: dict[str, str] = {}
         for entry in self._entries:
-            if entry.keys not in self._taken:
-                held = (f"{n} as {s.torch_name} {list(s.shape)}" for n, s in entry.held.items())
-                hint = f"The file holds {some_of(held, 4)}." if entry.saved else "See `takes`."
-                raise self._document.error(f"no instance takes this case. {hint}", *entry.keys)
+            if all(obstacles := self._obstacles[entry.keys]):
+                why = some_of(map(str, obstacles), 2)
+                raise self._document.error(f"no instance takes this case: {why}", *entry.keys)
             if entry.saved and files.setdefault(entry.fields["saved"], entry.saved) != entry.saved:
                 raise self._document.error("another saved file has the same name", *entry.keys)
         return files

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from harness.gate.judge import Rerun, judge
 from harness.results.checks import Check, Omission, Plan, Result
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Manifest, Selection
-from harness.results.verdict import Verdict
+from harness.results.verdict import Note, Verdict
 from harness.system.cache import Cache
 
 _KEEP_RUNS_DAYS = 7
@@ -23,7 +25,10 @@ class Run(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, folder: OutputFolder, omissions: list[Omission]) -> None:
+    def __init__(
+        self, folder: OutputFolder, omissions: list[Omission], notes: Sequence[Note] = ()
+    ) -> None:
+        self._notes = notes
         self.folder, self.plan = folder, Plan([], omissions)
         self.results: list[Result] = []
 
@@ -40,6 +45,7 @@ class Ledger:
 
     def close(self, manifest: Manifest, rerun: Rerun) -> Run:
         verdict = judge(self.plan, self.results, rerun, str(self.folder.root))
+        verdict = replace(verdict, notes=[*self._notes, *verdict.notes])
         self.folder.write_verdict(verdict)
         return Run(manifest, self.results, verdict)
 

@@ -8,8 +8,9 @@ from harness.flow.scope import Scope, units_of
 from harness.flow.sides import Sides
 from harness.flow.submodules import checked_out, inside
 from harness.ops.takes import accepts
+from harness.ops.tiers import TIERS
 from harness.results.checks import Omission
-from harness.results.manifest import Unit
+from harness.results.manifest import Manifest, Unit
 from harness.system.text import count, some_of
 
 
@@ -37,8 +38,8 @@ def beside_the_pins(project: Project, names: Iterable[str]) -> Iterator[Omission
             )
 
 
-def removed(sides: Sides) -> Iterator[Omission]:
-    kept = {unit.label: unit for unit in units_of(sides.head)}
+def removed(sides: Sides, head: Sequence[Unit]) -> Iterator[Omission]:
+    kept = {unit.label: unit for unit in head}
     gone = []
     for old in units_of(sides.base) if sides.base else ():
         if not (new := kept.get(old.label)):
@@ -71,3 +72,10 @@ def known_bugs(units: Sequence[Unit], scope: Scope) -> Iterator[Omission]:
         if left and not scope.cases:
             message = f"{unit.label} {' and '.join(left)}: a known bug: {bug.reason}"
             yield Omission("known-bug", message)
+
+
+def unbuilt_tiers(manifest: Manifest, scope: Scope) -> Iterator[Omission]:
+    tier = scope.selection.tier
+    wanted = TIERS[: TIERS.index(tier) + 1]
+    if labels := some_of(label for label, first in manifest.deeper.items() if first in wanted):
+        yield Omission("not-built", f"{labels}: the folder was built without `--tier {tier}`")

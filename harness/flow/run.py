@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from harness.build.builder import Builder
 from harness.build.toolchains import Toolchains
 from harness.config.targets import TARGETS
@@ -14,7 +16,7 @@ from harness.flow.building import build_units
 from harness.flow.fetching import Fetched, fetch_pins
 from harness.flow.ledger import Ledger, Run, fresh_folder
 from harness.flow.running import Pace, RunStage, obstacle_to_running, run_stage
-from harness.flow.scope import Scope, choose, units_of
+from harness.flow.scope import Scope, beyond_the_tier, choose, units_of
 from harness.flow.sides import Sides
 from harness.flow.strictness import held_to
 from harness.flow.verifying import unfetched_manifest, verify_moved
@@ -23,6 +25,7 @@ from harness.pins.verify import Terms
 from harness.results.checks import SIDES, Check, Omission, Result, Side, Stage
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Manifest, SideRecord, Unit
+from harness.results.verdict import Note
 from harness.system import progress
 from harness.system.cache import Cache
 
@@ -40,13 +43,13 @@ class Options(NamedTuple):
 
 
 def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
-    units = units_of(sides.head)
-    if sides.base and not options.terms.accept_policy:
-        units = held_to(units_of(sides.base), units)
-    units, omissions = choose(units, scope, options.compile_command)
-    omissions += [*left_out.unused_bumps(sides, units), *left_out.removed(sides)]
+    described, notes = units_of(sides.head), list[Note]()
+    if sides.base:
+        described, notes = held_to(units_of(sides.base), described, options.terms.accept_policy)
+    units, omissions = choose(described, scope, options.compile_command)
+    omissions += [*left_out.unused_bumps(sides, units), *left_out.removed(sides, described)]
     omissions += left_out.beside_the_pins(sides.head, sides.head.pins)
-    ledger = Ledger(fresh_folder(options.out, cache, scope.selection), omissions)
+    ledger = Ledger(fresh_folder(options.out, cache, scope.selection), omissions, notes)
 
     if (options.verifies or not units) and (end := _verify(sides, units, options, ledger, cache)):
         return end
@@ -69,7 +72,7 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
 
     builder = Builder(cache, options.jobs)
     units, results = build_units(units, sides, fetched, toolchains, builder, ledger.folder)
-    manifest = Manifest(sides=manifest.sides, limits=manifest.limits, units=units)
+    manifest = replace(manifest, units=units, deeper=beyond_the_tier(described, scope))
     ledger.folder.write_manifest(manifest)
     ledger.enter(results, manifest, [unit.build_check(side) for unit in units for side in SIDES])
     omissions[:0] = left_out.no_change(sides, units)
@@ -94,6 +97,7 @@ def run_built(stage: RunStage, root: Path, scope: Scope, pace: Pace, command: Se
     other, what = ("bench", "speed") if stage == "test" else ("test", "the untimed cases")
     omissions.append(Omission("not-run", what, shlex.join([command[0], other, str(root)])))
     omissions[:0] = left_out.known_bugs(units if stage == "test" else [], scope)
+    omissions += left_out.unbuilt_tiers(manifest, scope)
     folder.forget({unit.check(stage, "").report for unit in units})
     ledger = Ledger(folder, omissions)
     run_stage(stage, units, scope, pace, manifest, ledger)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from harness.config.project import Project
 from harness.config.targets import TARGETS
 from harness.errors import InputError, suggest
+from harness.ops import OPS, takes
 from harness.ops.case import Case
-from harness.ops.tiers import TIERS
+from harness.ops.tiers import TIERS, Tier
 from harness.results.checks import Omission
 from harness.results.manifest import Selection, Unit
 from harness.system.text import some_of
@@ -32,7 +33,8 @@ class Scope(NamedTuple):
             matches = (_matching(unit, cases, pattern) for pattern in self.cases)
             cases = list(dict.fromkeys(case for found in matches for case in found))
         which, shards = self.selection.shard
-        return cases[which - 1 :: shards]
+        # Every shard has the first, so that none is left with only refusals and known failures.
+        return cases[:1] + cases[which::shards]
 
 
 def units_of(project: Project) -> list[Unit]:
@@ -53,9 +55,8 @@ def narrow(units: Sequence[Unit], scope: Scope) -> list[Unit]:
     targets = [*scope.targets, *scope.optional_targets]
     chosen = _named(chosen, "target", targets)
     chosen = _named(chosen, "instance", scope.instances)
-    if not scope.instances:
-        depth = TIERS.index(scope.selection.tier)
-        chosen = [unit for unit in chosen if TIERS.index(unit.testing.tier) <= depth]
+    deeper = beyond_the_tier(chosen, scope)
+    chosen = [unit for unit in chosen if unit.label not in deeper]
     for what, names in (("kernel", scope.kernels), ("target", targets)):
         if emptied := set(names) - {getattr(unit, what) for unit in chosen}:
             raise InputError(f"--{what} {min(emptied)}: the other flags leave nothing of it")
@@ -70,6 +71,12 @@ def narrow(units: Sequence[Unit], scope: Scope) -> list[Unit]:
     return [unit for unit, cases in listed if any(_matching(unit, cases, p) for p in scope.cases)]
 
 
+def beyond_the_tier(units: Sequence[Unit], scope: Scope) -> dict[str, Tier]:
+    """By their labels. An instance that is named is never left out."""
+    deeper = () if scope.instances else TIERS[TIERS.index(scope.selection.tier) + 1 :]
+    return {unit.label: unit.testing.tier for unit in units if unit.testing.tier in deeper}
+
+
 def _matching(unit: Unit, cases: Sequence[Case], pattern: str) -> list[Case]:
     try:
         return unit.cases_named(pattern)
@@ -81,8 +88,7 @@ def _why_no_case(units: Sequence[Unit], pattern: str) -> str:
     problems = []
     for unit in units if not set(pattern) & set("*?[") else ():
         try:
-            unit.cases_named(pattern)
-            return ": no instance here takes it"
+            return f": {unit.why_not(takes.named(OPS[unit.op], unit.takes, pattern)[0])}"
         except ValueError as error:
             problems.append(str(error))
     return f": {some_of(problems, 2)}" if problems else ""

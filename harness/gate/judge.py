@@ -22,6 +22,7 @@ _WORTH_A_NOTE = (
     "another-url",
     "policy-changed",
     "new-pin",
+    "bug-gone",
 )
 
 

@@ -20,7 +20,7 @@ from harness.ops.case import (
     wanted,
 )
 from harness.ops.dice import Dice
-from harness.ops.dtypes import FP32_ROUNDOFF
+from harness.ops.dtypes import FP32_ROUNDOFF, Dtype
 from harness.ops.softmax import MAX_SCORES, Heads, over_heads
 
 # (batch, heads, queries, keys)
@@ -159,11 +159,18 @@ class Attention(Case, frozen=True, kw_only=True):
             case {"q": (batch, queries, all_heads, head_dim), "k": (_, keys, heads, _), "v": _}:
                 sizes = {"head_dim": head_dim, "batch": batch, "heads": heads}
                 return sizes | {"queries": (queries,), "keys": (keys,), "gqa": all_heads // heads}
-        raise ValueError("it must hold q, k and v as [batch, tokens, heads, head_dim]")
+        raise ValueError(
+            "it must hold q, k and v as [batch, tokens, heads, head_dim], of 16 or 32 bits"
+        )
 
     @property
     def softmax_scale(self) -> float:
         return self.scale or self.head_dim**-0.5
+
+    @property
+    def score_dtype(self) -> Dtype:
+        """Scores in the hundreds, rounded to 16 bits, would give a limit that any output meets."""
+        return "fp32" if self.data in ("steep", "opposed") else self.dtype
 
     def like_q(self, output: bool = False) -> Operand:
         return self._tokens(self.queries, self.heads * self.gqa, output)
@@ -198,8 +205,9 @@ class Attention(Case, frozen=True, kw_only=True):
         q, k = inputs["q"], inputs["k"]
         if self.data == "steep":  # Scores beyond what exp() can take.
             return inputs | {"q": q * 8, "k": k * 8}
-        if self.data == "opposed":  # Every score far below the 0 that padding would have.
-            return inputs | {"q": q + 4, "k": k - 4}
+        if self.data == "opposed":  # Scores near -200, far below the 0 that padding has.
+            shift = math.sqrt(200 / (self.softmax_scale * self.head_dim))
+            return inputs | {"q": q + shift, "k": k - shift}
         return inputs
 
     def reference(self, inputs: Tensors, narrow: Narrow) -> Tensors:

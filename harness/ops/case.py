@@ -21,7 +21,9 @@ Narrow = Callable[["Tensor", Dtype], "Tensor"]  # Rounds values to a format, or 
 Size = Annotated[int, Meta(ge=1, lt=2**31)]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 Lengths = Annotated[tuple[Count, ...], Meta(min_length=1, max_length=256)]
-Data = Literal["normal", "x3", "small", "positive", "outliers", "whole", "steep", "opposed"]
+Data = Literal[
+    "normal", "x3", "small", "positive", "outliers", "whole", "lopsided", "steep", "opposed"
+]
 
 
 class Operand(Struct, frozen=True):

@@ -46,7 +46,8 @@ _ONE_OF_EACH: list[dict[str, Any]] = [
 ]
 _TIMED_ON_CPU = [(64, 96, 128), (8, 256, 256)]
 _TIMED_ON_GPU = [(128, 4096, 4096), (1024, 2048, 1024), (4096, 4096, 256), (4096, 4096, 4096)]
-_DATA: tuple[Data, ...] = ("x3", "small", "positive", "outliers", "whole", "whole")
+_DATA: tuple[Data, ...] = ("x3", "small", "positive", "outliers", "whole", "whole", "lopsided")
+_LOPSIDED = {"fp32": 2**20, "tf32": 2**20, "bf16": 2**20, "fp16": 2**12}
 
 Factor = Annotated[float, Meta(ge=-1e6, le=1e6)]
 
@@ -163,7 +164,7 @@ class Gemm(Case, frozen=True, kw_only=True):
                 return {"batch": math.prod(shapes["a"][:-2]), "m": (m,), "n": n, "k": k}
             case {"a": (_, k), "b": (_, _, n)}:
                 return {"grouped": True, "n": n, "k": k}
-        raise ValueError("it must hold a as [m, k] and b as [k, n]")
+        raise ValueError("it must hold a as [m, k] and b as [k, n], of 32 bits or fewer")
 
     @property
     def _result_dtype(self) -> Dtype:
@@ -194,6 +195,12 @@ class Gemm(Case, frozen=True, kw_only=True):
 
     def inputs(self, draw: Draw) -> Tensors:
         inputs = super().inputs(draw)
+        if self.data == "lopsided":  # Beyond fp16's range, or down among its subnormals.
+            factor = min(
+                _LOPSIDED.get(dtype, 1) for dtype in (self.dtype, self.dtype_b or self.dtype)
+            )
+            for name, scale in (("a", factor), ("b", 1 / factor)):
+                inputs[name] = (inputs[name].float() * scale).to(inputs[name].dtype)
         return inputs | {"a": _prune(inputs["a"])} if self.sparse else inputs
 
     def reference(self, inputs: Tensors, narrow: Narrow) -> Tensors:

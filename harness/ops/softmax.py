@@ -31,7 +31,8 @@ class Heads:
     def softmax(self, narrow: Narrow) -> tuple["Tensor", "Tensor"]:
         """The scores and their weights. A row that sees no key has weights of 0."""
         case = self._case
-        scores = narrow((self["q"] @ self["k"].mT).mul_(case.softmax_scale), case.dtype)
+        scores = (self["q"] @ self["k"].mT).mul_(case.softmax_scale)
+        scores = narrow(scores, case.score_dtype)
         scores.masked_fill_(self._hidden, -math.inf)
         return scores, narrow(scores.softmax(-1).masked_fill_(self._hidden, 0), case.dtype)
 
@@ -41,8 +42,10 @@ class Heads:
         scores, weights = self.softmax(exactly)
         longest = math.prod(self[name].norm(dim=-1).max() for name in "qk")
         in_the_sum = longest * (FP32_ROUNDOFF * case.softmax_scale * math.sqrt(case.head_dim) / 2)
-        share = scores.masked_fill_(self._hidden, 0).abs_().add_(1).mul_(case.roundoff)
-        return weights, share.add_(in_the_sum)
+        share = (
+            scores.masked_fill_(self._hidden, 0).abs_().mul_(FORMATS[case.score_dtype].roundoff / 2)
+        )
+        return weights, share.add_(in_the_sum + case.roundoff)
 
     def underflow(self, name: str) -> "Tensor":
         """What a product with this tensor loses if the other factor's smallest values vanish."""

@@ -38,13 +38,22 @@ def combinations(op: type[Case], takes: Takes) -> Iterator[dict[str, Any]]:
 
 
 def accepts(takes: Takes, case: Case) -> bool:
-    choices = zip(case.axes, _choices(type(case), takes), strict=True)
-    on_axes = all(getattr(case, name) in values for name, values in choices)
-    return on_axes and case.needs() <= set(takes.get("features", ()))
+    return not why_not(takes, case)
+
+
+def why_not(takes: Takes, case: Case) -> str | None:
+    for name, values in zip(case.axes, _choices(type(case), takes), strict=True):
+        if (value := getattr(case, name)) not in values:
+            return f"its {name} is {value}, and `takes` has {', '.join(map(str, values))}".lower()
+    lacking = case.needs() - set(takes.get("features", ()))
+    return f"it needs the feature {min(lacking)}" if lacking else None
 
 
 def complete(op: type[Case], takes: Takes, given: Mapping[str, Any]) -> list[Case]:
-    """The cases that have the `given` fields. Raises ValueError if no kernel could have one."""
+    """The cases with the `given` fields, and with each value that is taken of the other axes.
+
+    The instance need not accept them. Raises ValueError if no kernel could.
+    """
     defaults: dict[str, Any] = {name: 1 for name in ("batch", "heads") if name in fields_of(op)}
     cases, flaws = [], []
     for choice in combinations(op, takes):
@@ -59,7 +68,7 @@ def complete(op: type[Case], takes: Takes, given: Mapping[str, Any]) -> list[Cas
             cases.append(case)
     if not cases:
         raise ValueError(flaws[0])
-    return [case for case in dict.fromkeys(cases) if accepts(takes, case)]
+    return list(dict.fromkeys(cases))
 
 
 def named(op: type[Case], takes: Takes, text: str) -> list[Case]:

@@ -16,11 +16,23 @@ TIERS: tuple[Tier, ...] = ("smoke", "pr", "nightly")
 
 Extent = Annotated[int, Meta(ge=1, le=1024)]
 Tolerance = Annotated[float, Meta(ge=1, le=1000)]
+Bug = Literal[
+    "wrong",
+    "biased",
+    "unrepeatable",
+    "stale-state",
+    "out-of-bounds",
+    "input-changed",
+    "graph-replay",
+    "error",
+    "crash",
+    "hang",
+]
 
 
 class KnownBug(Struct, frozen=True):
     case: str  # The smallest that shows it.
-    code: str
+    code: Bug
     reason: str
     covers: str = ""  # The words that the id of any other case with this bug has.
 
@@ -38,6 +50,7 @@ class Testing(Struct, frozen=True, omit_defaults=True):
 
     tier: Tier = "smoke"  # The first that has the instance.
     tile: dict[str, Extent] = {}
+    earlier_tile: dict[str, Extent] | None = None  # Base's, if this change has another.
     multiple: dict[str, Extent] = {}
     tolerance: dict[str, Tolerance] = {}
     bitwise: tuple[str, ...] = ()
@@ -96,7 +109,10 @@ def generate(
     cases = [replace(case, seed=seed) for case in cases if fits(case)]
     cases = [case for case in cases if not any(bug.concerns(case) for bug in testing.known)]
     own = *testing.cases, *(bug.case for bug in testing.known if bug.runs_in(tier))
-    cases += [case for text in own for case in named(op, takes, text)]
+    cases += [case for text in own for case in named(op, takes, text) if fits(case)]
+    if testing.earlier_tile is not None:
+        earlier = replace(testing, tile=testing.earlier_tile, earlier_tile=None)
+        cases += generate(op, takes, earlier, tier, seed, on_gpu)
     return list(dict.fromkeys(cases + timed_cases(op, takes, on_gpu)))
 
 

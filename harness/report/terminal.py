@@ -82,7 +82,7 @@ def _grid(results: Sequence[Result]) -> Iterator[tuple[str, ...]]:
             word = _WORDS.get(result.code, result.status)
             rows[check.kernel, check.target][check.stage][word] += 1
             if check.stage == "test" and result.status == "passed":
-                used = (each["error"] / each["limit"] for each in result.figures["head"])
+                used = (each["margin"] for each in result.figures["head"])
                 margins[check.kernel, check.target] += used
     stages = [s for s in ("build", "test", "bench") if any(s in row for row in rows.values())]
     if rows:

@@ -10,7 +10,7 @@ from harness.config.targets import TARGETS
 from harness.config.values import NAME_PATTERN
 from harness.ops import OPS, ids
 from harness.ops.case import Case
-from harness.ops.takes import Takes, accepts, named
+from harness.ops.takes import Takes, accepts, named, why_not
 from harness.ops.tiers import Testing, Tier, generate, timed_cases
 from harness.results.checks import Check, Side, Stage
 
@@ -84,9 +84,14 @@ class Unit(Struct, frozen=True):
 
     def cases_named(self, text: str) -> list[Case]:
         """Whether or not a tier has them. Raises ValueError if the text is no case of this op."""
-        saved = self.saved_names() | {""}
-        found = named(OPS[self.op], self.takes, text)
-        return [case for case in found if case.saved in saved and (self.on_gpu or not case.graph)]
+        return [case for case in named(OPS[self.op], self.takes, text) if not self.why_not(case)]
+
+    def why_not(self, case: Case) -> str | None:
+        if case.saved and case.saved not in self.saved_names():
+            return f"no file of `cases` is named {case.saved}"
+        return (
+            "the cpu has no graphs" if case.graph and not self.on_gpu else why_not(self.takes, case)
+        )
 
     def case(self, text: str) -> Case:
         return msgspec.convert(ids.read(OPS[self.op], text), OPS[self.op])
@@ -123,6 +128,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     sides: dict[Side, SideRecord]
     limits: Limits
     units: list[Unit]
+    deeper: dict[str, Tier] = {}  # The instances that were left to a deeper tier than the build's.
 
 
 class Work(Struct, frozen=True):

@@ -23,7 +23,7 @@ class Reason(Struct, frozen=True):
 
 
 class Note(Struct, frozen=True):
-    """Something about a pin that does not block, and that a reviewer should see."""
+    """Something that does not block, and that a reviewer should see."""
 
     code: str
     message: str

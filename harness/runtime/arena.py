@@ -8,6 +8,7 @@ from harness.runtime.client import Worker
 from harness.runtime.cuda import CudaBlock
 from harness.runtime.host import HostBlock
 from harness.runtime.protocol import Shared
+from harness.system import capacity
 
 _USUAL_BYTES = 256 << 20
 
@@ -34,6 +35,16 @@ class Arena:
             self._block = HostBlock(size)
             self.bytes = torch.frombuffer(self._block.memory, dtype=torch.uint8)
         self.shared = self._block.shared
+
+    def can_hold(self, size: int) -> bool:
+        held = self.shared.size if self._block else 0
+        return size <= max(held, _USUAL_BYTES) or size <= held + self.free_bytes()
+
+    def free_bytes(self) -> int:
+        if self.device.type != "cuda":
+            return capacity.memory_bytes()
+        torch.cuda.empty_cache()
+        return torch.cuda.mem_get_info()[0]
 
     def shrink(self) -> None:
         """Gives back what a large case took."""

@@ -122,4 +122,4 @@ class Worker:
         start = max(0, os.fstat(descriptor).st_size - _OUTPUT_BYTES)
         output = os.pread(descriptor, _OUTPUT_BYTES, start).decode(errors="replace")
         self.stop()
-        return StoppedError(Outcome(code, message, output=output))
+        return StoppedError(Outcome(code, message, output=output, ended_worker=True))

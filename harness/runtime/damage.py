@@ -41,7 +41,7 @@ def _slices(indices: list[int], size: int) -> str:
     members = set(indices)
     starts = [index for index in indices if index - 1 not in members]
     ends = [index + 1 for index in indices if index + 1 not in members]
-    runs = (
-        list(zip(starts, ends, strict=True)) if len(starts) <= _MOST_RUNS else [(start, last + 1)]
-    )
+    if len(starts) > _MOST_RUNS:
+        return f"some of {start}:{last + 1}"
+    runs = zip(starts, ends, strict=True)
     return " and ".join(f"{low}:{high}" if high > low + 1 else str(low) for low, high in runs)

@@ -11,13 +11,13 @@ from harness.runtime.arena import Arena
 from harness.runtime.damage import region
 from harness.runtime.inputs import torch_dtype
 from harness.runtime.layout import GUARD_BYTES, Layout
-from harness.runtime.outcome import Outcome, StoppedError
+from harness.runtime.outcome import Outcome
 from harness.runtime.protocol import Buffer, Call
 
 Poisoned = Literal["workspace", "outputs", "surroundings"]
 
-# Each is a NaN in every format, and they differ, since a NaN that is read may be written out whole.
-_AROUND_INPUTS, _AROUND_OUTPUTS, _UNWRITTEN = 0x7FFD7FFD, 0x7FFB7FFB, -1
+# NaNs in any format that can lie there. They differ, since one that is read may be written whole.
+_AROUND_INPUTS, _AROUND_OUTPUTS, _UNWRITTEN = 0x7FFF7FFF, 0x7FFB7FFB, -1
 _IN_WORKSPACE, _AFTER_WORKSPACE = 0xFF, 0xA5
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32}
 
@@ -41,6 +41,9 @@ class Field:
             else:
                 bits.fill_(self._blank)
 
+    def has_room_for(self, workspace_bytes: int) -> bool:
+        return self._arena.can_hold(self._layout.end + workspace_bytes + GUARD_BYTES)
+
     def reset(self, workspace_bytes: int) -> Call:
         """Makes the arena ready for a launch."""
         start, end = self._workspace = self._layout.end, self._layout.end + workspace_bytes
@@ -52,8 +55,8 @@ class Field:
         self._arena.synchronize()
         return Call(self._layout.arguments, self._workspace, self._arena.shared)
 
-    def collect(self) -> Tensors:
-        """The outputs. Raises StoppedError if anything else has changed."""
+    def collect(self) -> tuple[Tensors, Outcome | None]:
+        """The outputs, and what else has changed."""
         (start, end), memory, outputs = self._workspace, self._arena.bytes, {}
         for name in self._case.outputs:
             buffer = self._layout.buffers[name]
@@ -62,11 +65,11 @@ class Field:
             outputs[name] = copy.view(torch_dtype(buffer.dtype))
             bits.fill_(self._blank)
         if not torch.equal(memory[:start].view(torch.int64), self._image.view(torch.int64)):
-            raise StoppedError(self._trespass(memory[:start] != self._image))
+            return outputs, self._trespass(memory[:start] != self._image)
         if (memory[end : end + GUARD_BYTES] != _AFTER_WORKSPACE).any():
             detail = f"(it asked for {end - start:,} bytes)"
-            raise StoppedError(Outcome("out-of-bounds", "writes past its workspace", detail))
-        return outputs
+            return outputs, Outcome("out-of-bounds", "writes past its workspace", detail)
+        return outputs, None
 
     @property
     def _blank(self) -> int:

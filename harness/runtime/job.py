@@ -48,6 +48,7 @@ class Journal:
         self._path.touch()
 
     def add(self, result: Result) -> None:
+        """It replaces an earlier one of the same check."""
         with self._path.open("ab", buffering=0) as file:
             file.write(msgspec.json.encode(result) + b"\n")
 
@@ -97,6 +98,7 @@ def run_job(
         results += journal.news()
     name = f"{stage}.{job.work[0].unit.target}{folder.selection.suffix}"
     log = folder.write_log(name, finished.output)
+    results = list({result.check: result for result in results}.values())
     if len(results) < total:
         progress.say(f"{module} ended with {process.describe_exit(finished.returncode)}. See {log}")
     return results

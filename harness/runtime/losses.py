@@ -1,48 +1,49 @@
 """When to stop trying an instance. A crash costs a restart, and a hang a whole timeout."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 
 from harness.results.checks import Check, Result
 from harness.runtime.outcome import ENDS_WORKER
 
-_MOST_NEW_LOSSES = 3
-# In timeouts: what an instance, or a kernel, may lose before it has passed anything.
-_INSTANCE_PATIENCE, _KERNEL_PATIENCE = 3, 6
+_FEW = 3
+# In timeouts: what an instance or a kernel may lose before its first pass, and an instance after.
+_INSTANCE_PATIENCE, _KERNEL_PATIENCE, _LAST_PATIENCE = 3, 6, 30
 
 
 class Losses:
     def __init__(self, timeout: float, fail_fast: bool) -> None:
         self._timeout, self._fail_fast = timeout, fail_fast
-        self._new, self._failed = Counter[str](), set[str]()
-        self._seconds = defaultdict[str | None, float](float)
-        self._passing = set[str | None]()
+        # By instance, and by kernel.
+        self._lost = defaultdict[str | None, dict[Check, Result]](dict)
+        self._passing, self._failing = set[str | None](), set[str | None]()
 
     def note(self, results: Iterable[Result]) -> None:
         for result in results:
-            places = result.check.where, result.check.kernel
-            if result.status == "passed":
-                self._passing.update(places)
-            if result.status == "failed":
-                self._failed.add(result.check.where)
-            if result.code in ENDS_WORKER or result.code == "no-worker":
-                self._new[result.check.where] += result.status != "known"
-                for place in places:
-                    self._seconds[place] += result.seconds
+            is_lost = result.code in (*ENDS_WORKER, "no-worker") or "ended_worker" in result.figures
+            for place in (result.check.where, result.check.kernel):
+                if is_lost:
+                    self._lost[place][result.check] = result
+                if result.status in ("passed", "failed"):
+                    (self._passing if result.status == "passed" else self._failing).add(place)
 
     def excuse(self, check: Check) -> Result | None:
         """The result of a case that is not to be run."""
-        if self._fail_fast and check.where in self._failed:
+        instance, kernel = check.where, check.kernel
+        if self._fail_fast and instance in self._failing:
             why = "after the instance's first failure"
-        elif self._new[check.where] >= _MOST_NEW_LOSSES:
-            why = f"after {_MOST_NEW_LOSSES} cases that each ended a worker"
-        elif self._is_hopeless(check.where, _INSTANCE_PATIENCE):
+        elif sum(lost.status != "known" for lost in self._lost[instance].values()) >= _FEW:
+            why = f"after {_FEW} cases that each ended a worker"
+        elif instance not in self._passing and self._has_lost(instance, _INSTANCE_PATIENCE):
             why = "since the instance has done nothing but crash or hang"
-        elif self._is_hopeless(check.kernel, _KERNEL_PATIENCE):
+        elif kernel not in self._passing and self._has_lost(kernel, _KERNEL_PATIENCE):
             why = "since the kernel has done nothing but crash or hang"
+        elif self._has_lost(instance, _LAST_PATIENCE):
+            why = "since too many cases crash or hang on both sides. Declare them in `known`"
         else:
             return None
         return Result(check, "incomplete", "not-run", f"not run, {why}")
 
-    def _is_hopeless(self, place: str | None, timeouts: int) -> bool:
-        return place not in self._passing and self._seconds[place] >= timeouts * self._timeout
+    def _has_lost(self, place: str | None, timeouts: int) -> bool:
+        lost = self._lost[place].values()
+        return len(lost) >= _FEW and sum(r.seconds for r in lost) >= timeouts * self._timeout

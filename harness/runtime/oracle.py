@@ -64,8 +64,11 @@ class _Expected:
         if case.is_exact:
             unit.fill_(NEGLIGIBLE)
         errors = self._errors(plain).nan_to_num_(0, 0, 0)  # Where it overflows, it sets no limit.
-        torchs_error = (vector_norm(errors, math.inf, -1) / unit).max()
-        self._limits = unit * (torchs_error.clamp(min=1) * self._tolerance)
+        torchs_errors = vector_norm(errors, math.inf, -1)
+        in_units = (torchs_errors / unit).max().clamp(min=1)
+        # One small row in which torch does badly must not loosen the large ones.
+        largest_allowed = torchs_errors.maximum(unit).max()
+        self._limits = (unit * in_units).minimum(largest_allowed) * self._tolerance
 
         top, loosest, self._magnitude, torchs_drift, size_in_limits = _numbers(
             largest.max(),
@@ -80,11 +83,12 @@ class _Expected:
             raise ValueError(f"the reference's {name} reaches {top:.3g}, which {dtype} cannot hold")
 
         size, rows = exact.numel(), largest.numel()
-        noise = max(stored.roundoff / 2, case.accumulation) * size_in_limits / math.sqrt(size)
+        roundoff = max(stored.roundoff, case.roundoff)
+        noise = max(roundoff / 2, case.accumulation) * size_in_limits / math.sqrt(size)
         has_means = rows >= _FEWEST_ROWS and size >= _FEWEST_ELEMENTS and not case.is_exact
         self._unavoidable = noise if has_means else None
         # Truncating instead of rounding loses 0.7 of the roundoff on average.
-        drift = max(stored.roundoff, case.roundoff) / 4 + case.accumulation
+        drift = roundoff / 4 + case.accumulation
         drift += self._share(abs(torchs_drift))
         # With other inputs, all rows can share one rounding, and be sound.
         self._bias_limit = (
@@ -93,15 +97,14 @@ class _Expected:
 
     def compare(self, output: Tensor) -> Deviation:
         errors = self._errors(output)
-        by_row = vector_norm(errors, math.inf, -1) / self._limits
-        worst, row = by_row.flatten().max(0)
+        extremes = self._extremes(errors)
         typical = vector_norm(vector_norm(errors, 2, -1) / self._limits)
         drifts = errors.mul_(self._signs).sum(-1)
-        used, limit, spread, drift, chance = _numbers(
-            worst, self._limits.take(row), typical, drifts.sum(), vector_norm(drifts)
+        error, limit, margin, spread, drift, chance = _numbers(
+            *extremes, typical, drifts.sum(), vector_norm(drifts)
         )
-        deviation = Deviation(self.name, used * limit, limit, output.numel())
-        if math.isfinite(used):
+        deviation = Deviation(self.name, error, limit, output.numel(), margin=margin)
+        if math.isfinite(margin):
             deviation = replace(
                 deviation,
                 typical=spread / math.sqrt(output.numel()),
@@ -111,24 +114,30 @@ class _Expected:
                 bias_limit=self._bias_limit if abs(drift) > _BEYOND_CHANCE * chance else None,
             )
         del errors  # It may be a quarter of the GPU's memory.
-        return deviation if used <= 1 else self._damage(deviation, output)
+        return deviation if margin <= 1 else self._damage(deviation, output)
 
     def _damage(self, deviation: Deviation, output: Tensor) -> Deviation:
-        shares = self._errors(output).abs_().div_(self._limits[..., None])
-        wrong, not_finite = ~(shares <= 1), ~(shares < math.inf)
-        worst, row = shares.masked_fill_(not_finite, 0).amax(-1).flatten().max(0)
-        used, limit = _numbers(worst, self._limits.take(row))
+        errors = self._errors(output).abs_()
+        wrong, not_finite = ~(errors <= self._limits[..., None]), ~(errors < math.inf)
+        error, limit, margin = _numbers(*self._extremes(errors.masked_fill_(not_finite, 0)))
         as_bits = output.view(torch.int16 if output.element_size() == 2 else torch.int32)
         return replace(
             deviation,
-            error=used * limit,
+            error=error,
             limit=limit,
+            margin=margin,
             wrong=count(wrong),
             not_finite=count(not_finite),
             unwritten=count(as_bits == -1),
             first_wrong=first(wrong),
             region=region(wrong),
         )
+
+    def _extremes(self, errors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The largest error, its limit, and the margin."""
+        by_row = vector_norm(errors, math.inf, -1)
+        largest, row = by_row.flatten().max(0)
+        return largest, self._limits.take(row), (by_row / self._limits).max()
 
     def _errors(self, output: Tensor) -> Tensor:
         errors = output.double().sub_(self._exact)

@@ -5,29 +5,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from harness.ops.tiers import Bug
 from harness.results.checks import Status
 
-Code = Literal[
-    "ok",
-    "refused",
-    "wrong",
-    "biased",
-    "unrepeatable",
-    "stale-state",
-    "out-of-bounds",
-    "input-changed",
-    "graph-replay",
-    "error",
-    "load-error",
-    "crash",
-    "hang",
-    # These say nothing about the kernel.
-    "unavailable",
-    "too-large",
-    "no-sanitizer",
-    "bad-reference",
-]
-# The status and the code of their results.
+Machine = Literal["unavailable", "too-large", "no-sanitizer", "bad-reference"]
+Code = Literal["ok", "refused", "load-error"] | Bug | Machine
+# For what says nothing about a kernel, the status and the code of its result.
 NO_EVIDENCE: dict[Code, tuple[Status, str]] = {
     "unavailable": ("incomplete", "no-worker"),
     "bad-reference": ("incomplete", "bad-reference"),
@@ -43,13 +26,14 @@ class Deviation(Struct, frozen=True):
     """How far one output lies from the reference."""
 
     tensor: str
-    error: float  # Of the finite element that comes nearest to its limit, or lies furthest past it.
-    limit: float
+    error: float  # The largest, among finite elements.
+    limit: float  # Of that element's row.
     size: int
     wrong: int = 0  # Elements past their limit or not finite.
     not_finite: int = 0
     first_wrong: tuple[int, ...] | None = None
     unwritten: int = 0
+    margin: float = 0.0  # The largest share of its own limit that any finite element's error has.
     region: str = ""  # Slices that hold all the wrong ones.
     # Root mean squares of error over limit: its own, and what rounding alone would leave.
     typical: float = 0.0
@@ -61,7 +45,7 @@ class Deviation(Struct, frozen=True):
     @property
     def severity(self) -> float:
         """Past 1, it is wrong."""
-        return math.inf if self.not_finite else self.error / self.limit
+        return math.inf if self.not_finite else self.margin
 
     @property
     def is_biased(self) -> bool:
@@ -79,8 +63,9 @@ class Deviation(Struct, frozen=True):
         elif self.not_finite:
             how = f"{self.not_finite:,} not finite"
         else:
-            allowed = f"{self.limit:.3g} is allowed" if self.limit > 1e-15 else "it must be exact"
-            how = f"off by up to {self.error:.3g}, where {allowed}"
+            times = f"{self.margin:,.{1 if self.margin < 10 else 0}f} times the limit"
+            past = times if self.limit > 1e-15 else "where it must be exact"
+            how = f"off by up to {self.error:.3g}, {past}"
         where = f"within {self.region}" if self.wrong > 1 else f"first at {self.region}"
         return f"in {self.wrong:,} of {self.size:,} elements of {self.tensor} ({how}; {where})"
 
@@ -91,6 +76,21 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     detail: str = ""  # What may differ from one time to the next.
     deviations: tuple[Deviation, ...] = ()
     output: str = ""  # The last of what the worker printed, if it died.
+    ended_worker: bool = False
+
+    @classmethod
+    def of_values(cls, deviations: tuple[Deviation, ...]) -> "Outcome":
+        if wrong := [each for each in deviations if each.wrong and not each.is_biased]:
+            others = " and ".join(each.tensor for each in wrong[1:])
+            detail = wrong[0].describe() + (others and f", and in {others}")
+            return cls("wrong", "is wrong", detail, deviations)
+        if biased := next((each for each in deviations if each.is_biased), None):
+            return cls("biased", f"is biased in {biased.tensor}", biased.describe(), deviations)
+        return cls("ok", deviations=deviations)
+
+    @property
+    def severity(self) -> float:
+        return max((deviation.severity for deviation in self.deviations), default=0.0)
 
     @property
     def is_intermittent(self) -> bool:

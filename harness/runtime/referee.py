@@ -25,10 +25,9 @@ from harness.runtime.oracle import Oracle
 from harness.runtime.outcome import Outcome, StoppedError
 from harness.runtime.protocol import KernelError
 from harness.runtime.trial import Contender, Trial
-from harness.system import capacity
 from harness.system.text import one_line, size
 
-_LARGE_BYTES = 2 << 30  # Such a case has the device's free memory to itself.
+_LARGE_BYTES = 2 << 30  # Such cases take turns on a device, and leave this much to each other lane.
 _WORK_PER_TIMEOUT = {True: 1 << 40, False: 1 << 29}  # On a GPU, and on the CPU.
 
 
@@ -39,6 +38,8 @@ class Referee:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu or ""
         self._device = torch.device("cuda" if self._on_gpu else "cpu")
         self._turn = FileLock(Path(job.scratch, f"device-{job.lanes.index(gpu)}.lock"))
+
+        self._left_to_others = (job.lanes.count(gpu) - 1) * _LARGE_BYTES
 
         self._workers = {side: Worker(self._on_gpu) for side in SIDES}
         self._watched = {} if self._on_gpu else self._workers
@@ -90,7 +91,7 @@ class Referee:
     def _set_up(self, unit: Unit, case: Case, layout: Layout, need: int, timeout: float) -> Trial:
         saved = Path(self._job.folder, unit.saved_path(case.saved)) if case.saved else None
         try:
-            if need > _LARGE_BYTES and need > self._free_bytes():
+            if need > _LARGE_BYTES and need + self._left_to_others > self._arena.free_bytes():
                 raise MemoryError
             inputs = make_inputs(case, self._device, saved)
             oracle = Oracle(case, inputs, unit.testing.tolerance)
@@ -99,16 +100,13 @@ class Referee:
             message = (
                 f"too large for the free memory of {'the GPU' if self._on_gpu else 'this machine'}"
             )
-            detail = f"(it needs about {size(need)}, and {size(self._free_bytes())} is free)"
+            detail = f"(it needs about {size(need)}, and {size(self._arena.free_bytes())} is free)"
             raise StoppedError(Outcome("too-large", message, detail)) from None
         except ValueError as error:
             raise StoppedError(Outcome("bad-reference", str(error))) from None
         timeout *= 1 + case.work // _WORK_PER_TIMEOUT[self._on_gpu]
         bitwise = {*case.bitwise, *unit.testing.bitwise}
         return Trial(case, layout.arguments, field, oracle, bitwise, timeout)
-
-    def _free_bytes(self) -> int:
-        return torch.cuda.mem_get_info()[0] if self._on_gpu else capacity.memory_bytes()
 
 
 @contextlib.contextmanager

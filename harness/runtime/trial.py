@@ -1,7 +1,6 @@
 """One case, ready to be put to either side: the checks, and the diagnosis of a wrong result."""
 
-import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,9 +14,10 @@ from harness.runtime.field import Field, Poisoned, differences
 from harness.runtime.oracle import Oracle
 from harness.runtime.outcome import SOMETIMES_WRONG, Code, Outcome, StoppedError
 from harness.runtime.protocol import Argument, Call, Launch, SizeWorkspace
+from harness.system.text import size
 
 _REPLAYS = 3
-_SECOND_LOOKS = 3  # At a wrong result, to see whether it is always the same.
+_LOOKS = 6  # At a wrong result, to see whether it is always wrong.
 _SANITIZER_SLOWDOWN = 20
 _CURES: dict[Poisoned, tuple[Code, str]] = {
     "workspace": ("stale-state", "is right only if its workspace starts as zeros; else it"),
@@ -59,21 +59,22 @@ class Trial:
         except StoppedError as error:
             return error.outcome
 
-    def examine(self, side: Contender, launches: int | None = None) -> Outcome:
-        """Every check that the case asks for."""
+    def examine(self, side: Contender, at_least: int = 1) -> Outcome:
+        """Every check that the case asks for, with `at_least` launches."""
         try:
             self._load(side)
             first = self._launch(side.worker)
             outcome = self._judge(first)
-            if outcome.code == "wrong":
-                return self._diagnose(side.worker, first, outcome)
-            if outcome.code == "ok":
-                for number in range(2, (launches or self._case.repeat) + 1):
+            if outcome.code in ("ok", "wrong"):
+                at_least = max(at_least, self._case.repeat, _LOOKS * (outcome.code == "wrong"))
+                for number in range(2, at_least + 1):
                     self._require_same(first, self._launch(side.worker), f"on launch {number}")
-                if self._case.graph:
-                    self._replay(side.worker, first)
-                if self._case.memcheck:
-                    self._memcheck(side)
+            if outcome.code == "wrong":
+                return self._diagnose(side.worker, outcome)
+            if outcome.code == "ok" and self._case.graph:
+                self._replay(side.worker, first)
+            if outcome.code == "ok" and self._case.memcheck:
+                self._memcheck(side)
         except StoppedError as error:
             return error.outcome
         return outcome
@@ -84,78 +85,75 @@ class Trial:
         return self._field.reset(self._workspace)
 
     def judge_arena(self) -> Outcome:
-        return self._judge(self._field.collect())
+        return self._judge(self._collect())
 
     def _load(self, side: Contender) -> None:
         side.worker.load(side.library, self._case.name, self.timeout)
         self._workspace = int(side.worker.ask(SizeWorkspace(self._arguments), self.timeout))
+        if not self._field.has_room_for(self._workspace):
+            message = f"it asks for a workspace of {size(self._workspace)}, which is not to be had"
+            raise StoppedError(Outcome("refused", message))
 
     def _launch(
         self, worker: Worker, how: Literal["plain", "fenced", "replay"] = "plain"
     ) -> Tensors:
         timeout = self.timeout * (_SANITIZER_SLOWDOWN if how == "fenced" else 1)
         worker.ask(Launch(self._field.reset(self._workspace), how), timeout)
-        return self._field.collect()
+        return self._collect()
+
+    def _collect(self) -> Tensors:
+        outputs, trespass = self._field.collect()
+        if trespass:
+            raise self._beside(trespass, self._judge(outputs))
+        return outputs
+
+    def _beside(self, fault: Outcome, values: Outcome) -> StoppedError:
+        """The values are judged all the same, or a fault that base shares would hide wrong ones."""
+        also = f", and {values.describe()}" if values.code != "ok" else ""
+        return StoppedError(
+            replace(fault, detail=fault.detail + also, deviations=values.deviations)
+        )
 
     def _judge(self, outputs: Tensors) -> Outcome:
         # Most bumps change no bit of most results.
-        if self._judged and not differences(self._judged[0], outputs):
-            return self._judged[1]
-        deviations = self._oracle.compare(outputs)
-        outcome = Outcome("ok", deviations=deviations)
-        if wrong := [
-            deviation for deviation in deviations if deviation.wrong and not deviation.is_biased
-        ]:
-            others = " and ".join(deviation.tensor for deviation in wrong[1:])
-            others = others and f", and in {others}"
-            outcome = Outcome("wrong", "is wrong", wrong[0].describe() + others, deviations)
-        elif biased := next((deviation for deviation in deviations if deviation.is_biased), None):
-            outcome = Outcome(
-                "biased", f"is biased in {biased.tensor}", biased.describe(), deviations
-            )
-        self._judged = outputs, outcome
-        return outcome
-
-    def _is_repeated(self, first: Tensors, again: Tensors, when: str) -> bool:
-        """Raises StoppedError if it is not, and the kernel claims that it is."""
-        differing = differences(first, again)
-        for name, mask in differing.items():
-            if name in self._bitwise:
-                detail = f"({count(mask):,} of its elements changed {when}, within {region(mask)})"
-                raise StoppedError(
-                    Outcome("unrepeatable", "does not repeat its result", f"in {name} {detail}")
-                )
-        return not differing
+        if not self._judged or differences(self._judged[0], outputs):
+            self._judged = outputs, Outcome.of_values(self._oracle.compare(outputs))
+        return self._judged[1]
 
     def _require_same(self, first: Tensors, again: Tensors, when: str) -> None:
-        """Bit for bit where the kernel claims so. Otherwise it has only to be right again."""
-        if self._is_repeated(first, again, when):
+        """Bit for bit where the kernel claims so. Otherwise, only as right as before."""
+        if not (differing := differences(first, again)):
             return
-        if (outcome := self._judge(again)).code == "wrong":
-            detail = f"{outcome.detail} {when}"
-            raise StoppedError(Outcome("wrong", SOMETIMES_WRONG, detail))
+        both = self._judge(first), self._judge(again)
+        worse = max(both, key=lambda outcome: outcome.severity)
+        if name := next((name for name in differing if name in self._bitwise), None):
+            mask = differing[name]
+            detail = (
+                f"in {name} ({count(mask):,} of its elements changed {when}, within {region(mask)})"
+            )
+            raise self._beside(Outcome("unrepeatable", "does not repeat its result", detail), worse)
+        if sum(outcome.code == "wrong" for outcome in both) == 1:
+            raise StoppedError(replace(worse, message=SOMETIMES_WRONG))
 
-    def _diagnose(self, worker: Worker, first: Tensors, wrong: Outcome) -> Outcome:
-        for number in range(2, _SECOND_LOOKS + 2):
-            again = self._launch(worker)
-            is_same = self._is_repeated(first, again, f"on launch {number}")
-            if not is_same and self._judge(again).code != "wrong":
-                return Outcome("wrong", SOMETIMES_WRONG, wrong.detail)
-        for part, (code, message) in _CURES.items():
-            with self._sparing(part), contextlib.suppress(StoppedError):
-                if self._judge(self._launch(worker)).code == "ok":
-                    return replace(wrong, code=code, message=f"{message} is wrong")
-            if not worker.is_running:
-                break
-        return wrong
+    def _diagnose(self, worker: Worker, wrong: Outcome) -> Outcome:
+        """Zeros are a cure if they make it right every time, and poison makes it wrong again."""
 
-    @contextlib.contextmanager
-    def _sparing(self, part: Poisoned) -> Iterator[None]:
-        self._field.spare(part)
+        def is_right(spared: Poisoned | None) -> bool:
+            self._field.spare(spared)
+            return self._judge(self._launch(worker)).code == "ok"
+
         try:
-            yield
+            for part, (code, message) in _CURES.items():
+                if (part == "workspace" and not self._workspace) or not is_right(part):
+                    continue
+                if all(not is_right(None) and is_right(part) for _ in range(_LOOKS)):
+                    return replace(wrong, code=code, message=f"{message} is wrong")
+                return replace(wrong, message=SOMETIMES_WRONG)
+        except StoppedError as error:
+            return replace(wrong, ended_worker=error.outcome.ended_worker)
         finally:
             self._field.spare(None)
+        return wrong
 
     def _replay(self, worker: Worker, eager: Tensors) -> None:
         message = "cannot be captured in a CUDA graph"
@@ -168,8 +166,8 @@ class Trial:
             if error.outcome.code in ("hang", "unavailable"):
                 raise
             cause = error.outcome.detail or f"({error.outcome.message})"
-            output = error.outcome.output
-            raise StoppedError(Outcome("graph-replay", message, cause, output=output)) from None
+            outcome = replace(error.outcome, code="graph-replay", message=message, detail=cause)
+            raise StoppedError(outcome) from None
 
     def _memcheck(self, side: Contender) -> None:
         try:

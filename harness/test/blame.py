@@ -11,17 +11,25 @@ _WORSE = 2  # A known failure that grows by more than this factor is a new one.
 
 
 def judge(check: Check, head: Outcome, base: Outcome | None, bug: KnownBug | None = None) -> Result:
-    """`base` is None if it was not run. `bug` is a known one that would explain head's failure."""
+    """`base` is None if it was not run. `bug` is a declared one that concerns the case."""
     sides = {"head": head} | ({"base": base} if base else {})
     figures: dict[str, object] = {
         side: outcome.deviations for side, outcome in sides.items() if outcome.deviations
     }
 
+    if head.ended_worker:
+        figures["ended_worker"] = True
+
     def result(status: Status, code: str, message: str) -> Result:
         return Result(check, status, code, message, head.output, figures=figures)
 
     if head.code == "ok":
-        return result(*_against_base(head, base))
+        status, code, message = _against_base(head, base)
+        if base and base.code == "ok" and (ratios := [r for r, _ in _error_ratios(head, base)]):
+            figures["error_ratio"] = max(ratios)
+        if status == "passed" and bug and bug.case == check.case:
+            code, message = "bug-gone", f"{bug.case} is right, so its `known` entry can go"
+        return result(status, code, message)
     if head.code in NO_EVIDENCE:
         return result(*NO_EVIDENCE[head.code], head.describe())
     if base and base.code == "unavailable":
@@ -29,7 +37,7 @@ def judge(check: Check, head: Outcome, base: Outcome | None, bug: KnownBug | Non
     if head.code == "refused" and not (base and base.code in ("ok", "no-sanitizer")):
         return result("skipped", "refused", f"head {head.describe()}")
     # It never excuses what base gets right, so a change cannot use it to hide its own fault.
-    if bug and (not base or _fail_alike(head, base)):
+    if bug and bug.code == head.code and (not base or _fail_alike(head, base)):
         figures["known"] = bug
         return result("known", head.code, f"head {head.describe()}: {bug.reason}")
     if base and _fail_alike(head, base):
@@ -39,8 +47,7 @@ def judge(check: Check, head: Outcome, base: Outcome | None, bug: KnownBug | Non
 
 
 def _against_base(head: Outcome, base: Outcome | None) -> tuple[Status, str, str]:
-    used = max(deviation.severity for deviation in head.deviations)
-    message = f"the error is {used:.0%} of the limit"
+    message = f"the error is {head.severity:.0%} of the limit"
     if not base or base.code != "ok":
         return "passed", "right", message + (f"; base {base.describe()}" if base else "")
     ratios = list(_error_ratios(head, base))
@@ -50,7 +57,7 @@ def _against_base(head: Outcome, base: Outcome | None) -> tuple[Status, str, str
                 "failed",
                 "less-accurate",
                 f"head's typical error in {deviation.tensor} is {ratio:.1f} times base's, "
-                f"where {deviation.tolerance:g} is allowed",
+                f"where {deviation.tolerance:g} is allowed ({message})",
             )
     if ratios:
         message += f", and typically {max(ratio for ratio, _ in ratios):.2f} times base's"
@@ -67,6 +74,8 @@ def _error_ratios(head: Outcome, base: Outcome) -> Iterator[tuple[float, Deviati
 def _fail_alike(head: Outcome, base: Outcome) -> bool:
     if head.code != base.code or not same_but_for_lines(head.message, base.message):
         return False
+    if head.is_intermittent:  # How much a race damages differs from one launch to the next.
+        return head.severity <= 1 or base.severity > 1
     return not any(map(_is_worse, head.deviations, base.deviations))
 
 
@@ -74,6 +83,6 @@ def _is_worse(head: Deviation, base: Deviation) -> bool:
     return (
         head.wrong > _WORSE * base.wrong
         or head.not_finite > _WORSE * base.not_finite
-        or head.error / head.limit > max(1, _WORSE * base.error / base.limit)
+        or head.margin > max(1, _WORSE * base.margin)
         or (head.is_biased and abs(head.bias) > _WORSE * abs(base.bias))
     )

@@ -15,6 +15,7 @@ from harness.runtime.job import Job, Journal
 from harness.runtime.losses import Losses
 from harness.runtime.outcome import ENDS_WORKER, NO_EVIDENCE, SOMETIMES_WRONG, Outcome, StoppedError
 from harness.runtime.referee import Referee
+from harness.runtime.trial import Trial
 from harness.test.blame import judge
 from harness.test.shrink import shrink
 
@@ -43,38 +44,43 @@ class Examiner:
         start = time.monotonic()
         self._losses.note(self._journal.news())
         result = self._losses.excuse(unit.check("test", case.id)) or self._judge(unit, case)
-        is_unexplained = result.status in ("failed", "known") and "known" not in result.figures
-        if is_unexplained and self._is_first_of_its_kind(result):
+        self._journal.add(result := replace(result, seconds=time.monotonic() - start))
+        if _is_worth_shrinking(result) and self._is_first_of_its_kind(result):
             result = self._with_smallest(unit, case, result)
-        result = replace(result, seconds=time.monotonic() - start)
-        self._journal.add(result)
+            self._journal.add(result := replace(result, seconds=time.monotonic() - start))
         return result
 
     def _judge(self, unit: Unit, case: Case, timeout: float | None = None) -> Result:
-        base: Outcome | None = None
         try:
             with self._referee.trial(unit, case, timeout) as trial:
-                head = trial.examine(self._referee.contender(unit, "head"))
-                other = self._referee.contender(unit, "base")
-                if head.code in NO_EVIDENCE or unit.why_not_on_base(case):
-                    pass
-                elif head.code != "ok":
-                    # A race that base has too must not pass for a new one by luck.
-                    launches = max(case.repeat, _RACE_PROOF * head.is_intermittent)
-                    base = trial.examine(other, launches)
-                elif self._base_losses[unit.kernel] < _MOST_BASE_LOSSES:
-                    base = trial.glance(other)
-                    self._base_losses[unit.kernel] += base.code in ENDS_WORKER
-                else:
-                    base = Outcome("unavailable", "was not run, after it crashed or hung on others")
+                head, base = self._both_sides(unit, case, trial)
                 if head.code not in ("ok", "refused"):
                     self._referee.require_working_device()
         except StoppedError as error:
-            head = error.outcome
-        bug = next(
-            (b for b in unit.testing.known if b.code == head.code and b.concerns(case)), None
-        )
+            head, base = error.outcome, None
+        bug = next((bug for bug in unit.testing.known if bug.concerns(case)), None)
         return judge(unit.check("test", case.id), head, base, bug)
+
+    def _both_sides(self, unit: Unit, case: Case, trial: Trial) -> tuple[Outcome, Outcome | None]:
+        new, old = self._referee.contender(unit, "head"), self._referee.contender(unit, "base")
+        head = trial.examine(new)
+        if head.code in NO_EVIDENCE or unit.why_not_on_base(case):
+            return head, None
+        if head.code == "ok":
+            if self._base_losses[unit.kernel] >= _MOST_BASE_LOSSES:
+                return head, Outcome(
+                    "unavailable", "was not run, after it crashed or hung on others"
+                )
+            base = trial.glance(old)
+            self._base_losses[unit.kernel] += base.ended_worker
+            return head, base
+        # A race that both sides have must not pass for a new fault by luck.
+        launches = _RACE_PROOF if head.is_intermittent else _RACE_LAUNCHES if head.deviations else 1
+        base = trial.examine(old, launches)
+        if base.is_intermittent and not head.is_intermittent:
+            again = trial.examine(new, _RACE_PROOF)
+            head = again if again.is_intermittent else head
+        return head, base
 
     def _is_first_of_its_kind(self, result: Result) -> bool:
         """In any lane."""
@@ -88,22 +94,22 @@ class Examiner:
     def _with_smallest(self, unit: Unit, case: Case, result: Result) -> Result:
         is_race = result.code == "unrepeatable" or SOMETIMES_WRONG in result.message
         failures: dict[Case, Result] = {}
-        timeout = (
+        probe_timeout = (
             min(_PROBE_TIMEOUT, self._job.limits.case_seconds) if result.code == "hang" else None
         )
 
-        def fails(candidate: Case) -> bool:
+        def fails(candidate: Case, timeout: float | None = probe_timeout) -> bool:
             if not accepts(unit.takes, candidate):
                 return False
             failures[candidate] = found = self._judge(unit, candidate, timeout)
             # A case that is only just wrong would convince nobody, and might pass on another GPU.
-            is_clear = result.code != "wrong" or _severity(found) >= min(2, _severity(result))
+            is_clear = _severity(found) >= min(1.5, _severity(result))
             return (found.status, found.code) == (result.status, result.code) and is_clear
 
         def fails_alone(candidate: Case) -> bool:
             if result.code not in ENDS_WORKER:
                 self._referee.start(self._sides)
-            return fails(candidate)
+            return fails(candidate, None)
 
         deadline = time.monotonic() + _SHRINK_SECONDS
         dice = dice_for(type(case), unit.takes, unit.testing, 0, unit.on_gpu)
@@ -121,5 +127,15 @@ class Examiner:
         return replace(result, figures=result.figures | {"smallest": found})
 
 
+def _is_worth_shrinking(result: Result) -> bool:
+    """A declared bug has its smallest case. A hang on both sides takes too long to probe."""
+    is_cheap = "known" not in result.figures and result.code != "hang"
+    return result.status == "failed" or (result.status == "known" and is_cheap)
+
+
 def _severity(result: Result) -> float:
-    return max((deviation.severity for deviation in result.figures.get("head", ())), default=0.0)
+    """How many times over its threshold it is. 0 for a failure that is no matter of degree."""
+    deviations = result.figures.get("head", ())
+    if result.code == "less-accurate":
+        return float(result.figures["error_ratio"] / min(each.tolerance for each in deviations))
+    return max((each.severity for each in deviations if result.code == "wrong"), default=0.0)

@@ -67,11 +67,11 @@ def test_saved_inputs_that_hold_a_nan_can_prove_nothing(project):
     assert (ran.code, ran.codes) == (3, {"bad-reference"})
 
 
-def test_dropped_case_is_listed(project):
+def test_dropped_case_is_listed_once_that_is_accepted(project):
     describe(project, "cases: [m3-n5-k7]")
     project.commit()
     describe(project, "")
-    assert "1 case of mm cpu default: removed" in project.build().not_checked
+    assert "1 case of mm cpu default: removed" in project.build("--accept-policy").not_checked
 
 
 SAVED = "cases: [{saved: Layer-3.safetensors}]"
@@ -83,7 +83,14 @@ SAVED = "cases: [{saved: Layer-3.safetensors}]"
         ("cases: [{m: 3, n: 5}]", None, "lacks `k`"),
         ("cases: [{m: 3, n: 5, kk: 1}]", None, "Did you mean 'k'"),
         ("cases: [{m: 3, n: 5, k: 1, beta: one}]", None, "beta must be a number"),
-        ("cases: [{m: 3, n: 5, k: 1, beta: 1}]", None, "no instance takes this case"),
+        (
+            "cases: [{m: 3, n: 5, k: 1, beta: 1}]",
+            None,
+            "takes this case: it needs the feature alpha_beta",
+        ),
+        ("cases: [bf16-m1-n1-k1]", None, "its dtype is bf16, and `takes` has fp32"),
+        ("tolerance: 4", None, "tolerance takes `key: value` pairs"),
+        ("cases: [{saved: Layer-3.safetensors, m: 9}]", layer(), r"file's a is \[3, 8\]"),
         ("cases: [3x5x7]", None, "'3x5x7' means nothing"),
         ("tile: {q: 64}", None, "unknown size 'q'"),
         ("bitwise: [out]", None, "unknown output 'out'"),
@@ -94,7 +101,7 @@ SAVED = "cases: [{saved: Layer-3.safetensors}]"
         (SAVED, b"PK\x03\x04" + bytes(99), "no safetensors file"),
         (SAVED, b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         (SAVED, layer()[:-1], "cut short"),
-        (SAVED, layer(dtype="F16"), r"holds a as float16 \[3, 8\]"),
+        (SAVED, layer(dtype="F16"), "the file's a is float16"),
         (SAVED, safetensors(x=([1], [1])), "must hold a as"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -140,10 +140,21 @@ def test_sparse_inputs_keep_half_of_each_run(dtype, run):
         (slice(16, 32), slice(None), "[16:32, :]"),
         (slice(None), slice(7, None, 8), "[:, 7::8]"),
         ([0, 1, 9], 3, "[0:2 and 9, 3]"),
-        ([0, 2, 5, 9, 30], 3, "[0:31, 3]"),
+        ([0, 2, 5, 9, 30], 3, "[some of 0:31, 3]"),
     ],
 )
 def test_region_reads_as_slices(rows, columns, text):
     mask = torch.zeros(40, 64, dtype=torch.bool)
     mask[rows, columns] = True
     assert region(mask) == text
+
+
+@pytest.mark.parametrize(
+    "data", ["normal", "x3", "small", "positive", "outliers", "steep", "opposed"]
+)
+@pytest.mark.parametrize("op", ["attention", "attention_backward"])
+def test_no_kind_of_data_lets_half_the_answer_pass(op, data):
+    takes = {"dtype": ("bf16",), "head_dim": (128,)}
+    case, inputs, oracle = set_up(f"bf16-d128-b1-h2-q70-k150-{data}", op, **takes)
+    exact = case.reference({name: tensor.double() for name, tensor in inputs.items()}, exactly)
+    assert all(d.wrong for d in oracle.compare({n: (t / 2).float() for n, t in exact.items()}))

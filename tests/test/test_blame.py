@@ -7,7 +7,10 @@ from harness.test.blame import judge
 
 
 def wrong(error=1.0, count=10, not_finite=0):
-    return Outcome("wrong", deviations=(Deviation("d", error, 0.1, 100, count, not_finite, (0,)),))
+    return Outcome(
+        "wrong",
+        deviations=(Deviation("d", error, 0.1, 100, count, not_finite, (0,), margin=error / 0.1),),
+    )
 
 
 def right(typical, unavoidable=0.01):

@@ -5,18 +5,21 @@ import shlex
 
 import pytest
 
+from harness.config.project import read_project
+from harness.flow.scope import units_of
+from harness.flow.strictness import held_to
 from harness.results.checks import Check, Result
 from harness.runtime.losses import Losses
 from harness.test.stage import choose_lanes
 from tests.support.command import environment, harness, is_alive, wait_until
-from tests.support.repositories import KERNEL_YAML, gemm_then, write
+from tests.support.repositories import GLUE, HEADER, KERNEL_YAML, gemm_then, write
 
 
 def statuses(ran):
     return {result["check"]["case"]: result["status"] for result in ran.results("test")}
 
 
-def test_shards_cover_the_cases_once_and_share_a_folder(project, tmp_path):
+def test_shards_divide_all_cases_but_the_first_and_share_a_folder(project, tmp_path):
     out = tmp_path / "out"
     project.build("--out", out)
     whole = harness("test", out, "--json")
@@ -24,8 +27,9 @@ def test_shards_cover_the_cases_once_and_share_a_folder(project, tmp_path):
 
     parts = [harness("test", out, "--json", f"--shard={which}/3") for which in (1, 2, 3)]
 
-    assert sum(part.json["passed"] for part in parts) == whole.json["passed"] > 150
-    assert sorted(r["check"]["case"] for r in parts[-1].results("test")) == sorted(cases)
+    assert sum(part.json["passed"] for part in parts) == whole.json["passed"] + 2 > 150
+    reported = sorted(r["check"]["case"] for r in parts[-1].results("test"))
+    assert reported == sorted(cases + 2 * cases[:1])
     assert "other shards than 3/3" in parts[-1].not_checked
     report = json.loads((out / "results/test.mm.cpu.shard2of3.json").read_text())
     assert report["selection"] == {"tier": "pr", "seed": 0, "shard": [2, 3]}
@@ -62,21 +66,25 @@ def test_kernel_that_hangs_on_both_sides_is_given_up_and_is_no_pass(project):
     project.bump(gemm_then("for (;;) pause();"))
     project.commit({"harness.yaml": "timeouts: {case: 1}"})
     ran = project.check("--tier=pr")
-    assert (ran.code, ran.json["known"]) == (3, 1)
+    assert (ran.code, ran.json["known"]) == (3, 3)
     assert "nothing but crash or hang" in ran.json["reasons"][0]["message"]
 
 
-def test_kernel_is_given_up_once_two_instances_have_only_hung():
-    def check(instance):
-        return Check("test", "k", "cpu", instance, "c")
+def test_kernel_is_given_up_only_while_it_has_done_nothing_but_hang():
+    def check(instance, case="c"):
+        return Check("test", "k", "cpu", instance, case)
+
+    def hang(instance, *cases, seconds):
+        losses.note(Result(check(instance, c), "known", "hang", seconds=seconds) for c in cases)
+        return [bool(losses.excuse(check(name))) for name in "abc"]
 
     losses = Losses(timeout=10, fail_fast=False)
-    losses.note([Result(check("a"), "known", "hang", seconds=35)])
-    assert [bool(losses.excuse(check(name))) for name in "ab"] == [True, False]
-    losses.note([Result(check("b"), "known", "hang", seconds=35)])
-    assert losses.excuse(check("c"))
-    losses.note([Result(check("d"), "passed", "right")])
-    assert not losses.excuse(check("c"))
+    assert hang("a", "1", seconds=35) == [False, False, False]
+    assert hang("a", "2", "3", seconds=10) == [True, False, False]
+    assert hang("b", "1", seconds=10) == [True, True, True]
+    losses.note([Result(check("b"), "passed", "right")])
+    assert hang("b", "2", "3", seconds=20) == [True, False, False]
+    assert hang("b", "4", seconds=300) == [True, True, False]
 
 
 def test_repair_of_a_kernel_that_always_crashed_passes(project):
@@ -134,7 +142,7 @@ def test_change_cannot_loosen_its_own_tolerance_or_claims(project):
     held = project.check("--case", "*-k65")
 
     assert held.codes == {"wrong"}
-    assert "Base's apply" in held.err
+    assert "loosens `tolerance`, but base's applies" in held.notes["policy-changed"]["message"]
     assert (
         project.check(
             "--case", "*-k65", "--tier=nightly", "--accept-policy", "--case", "fp32-m1-n1-k1"
@@ -150,17 +158,84 @@ def test_declared_bug_is_known_without_a_base(project):
         project.root, {"kernels/new/kernel.yaml": KERNEL_YAML.replace("glue", "../mm/glue") + bug}
     )
 
-    usual = project.check("--kernel=new")
-    nightly = project.run("check", "--kernel=new", "--tier=nightly")
+    usual = project.check("--kernel=new", "--accept-policy")
+    nightly = project.run("check", "--kernel=new", "--tier=nightly", "--accept-policy")
 
     assert (usual.code, nightly.code) == (0, 0)
     assert "fp32-m1-n17-k1 and other cases with n17: a known bug: upstream" in usual.not_checked
     assert "fp32-m1-n17-k1: head crashes (Aborted): upstream knows\n" in nightly.out
 
 
-def test_change_cannot_declare_its_own_fault_known(project):
-    project.bump(gemm_then("if (n == 17) d[0] += 1;"))
-    for covers in ("", ", covers: n17"):
-        bug = f"known: [{{case: fp32-m33-n17-k65, code: wrong, reason: mine{covers}}}]"
-        project.write({"kernels/mm/kernel.yaml": KERNEL_YAML + bug})
-        assert project.check().codes == {"wrong"}
+KNOWN = "known: [{case: fp32-m33-n17-k65, reason: mine, code: %s}]"
+
+
+@pytest.mark.parametrize(
+    ("more", "key"),
+    [
+        (KNOWN % "crash", "known"),
+        (KNOWN % "wrong, covers: n17", "known"),
+        ("instances: {renamed: {tolerance: {d: 1000}}}", "tolerance"),
+    ],
+)
+def test_change_cannot_excuse_its_own_fault(project, more, key):
+    project.bump(gemm_then("if (n == 17) d[0] += 1e-3f;"))
+    project.write({"kernels/mm/kernel.yaml": KERNEL_YAML + more})
+    ran = project.check()
+    assert ran.codes == {"wrong"}
+    assert f"loosens `{key}`" in ran.notes["policy-changed"]["message"]
+
+
+def test_change_is_still_given_the_cases_that_base_had(project):
+    before = KERNEL_YAML.replace("fp32", "fp32, features: strides") + "cases: [m5-n5-k5]"
+    project.commit({"kernels/mm/kernel.yaml": before})
+    project.write({"kernels/mm/kernel.yaml": KERNEL_YAML + "tile: {k: 64}\nmultiple: {k: 64}"})
+    [head] = units_of(read_project(project.root))
+    project.git("restore", ".")
+    [base] = units_of(read_project(project.root))
+
+    [held], notes = held_to([base], [head], accept=False)
+
+    assert set(base.cases("pr")) < set(held.cases("pr"))
+    assert [note.message.split("`")[1] for note in notes] == ["features", "multiple", "cases"]
+    assert held_to([base], [head], accept=True)[0] == [head]
+
+
+def test_race_that_both_sides_have_is_known_as_a_race(project):
+    coin = "if (n == 17 && std::random_device{}() % 2) d[0] += 1;"
+    project.bump({HEADER: "#include <random>\n" + gemm_then(coin)[HEADER]})
+    project.commit()
+    racing = [word for m in range(1, 9) for word in ("--case", f"fp32-m{m}-n17-k1-repeat40")]
+
+    ran = project.check(*racing, "--case", "fp32-*")
+
+    known = [result["message"] for result in ran.results("test") if result["status"] == "known"]
+    assert ran.code == 0
+    assert len(known) >= 8
+    assert all("is right on some launches" in message for message in known)
+
+
+def test_fault_that_base_shares_hides_no_wrong_values(project):
+    project.bump(gemm_then("if (n == 17) d[m * n] = 0;"))
+    project.commit()
+    project.bump(gemm_then("if (n == 17) d[m * n] = 0, d[0] += 1;"))
+    ran = project.check()
+    assert ran.code == 1
+    assert "writes past the end of d (first at offset 561), and is wrong in 1 of" in ran.message
+
+
+def test_workspace_that_no_machine_has_is_the_kernels_fault(project):
+    project.write(
+        {
+            "kernels/mm/glue.cpp": GLUE
+            + "size_t kh_gemm_workspace(const kh_gemm_args *) { return -4; }"
+        }
+    )
+    ran = project.check("--case", "*-m1-*")
+    assert (ran.code, ran.codes) == (1, {"refused"})
+
+
+def test_instances_that_the_build_left_to_a_deeper_tier_are_listed(project, tmp_path):
+    project.commit({"kernels/mm/kernel.yaml": KERNEL_YAML + "instances: {a: {}, b: {tier: pr}}"})
+    project.build("--tier=smoke", "--out", tmp_path / "out")
+    ran = harness("test", tmp_path / "out", "--json", "--case", "*-m1-*")
+    assert "mm cpu b: the folder was built without `--tier pr`" in ran.not_checked
