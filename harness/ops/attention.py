@@ -239,7 +239,7 @@ class Attention(Case, frozen=True, kw_only=True):
 
     @property
     def scratch_bytes(self) -> int:
-        return 48 * min(self._scores * self.heads, max(self._scores, MAX_SCORES))
+        return 56 * min(self._scores * self.heads, max(self._scores, MAX_SCORES))
 
     @property
     def _scores(self) -> int:

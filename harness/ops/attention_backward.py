@@ -71,22 +71,28 @@ class AttentionBackward(Attention, frozen=True, kw_only=True):
         def estimate(heads: Heads) -> Tensors:
             q, k, dout = heads["q"], heads["k"], heads["dout"]
             p, share = heads.uncertain_softmax()
-            # Kernels take each row's sum of p * dp from dout and the rounded out.
-            terms = dout * heads["out"]
+            dp, terms = dout @ heads["v"].mT, dout * heads["out"]
+            # Kernels take each row's sum of p * dp from dout and the rounded out. Where the rows of
+            # out are alike, so are their roundings, and those add up instead of cancelling.
+            row_sum = terms.sum(-1, keepdim=True)
+            shift = p * (row_sum - (p * dp).sum(-1, keepdim=True))
             in_row_sum = terms.norm(dim=-1, keepdim=True) * self.roundoff
             in_row_sum += terms.abs().sum(-1, keepdim=True) * self.accumulation
             in_p = p * share
-            in_ds = (dout @ heads["v"].mT).sub_(terms.sum(-1, keepdim=True)).mul_(in_p).square_()
+            in_ds = dp.sub_(row_sum).mul_(in_p).square_()
 
             dq = (in_ds @ k.square()).sqrt() + in_row_sum * (p @ k.abs()) + heads.underflow("k")
             dk = (in_ds.add_((p * in_row_sum).square_()).mT @ q.square()).sqrt()
-            dv = (in_p.square_().mT @ dout.square()).sqrt()
             dk = (dk + heads.underflow("q")) * self.softmax_scale
+            dv = (in_p.square_().mT @ dout.square()).sqrt() + heads.underflow("dout")
+            shifted = (shift.mT @ q).sum(2, keepdim=True).abs() * self.softmax_scale
             # Where heads share a key, each one's part may be rounded before they are summed.
-            parts = {"dk": dk, "dv": dv + heads.underflow("dout")}
             tiny = FORMATS[self.dtype].underflow
-            sums = {name: (part + tiny).norm(dim=2, keepdim=True) for name, part in parts.items()}
-            return sums | {"dq": dq * self.softmax_scale}
+            return {
+                "dq": (dq + (shift @ k).abs()) * self.softmax_scale,
+                "dk": (dk + tiny).norm(dim=2, keepdim=True) + shifted,
+                "dv": (dv + tiny).norm(dim=2, keepdim=True),
+            }
 
         return over_heads(self, inputs, estimate)
 

@@ -1,6 +1,8 @@
 """Faults in the real CUTLASS and flash-attention are caught and named on the GPU."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -24,13 +26,15 @@ def test_each_patch_fits_the_shipped_pins(cache):
 @pytest.mark.gpu
 @pytest.mark.skipif(not TARGETS["sm90"].runs_here(), reason="needs an H100 or H200")
 def test_faults_are_diagnosed(tmp_path):
-    build_all(tmp_path, tmp_path / "built")
+    """SEEDED_FAULTS may name the --folder that benchmarks/seeded_faults.py built elsewhere."""
+    built = Path(os.environ.get("SEEDED_FAULTS") or tmp_path / "built")
+    build_all(tmp_path, built)
 
     def finding(fault):
         flags = "--tier", fault.tier, "--fail-fast", "--workers=1", "--json"
-        ran = harness("test", tmp_path / "built" / fault.name, *flags)
+        ran = harness("test", built / fault.name, *flags)
         found = fault.finding(ran.results("test"), fault.subject.split()[0])
-        print(fault.name, found)
+        print(fault.name, found, flush=True)
         return found
 
     # An exception or a hang on the GPU can stall other processes, so those faults run alone.

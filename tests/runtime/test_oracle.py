@@ -158,3 +158,26 @@ def test_no_kind_of_data_lets_half_the_answer_pass(op, data):
     case, inputs, oracle = set_up(f"bf16-d128-b1-h2-q70-k150-{data}", op, **takes)
     exact = case.reference({name: tensor.double() for name, tensor in inputs.items()}, exactly)
     assert all(d.wrong for d in oracle.compare({n: (t / 2).float() for n, t in exact.items()}))
+
+
+def fused_gradients(case, inputs):
+    """As flash-attention computes them: from out and lse, with p and ds rounded."""
+    q, k, v, out, dout = (
+        inputs[name].float().transpose(1, 2) for name in ("q", "k", "v", "out", "dout")
+    )
+    p = (q @ k.mT * case.softmax_scale - inputs["lse"][..., None]).exp()
+    ds = (p * (dout @ v.mT - (dout * out).sum(-1, keepdim=True))).bfloat16().float()
+    gradients = {
+        "dq": ds @ k * case.softmax_scale,
+        "dk": ds.mT @ q * case.softmax_scale,
+        "dv": p.bfloat16().float().mT @ dout,
+    }
+    return {name: value.transpose(1, 2).bfloat16() for name, value in gradients.items()}
+
+
+def test_roundings_of_out_that_all_queries_share_are_allowed_for():
+    """With these inputs they add up, to nearly all of a limit that takes them for independent."""
+    takes = {"dtype": ("bf16",), "head_dim": (96,)}
+    text = "bf16-d96-b1-h1-q2056-k2049-positive-seed21"
+    case, inputs, oracle = set_up(text, "attention_backward", **takes)
+    assert max(each.margin for each in oracle.compare(fused_gradients(case, inputs))) < 0.5
