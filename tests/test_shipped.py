@@ -85,4 +85,4 @@ def test_every_instance_passes_the_pr_tier_but_for_the_known_bug(check):
 def test_real_regression_fails_on_the_gpu():
     ran = harness("demo", "regression", "--json")
     assert (ran.code, ran.codes) == (1, {"slower"})
-    assert {result["status"] for result in ran.results("test")} == {"passed"}
+    assert {result["code"] for result in ran.results("test")} == {"right", "refused"}
