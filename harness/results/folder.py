@@ -73,10 +73,10 @@ class OutputFolder:
         if self.root.exists() and not self.root.is_dir():
             raise InputError(f"--out {self.root} is a file. Name a folder.")
         ours = [self._manifest, *self.root.glob("libs/*/*.*.*.so")]
-        if self._holds_a_manifest():
-            units = self.read_manifest().units
+        if earlier := self._earlier_manifest():
+            units = earlier.units
             ours += [self.root / u.saved_path(name) for u in units for name in u.saved_names()]
-        if not (self.root / _MARKER).exists() and not self._holds_a_manifest():
+        if not (self.root / _MARKER).exists() and not earlier:
             for name in ("manifest.json", "verdict.json", "libs", "results"):
                 if (self.root / name).exists():
                     raise InputError(
@@ -163,13 +163,12 @@ class OutputFolder:
                 if not path.is_file():
                     raise UnavailableError("damaged-library", f"{path} is missing")
 
-    def _holds_a_manifest(self) -> bool:
+    def _earlier_manifest(self) -> Manifest | None:
         """Artifact stores drop dot-files, and the marker with them."""
         try:
-            self.read_manifest()
+            return self.read_manifest()
         except InputError:
-            return False
-        return True
+            return None
 
     def _decode_manifest(self) -> Manifest:
         if self._manifest.stat().st_size > MAX_MANIFEST_BYTES:

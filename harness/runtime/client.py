@@ -32,10 +32,6 @@ class Worker:
         self._on_gpu, self._wrapper = on_gpu, wrapper
         self._running: contextlib.ExitStack | None = None
 
-    @property
-    def is_running(self) -> bool:
-        return self._running is not None
-
     def start(self) -> None:
         """Returns at once, so that workers can start at the same time."""
         if self._running:

@@ -24,9 +24,10 @@ def judge(check: Check, head: Outcome, base: Outcome | None, bug: KnownBug | Non
         return Result(check, status, code, message, head.output, figures=figures)
 
     if head.code == "ok":
-        status, code, message = _against_base(head, base)
-        if base and base.code == "ok" and (ratios := [r for r, _ in _error_ratios(head, base)]):
-            figures["error_ratio"] = max(ratios)
+        ratios = list(_error_ratios(head, base)) if base and base.code == "ok" else []
+        status, code, message = _against_base(head, base, ratios)
+        if ratios:
+            figures["error_ratio"] = max(ratio for ratio, _ in ratios)
         if status == "passed" and bug and bug.case == check.case:
             code, message = "bug-gone", f"{bug.case} is right, so its `known` entry can go"
         return result(status, code, message)
@@ -46,11 +47,12 @@ def judge(check: Check, head: Outcome, base: Outcome | None, bug: KnownBug | Non
     return result("failed", head.code, f"head {head.describe()}{on_base}")
 
 
-def _against_base(head: Outcome, base: Outcome | None) -> tuple[Status, str, str]:
+def _against_base(
+    head: Outcome, base: Outcome | None, ratios: list[tuple[float, Deviation]]
+) -> tuple[Status, str, str]:
     message = f"the error is {head.severity:.0%} of the limit"
     if not base or base.code != "ok":
         return "passed", "right", message + (f"; base {base.describe()}" if base else "")
-    ratios = list(_error_ratios(head, base))
     for ratio, deviation in ratios:
         if ratio > deviation.tolerance:
             return (
