@@ -1,30 +1,47 @@
-"""From paired samples to a finding. Pure; docs/verdicts.md states the rule in words."""
+"""From paired samples to a finding. Pure; docs/timing.md states the rule in words."""
 
+import functools
 import math
 from collections.abc import Sequence
 from statistics import fmean, median, stdev
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from mpmath import fp
 from msgspec import Struct
 
 Finding = Literal["slower", "faster", "same", "inconclusive"]
+Reason = Literal[
+    "beyond-limit",
+    "within-threshold",
+    "within-floor",
+    "within-waiver",
+    "near-limit",
+    "noisy",
+    "unconfirmed",
+    "disturbed",
+]
 
-BATCH = 5  # The rule is applied after each batch of setups.
-FLOOR_SECONDS = 0.5e-6
+LOOKS = 5, 7, 10, 15, 20, 30, 45, 70, 100  # The numbers of setups at which the rule is applied.
 _TRIM = 0.2
-_STUDENT_T_99 = {5: 4.604, 10: 3.250, 15: 2.977, 20: 2.861}  # Two-sided, by number of setups.
-MAX_SETUPS = max(_STUDENT_T_99)
+_MAY_HIDE = 3  # Times the limit.
 
 
-class Setup(Struct, frozen=True):
-    """Seconds for each round, while every buffer stayed at one address."""
+class Paired(Struct, frozen=True):
+    """One setup's seconds. Those at the same index come from the same round."""
 
     base: list[float]
     head: list[float]
 
 
+class Limit(NamedTuple):
+    threshold: float
+    floor: float  # In seconds.
+    waived: float = 0.0
+
+
 class Comparison(Struct, frozen=True):
     finding: Finding
+    reason: Reason
     base_seconds: float
     head_seconds: float
     change: float  # 0.02 means that head takes 2% longer.
@@ -32,31 +49,62 @@ class Comparison(Struct, frozen=True):
     high: float
     limit: float
 
+    @property
+    def is_suspect(self) -> bool:
+        return (self.finding, self.reason) == ("slower", "beyond-limit")
 
-def compare(setups: Sequence[Setup], threshold: float) -> Comparison:
-    """Each setup counts once: it has a bias of its own, which more rounds do not remove."""
+    @property
+    def is_open(self) -> bool:
+        return self.reason in ("near-limit", "noisy")
+
+
+def compare(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison:
+    """`risk` bounds the chance that, at any of the looks, the truth lies past a given end.
+
+    Each setup counts once: it has a bias of its own, which more rounds do not remove.
+    """
     ratios = [_log_ratio(setup) for setup in setups]
-    centre = fmean(ratios)
-    reach = _STUDENT_T_99[len(ratios)] * stdev(ratios) / math.sqrt(len(ratios))
-    low, change, high = (math.expm1(centre + offset) for offset in (-reach, 0, reach))
+    error = stdev(ratios) / math.sqrt(len(ratios))
+    reach = min(student_t(risk / len(LOOKS), len(ratios) - 1) * error, 100)
+    low, change, high = (math.expm1(fmean(ratios) + offset) for offset in (-reach, 0, reach))
 
     base = median(seconds for setup in setups for seconds in setup.base)
     head = median(seconds for setup in setups for seconds in setup.head)
-    limit = max(threshold, FLOOR_SECONDS / base)
-    return Comparison(_finding(low, high, limit), base, head, change, low, high, limit)
+    share = max(limit.threshold, limit.floor / base)
+    return Comparison(*_decide(low, high, share, limit), base, head, change, low, high, share)
 
 
-def _finding(low: float, high: float, limit: float) -> Finding:
-    if low > limit:
-        return "slower"
-    if high > limit:
-        return "inconclusive"
-    return "faster" if (1 + high) * (1 + limit) < 1 else "same"
+def could_hide_much(high: float, share: float, limit: Limit) -> bool:
+    """A waiver moves the line, and does not widen the doubt that is put up with."""
+    return high > max(share, limit.waived) + (_MAY_HIDE - 1) * share
 
 
-def _log_ratio(setup: Setup) -> float:
+def _decide(low: float, high: float, share: float, limit: Limit) -> tuple[Finding, Reason]:
+    if low > max(share, limit.waived):
+        return "slower", "beyond-limit"
+    if (1 + high) * (1 + share) < 1:
+        return "faster", "beyond-limit"
+    if high <= share:
+        return "same", "within-threshold" if high <= limit.threshold else "within-floor"
+    if high <= limit.waived:
+        return "slower" if low > share else "inconclusive", "within-waiver"
+    return "inconclusive", "noisy" if could_hide_much(high, share, limit) else "near-limit"
+
+
+def _log_ratio(setup: Paired) -> float:
     ratios = sorted(
         math.log(head / base) for base, head in zip(setup.base, setup.head, strict=True)
     )
     cut = int(len(ratios) * _TRIM)
     return fmean(ratios[cut : len(ratios) - cut])
+
+
+@functools.cache
+def student_t(tail: float, freedom: int) -> float:
+    """The value that is exceeded with probability `tail`."""
+    low, high = 0.0, 1.0  # Of freedom / (freedom + t**2), with which the tail grows.
+    for _ in range(50):
+        middle = (low + high) / 2
+        is_short = fp.betainc(freedom / 2, 0.5, 0, middle, regularized=True) / 2 < tail
+        low, high = (middle, high) if is_short else (low, middle)
+    return math.sqrt(freedom / high - freedom)

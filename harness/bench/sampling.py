@@ -1,70 +1,119 @@
-"""Takes paired samples from two workers: one launch of each side per round, in random order."""
+"""Takes a case's setups: the two sides' workers launch in turns, on the very same operands."""
 
+import itertools
 import random
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median
 
 from harness.bench.blame import SideFailedError
-from harness.bench.decision import BATCH, MAX_SETUPS, Comparison, Setup, compare
+from harness.bench.decision import Paired
+from harness.bench.evidence import Setup
+from harness.bench.procedure import Enough
 from harness.results.checks import Side
-from harness.runtime.outcome import Outcome, StoppedError
-from harness.runtime.protocol import CopyBack, Resettle, Time
+from harness.runtime.outcome import StoppedError
+from harness.runtime.protocol import Reply, Request, Settle, Time, Turn
 from harness.runtime.trial import Contender, Trial
+from harness.system import capacity
+from harness.system.gpu_state import GpuState
 
-_SETUP_SECONDS = 0.03
-_MIN_ROUNDS, _MAX_ROUNDS = 5, 30
+_SETUP_SECONDS = 0.05
+_FEWEST_ROUNDS, _MOST_ROUNDS = 6, 30
+# A longer turn lets the clock answer to one side's power draw, which adds noise.
+_TURN_SECONDS, _MOST_LAUNCHES = 0.001, 12
+# A GPU starts on the context that it last ran within some 15 us, unless it has other work.
+_LATE_SECONDS = 0.0002
+
+Pair = Mapping[Side, Contender]  # Head, and the side that it is compared with.
 
 
 class Sampler:
-    """The sides allocate in the order in which they are given."""
+    """The setups go round the pairs, since a process has a bias of its own too."""
 
-    def __init__(self, trial: Trial, sides: Mapping[Side, Contender]) -> None:
-        self._trial, self._sides = trial, sides
+    def __init__(
+        self, trial: Trial, pairs: Sequence[Pair], read_gpu: Callable[[], GpuState | None]
+    ) -> None:
+        self._trial, self._pairs, self._read_gpu = trial, pairs, read_gpu
+        self._rival = next(side for side in pairs[0] if side != "head")
         self._random = random.Random()
 
-    def measure(self, threshold: float) -> tuple[Comparison, list[Setup]]:
-        """Samples until the case is decided. Only right answers are timed."""
-        _require_right({side: self._trial.glance(each) for side, each in self._sides.items()})
-        setups: list[Setup] = []
-        while True:
-            setups += [self._setup() for _ in range(BATCH)]
-            comparison = compare(setups, threshold)
-            if comparison.finding != "inconclusive" or len(setups) == MAX_SETUPS:
-                break
+    def sample(self, enough: Enough) -> list[Setup]:
+        """Only right answers are timed."""
+        self._require_right()
+        self._workspace = max(self._load(*each) for pair in self._pairs for each in pair.items())
+        self._settle(self._pairs[0])
+        launches, rounds = self._pace(self._pairs[0])
+        setups, pairs = list[Setup](), itertools.cycle(self._pairs)
+        while not setups or not enough(setups):
+            setups.append(self._setup(next(pairs), launches, rounds))
         # A kernel that keeps state can be right the first time, and then fast by doing nothing.
-        _require_right({side: self._last_outputs(side) for side in self._sides})
-        return comparison, setups
+        self._require_right()
+        return setups
 
-    def _setup(self) -> Setup:
-        seconds = sum(self._seconds(side, resettle=True) for side in self._sides)
-        rounds = max(_MIN_ROUNDS, min(_MAX_ROUNDS, int(_SETUP_SECONDS / seconds)))
-        samples: dict[Side, list[float]] = {"base": [], "head": []}
-        for _ in range(rounds):
-            for side in self._random.sample(list(self._sides), 2):
-                samples[side].append(self._seconds(side))
-        return Setup(samples["base"], samples["head"])
+    def _pace(self, pair: Pair) -> tuple[int, int]:
+        """The launches of a turn, and the rounds of a setup."""
+        spans = [min(self._turn(pair, side, 1).span for _ in range(2)) for side in pair]
+        launches = max(1, min(_MOST_LAUNCHES, int(_TURN_SECONDS / max(*spans, 1e-9))))
+        rounds = int(_SETUP_SECONDS / (launches * sum(spans) + _TURN_SECONDS / 2))
+        return launches, max(_FEWEST_ROUNDS, min(_MOST_ROUNDS, rounds))
 
-    def _seconds(self, side: Side, resettle: bool = False) -> float:
-        contender = self._sides[side]
-        request: Time | Resettle = Time()
+    def _setup(self, pair: Pair, launches: int, rounds: int) -> Setup:
+        self._settle(pair)
+        order = list[Side]()
+        for _ in range(rounds // 2):
+            one, other = self._random.sample(list(pair), 2)
+            order += one, other, other, one
+        turns = [(side, self._turn(pair, side, launches)) for side in order]
+        probes = [turn for (last, _), (side, turn) in itertools.pairwise(turns) if side == last]
+
+        def paired(values: Callable[[Turn], Sequence[float]]) -> Paired:
+            base, head = (
+                [_tidy(value) for side, turn in turns if side == each for value in values(turn)]
+                for each in (self._rival, "head")
+            )
+            return Paired(base, head)
+
+        # The first launch of a turn finds the other side's code and pages in the caches.
+        times = paired(lambda turn: turn.seconds[launches > 1 :])
+        return Setup(
+            times.base,
+            times.head,
+            launch=paired(lambda turn: [median(turn.host)]) if probes[0].host else None,
+            waiting=sum(turn.waited > _LATE_SECONDS for turn in probes) / len(probes),
+            gpu=self._read_gpu(),
+        )
+
+    def _load(self, side: Side, contender: Contender) -> int:
         try:
-            if resettle:
-                request = Resettle(self._trial.ready(contender), self._random.getrandbits(32))
-            return max(contender.worker.ask(request, 2 * self._trial.timeout), 1e-9)
+            return self._trial.load(contender)
         except StoppedError as error:
             raise SideFailedError(side, error.outcome) from None
 
-    def _last_outputs(self, side: Side) -> Outcome:
+    def _settle(self, pair: Pair) -> None:
+        call, flush = self._trial.scatter(self._workspace, self._random)
+        request = Settle(call, flush, capacity.current_core())
+        for side in pair:
+            self._ask(pair, side, request)
+
+    def _turn(self, pair: Pair, side: Side, launches: int) -> Turn:
+        turn = self._ask(pair, side, Time(launches)).turn
+        assert turn
+        return turn
+
+    def _ask(self, pair: Pair, side: Side, request: Request) -> Reply:
         try:
-            self._trial.ready(self._sides[side])
-            self._sides[side].worker.ask(CopyBack(), self._trial.timeout)
-            return self._trial.judge_arena()
+            return pair[side].worker.ask(request, self._trial.timeout)
         except StoppedError as error:
-            return error.outcome
+            raise SideFailedError(side, error.outcome) from None
+
+    def _require_right(self) -> None:
+        outcomes = {side: self._trial.glance(each) for side, each in self._pairs[0].items()}
+        head, rival = outcomes["head"], outcomes[self._rival]
+        if head.code != "ok":
+            raise SideFailedError("head", head, on_both=head.code == rival.code)
+        if rival.code != "ok":
+            raise SideFailedError(self._rival, rival)
 
 
-def _require_right(outcomes: dict[Side, Outcome]) -> None:
-    head, base = outcomes["head"], outcomes["base"]
-    if head.code != "ok":
-        raise SideFailedError("head", head, on_both=head.code == base.code)
-    if base.code != "ok":
-        raise SideFailedError("base", base)
+def _tidy(seconds: float) -> float:
+    """No clock here resolves less than a nanosecond, and a ratio needs more than zero."""
+    return max(round(seconds, 9), 1e-9)

@@ -1,66 +1,96 @@
-"""`python -m harness.bench.timer JOB` times each case, and a suspect again in fresh workers."""
+"""`python -m harness.bench.timer JOB` runs the procedure on real workers."""
 
+import datetime
 import sys
 import time
-from collections.abc import Sequence
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.bench.blame import SideFailedError, judge, untimed
+from harness.bench.blame import SideFailedError, Subject, judge, untimed
+from harness.bench.evidence import Setup
+from harness.bench.peak import peak_of
+from harness.bench.procedure import FALSE_ALARM_RISK, Enough, Procedure
 from harness.bench.sampling import Sampler
-from harness.ops.case import Case
-from harness.results.checks import SIDES, Result, Side
-from harness.results.manifest import Limits, Unit
+from harness.results.checks import Check, Result, Side
+from harness.results.manifest import Unit
 from harness.runtime.job import Job, Journal
 from harness.runtime.losses import Losses
 from harness.runtime.outcome import StoppedError
 from harness.runtime.referee import Referee
+from harness.system.gpu_state import GpuState, read_state
 
 
-def time_all(job: Job, referee: Referee) -> None:
-    journal, losses = Journal(job), Losses(job.limits.case_seconds, fail_fast=False)
-    suspects = []
-    referee.start(SIDES)
-    for unit, text in job.cases():
-        losses.note(journal.news())
-        case = unit.case(text)
-        result = losses.excuse(unit.check("bench", text))
-        result = result or _time(referee, SIDES, unit, case, job.limits)
-        if result.code == "slower":
-            suspects.append((unit, case, result))
-        else:
-            journal.add(result)
+class Timer:
+    def __init__(self, job: Job, referee: Referee) -> None:
+        self._job, self._referee, self._journal = job, referee, Journal(job)
+        self._losses = Losses(job.limits.case_seconds, fail_fast=False)
+        self._cases = {
+            unit.check("bench", text, job.rival): (unit, text) for unit, text in job.cases()
+        }
+        self._spent = Counter[Check]()  # Nanoseconds.
 
-    if suspects:
-        referee.start(SIDES[::-1])
-    for unit, case, first in suspects:
-        second = _time(referee, SIDES[::-1], unit, case, job.limits)
-        if second.status == "skipped":
-            message = f"{first.message}, but on a second look {second.message}"
-            second = Result(first.check, "incomplete", "inconclusive", message)
-        figures = second.figures | {"first_look": first.figures}
-        journal.add(replace(second, figures=figures, seconds=first.seconds + second.seconds))
+    def time_all(self) -> None:
+        subjects = {check: self._subject(check, *case) for check, case in self._cases.items()}
+        terms = {check: subject.terms for check, subject in subjects.items()}
+        for check, conclusion in Procedure(terms, self, FALSE_ALARM_RISK / self._job.parts):
+            self._report(judge(subjects[check], conclusion))
 
+    def restart(self, confirming: bool) -> None:
+        order: list[Side] = [self._job.rival, "head"]
+        self._confirming, self._order = confirming, order[:: -1 if confirming else 1]
+        self._referee.start(self._order, self._referee.room_for_pairs)
 
-def _time(
-    referee: Referee, order: Sequence[Side], unit: Unit, case: Case, limits: Limits
-) -> Result:
-    check, start = unit.check("bench", case.id), time.monotonic()
-    threshold = limits.gpu_threshold if unit.on_gpu else limits.cpu_threshold
-    try:
-        with referee.trial(unit, case) as trial:
-            sampler = Sampler(trial, {side: referee.contender(unit, side) for side in order})
-            result = judge(check, *sampler.measure(threshold))
-    except SideFailedError as error:
-        result = untimed(check, error)
-    except StoppedError as error:
-        result = untimed(check, SideFailedError("head", error.outcome))
-    return replace(result, seconds=time.monotonic() - start)
+    def sample(self, case: Check, enough: Enough) -> list[Setup] | None:
+        self._losses.note(self._journal.news())
+        if excuse := self._losses.excuse(case):
+            self._report(excuse)
+            return None
+        start = time.monotonic_ns()
+        try:
+            return self._sample(*self._cases[case], enough)
+        except SideFailedError as error:
+            failure = untimed(case, error)
+        except StoppedError as error:
+            failure = untimed(case, SideFailedError("head", error.outcome))
+        finally:
+            self._spent[case] += time.monotonic_ns() - start
+        if self._confirming and failure.status == "skipped":
+            message = f"slower at first, but on a second look {failure.message}"
+            failure = Result(case, "incomplete", "inconclusive", message)
+        self._report(failure)
+        return None
+
+    def _sample(self, unit: Unit, text: str, enough: Enough) -> list[Setup]:
+        pairs = [
+            {side: self._referee.contender(unit, side, number) for side in self._order}
+            for number in range(self._referee.room_for_pairs)
+        ]
+        with self._referee.trial(unit, unit.case(text)) as trial:
+            return Sampler(trial, pairs, self._read_gpu).sample(enough)
+
+    def _read_gpu(self) -> GpuState | None:
+        gpu = self._referee.gpu
+        return gpu and read_state(gpu, self._referee.processes)
+
+    def _subject(self, check: Check, unit: Unit, text: str) -> Subject:
+        case, gpu = unit.case(text), self._referee.gpu
+        return Subject(
+            check,
+            case.flops,
+            gpu and peak_of(gpu, case),
+            unit.timing.bounds_of(text, self._job.limits.bounds(unit.on_gpu)),
+            unit.timing.waivers_of(text),
+            datetime.datetime.now(datetime.UTC).date(),
+        )
+
+    def _report(self, result: Result) -> None:
+        self._journal.add(replace(result, seconds=self._spent[result.check] / 1e9))
 
 
 if __name__ == "__main__":
     given = Job.read(Path(sys.argv[1]))
     with closing(Referee(given)) as opened:
-        time_all(given, opened)
+        Timer(given, opened).time_all()

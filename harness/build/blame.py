@@ -19,9 +19,13 @@ def judge_head(check: Check, head: Attempt, base: Attempt | None) -> Result:
 
 
 def judge_base(check: Check, base: Attempt) -> Result:
+    """Or the anchor."""
     if not isinstance(base, Broken):
         return _unless_broken(check, base)
     line, excerpt = base.diagnosis
+    if check.side == "anchor":  # Nobody is to blame, but drift would go unseen from now on.
+        message = f"the anchor does not build. Choose a later one: {line}"
+        return Result(check, "incomplete", "anchor-broken", message, excerpt)
     return Result(check, "known", "base-broken", f"base does not build: {line}", excerpt)
 
 

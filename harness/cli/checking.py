@@ -18,11 +18,13 @@ _BUILT_FOLDER = click.argument("folder", metavar="DIR", type=click.Path(path_typ
 
 @click.command()
 @options.sides
+@options.anchor
 @options.accept_policy
 @options.units
 @options.tier()
 @options.cases
 @options.testing
+@options.force
 @options.no_run
 @options.jobs
 @options.work
@@ -41,6 +43,7 @@ def check(no_run: bool, **given: Any) -> int:
 @options.tier("smoke")
 @options.cases
 @options.testing
+@options.force
 @options.no_run
 @options.jobs
 @options.work
@@ -69,6 +72,7 @@ def demo(name: str, no_run: bool, **given: Any) -> int:
 
 @click.command()
 @options.sides
+@options.anchor
 @options.accept_policy
 @options.units
 @options.tier()
@@ -80,6 +84,7 @@ def fetch(**given: Any) -> int:
 
 @click.command()
 @options.sides
+@options.anchor
 @options.accept_policy
 @options.units
 @options.tier()
@@ -107,6 +112,7 @@ def test(folder: Path, **given: Any) -> int:
 @options.units
 @options.tier()
 @options.cases
+@options.force
 @options.as_json
 def bench(folder: Path, **given: Any) -> int:
     """Time head against base, from a built folder."""
@@ -115,19 +121,21 @@ def bench(folder: Path, **given: Any) -> int:
 
 def _check_project(last_stage: "Stage", words: list[str], given: dict[str, Any]) -> int:
     from harness.flow import run
-    from harness.flow.sides import find_sides
+    from harness.flow.sides import find_sides, with_anchor
     from harness.gate.judge import Rerun
     from harness.pins.verify import Terms
     from harness.system.cache import Cache
 
     cache, folder = Cache.from_environment(), options.project_folder().resolve()
     sides = find_sides(folder, given["base"], given["pins"], given["base_pins"], cache)
+    sides = with_anchor(sides, given["anchor"], given["anchor_pins"], cache)
+    anchor = options.repeated_anchor(sides.anchor and sides.anchor.commit, given)
 
     def command(*words: str) -> list[str]:
         return options.repeated(words, sides.base_commit, given)
 
     how = run.Options(
-        rerun=Rerun([*command(*words), *_generated(given)], command("pins", "verify")),
+        rerun=Rerun([*command(*words), *anchor, *_generated(given)], command("pins", "verify")),
         compile_command=command("check", "--no-run") if last_stage == "bench" else command(*words),
         last_stage=last_stage,
         verifies=words[0] == "check",
@@ -145,7 +153,7 @@ def _run_built(stage: "RunStage", folder: Path, given: dict[str, Any]) -> int:
 
     command = [PROGRAM, stage, str(folder), *_generated(given)]
     run = run_built(stage, folder, _scope(given), _pace(given), command)
-    return conclude(run, given["as_json"])
+    return conclude(run, given["as_json"], all_times=stage == "bench")
 
 
 def _scope(given: dict[str, Any]) -> "Scope":
@@ -160,10 +168,11 @@ def _scope(given: dict[str, Any]) -> "Scope":
 def _pace(given: dict[str, Any]) -> "Pace":
     from harness.flow.running import Pace
 
-    return Pace(given.get("workers"), given.get("fail_fast", False))
+    return Pace(given.get("workers"), given.get("fail_fast", False), given.get("force", False))
 
 
 def _generated(given: dict[str, Any], usual_tier: str = "pr") -> list[str]:
-    """The flags that make another command generate the same cases."""
+    """The flags that make another command run the same cases."""
     tier = ["--tier", given["tier"]] if given["tier"] != usual_tier else []
-    return tier + (["--seed", str(given["seed"])] if given.get("seed") else [])
+    seed = ["--seed", str(given["seed"])] if given.get("seed") else []
+    return tier + seed + ["--force"] * given.get("force", False)

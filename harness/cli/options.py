@@ -61,6 +61,13 @@ sides = _together(
     _repeating("--base-pin", "base_pins", "NAME=REV", "Try this value on base. Repeats.", _pins),
 )
 
+anchor = _together(
+    click.option("--anchor", metavar="REF", help="Also time head against this older commit."),
+    _repeating("--anchor-pin", "anchor_pins", "NAME=REV", "Or this older value. Repeats.", _pins),
+)
+
+force = click.option("--force", is_flag=True, help="Time even a library that did not change.")
+
 units = _together(
     _repeating("--kernel", "kernels", "NAME", "Only this kernel. Repeats."),
     _repeating("--target", "targets", "NAME", "Repeats. Default: those that this machine can run."),
@@ -141,6 +148,15 @@ def repeated(words: Sequence[str], base: str | None, given: Mapping[str, Any]) -
     command = [PROGRAM, *(["-C", str(folder)] if folder else []), *words]
     command += ["--base", base[:12]] if base else []
     for flag, values in (("--pin", given["pins"]), ("--base-pin", given["base_pins"])):
-        command += [word for name in values for word in (flag, f"{name}={values[name]}")]
+        command += _spelt(flag, values)
     switches = {"--draft": given.get("draft"), "--accept-policy": given.get("accept_policy")}
     return command + [flag for flag, is_set in switches.items() if is_set]
+
+
+def repeated_anchor(commit: str | None, given: Mapping[str, Any]) -> list[str]:
+    ref = ["--anchor", commit[:12]] if commit and given.get("anchor") else []
+    return ref + _spelt("--anchor-pin", given.get("anchor_pins", {}))
+
+
+def _spelt(flag: str, pins: Mapping[str, str]) -> list[str]:
+    return [word for name, revision in pins.items() for word in (flag, f"{name}={revision}")]

@@ -12,6 +12,7 @@ from yaml.nodes import Node
 from harness.config.document import Document, Keys, Verbatim
 from harness.config.targets import TARGETS
 from harness.config.testing import TestingKeys, TestingReader, require_among
+from harness.config.timing import Timing
 from harness.config.values import Name, inner_path, matching
 from harness.errors import suggest
 from harness.ops import OPS
@@ -56,6 +57,7 @@ class Instance(Struct, frozen=True):
     link_flags: tuple[str, ...]
     cuda_headers: bool
     testing: Testing
+    timing: Timing
 
     @property
     def pins(self) -> list[str]:
@@ -99,6 +101,7 @@ def read_kernel(
     reader = _Reader(document, root, folder, pins)
     sections = reader.file.instances or {"default": _Section()}
     instances = {key: reader.instance(key, section) for key, section in sections.items()}
+    reader.testing.require_patterns_used()
     return Kernel(name, reader.file.op, folder, instances, reader.testing.saved_files())
 
 
@@ -119,9 +122,11 @@ class _Reader:
             check_takes(self.op, takes)
         except ValueError as error:
             raise self.document.error(f"{subject} {error}", *keys) from None
+        targets = tuple(dict.fromkeys(own.targets or shared.targets))
+        testing, timing = self.testing.for_instance(own, keys, takes, targets)
         instance = Instance(
             name=name,
-            targets=tuple(dict.fromkeys(own.targets or shared.targets)),
+            targets=targets,
             takes=takes,
             sources=self._locations(shared, "sources") + self._locations(own, *keys, "sources"),
             include=self._locations(shared, "include") + self._locations(own, *keys, "include"),
@@ -129,7 +134,8 @@ class _Reader:
             flags=shared.flags + own.flags,
             link_flags=shared.link_flags + own.link_flags,
             cuda_headers=shared.cuda_headers,
-            testing=self.testing.for_instance(own, keys, takes),
+            testing=testing,
+            timing=timing,
         )
         for key in ("targets", "sources"):
             if not getattr(instance, key):

@@ -1,15 +1,10 @@
 """harness.yaml"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from harness.config import values
-
-if TYPE_CHECKING:
-    Share = float
-else:
-    Share = values.Percentage  # Written "2.5%", held as 0.025.
+from harness.config.values import Duration, Share
 
 Seconds = Annotated[int, Meta(ge=1, le=86_400)]
 
@@ -19,13 +14,16 @@ class Timeouts(Struct, frozen=True):
     compile: Seconds = 1800
 
 
-class Timing(Struct, frozen=True):
+class Thresholds(Struct, frozen=True):
     """The slowdown that blocks a merge."""
 
-    gpu_threshold: Share = 0.03
+    gpu_threshold: Share = 0.01
     cpu_threshold: Share = 0.25
+    floor: Duration = 0.5e-6
+    launch_threshold: Share = 0.25
+    launch_floor: Duration = 2e-6
 
 
 class Settings(Struct, frozen=True):
     timeouts: Timeouts = Timeouts()
-    timing: Timing = Timing()
+    timing: Thresholds = Thresholds()

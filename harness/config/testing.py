@@ -1,21 +1,23 @@
-"""The keys of a kernel.yaml that say how an instance is tested."""
+"""The keys of a kernel.yaml that say how an instance is tested and timed."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from yaml.nodes import Node
 
 from harness.config.document import Document, Keys, Verbatim
 from harness.config.own_cases import OwnCase, read_own_case
+from harness.config.targets import TARGETS
+from harness.config.timing import Timing, TimingKeys, covers, merge
 from harness.config.values import Name, matching
 from harness.errors import suggest
 from harness.ops import ids
 from harness.ops.case import Case
 from harness.ops.takes import Takes
-from harness.ops.tiers import Bug, Extent, KnownBug, Testing, Tier, Tolerance
+from harness.ops.tiers import Bug, Extent, KnownBug, Testing, Tier, Tolerance, timed_cases
 from harness.system.text import one_line, some_of
 
 
@@ -34,9 +36,11 @@ class TestingKeys(Struct, kw_only=True):
     bitwise: tuple[Name, ...] = ()
     cases: tuple[Node, ...] = ()
     known: tuple[_Known, ...] = ()
+    timing: TimingKeys = field(default_factory=TimingKeys)
 
 
-_Entry = tuple[OwnCase, _Known | None]
+_Role = _Known | Literal["tested", "timed"]
+_Entry = tuple[OwnCase, _Role]
 
 
 class TestingReader:
@@ -54,11 +58,15 @@ class TestingReader:
         self._root, self._locate = root, locate
         self._entries: list[OwnCase] = []
         self._obstacles = defaultdict[Keys, list[str | None]](list)
+        self._patterns = defaultdict[tuple[Keys, str], bool](bool)  # Whether it covers any case.
         self._shared_entries = self._read(shared, ())
 
-    def for_instance(self, own: TestingKeys, keys: Keys, takes: Takes) -> Testing:
-        shared, found, bugs = self._shared, list[str](), list[KnownBug]()
-        for entry, bug in self._shared_entries + self._read(own, keys):
+    def for_instance(
+        self, own: TestingKeys, keys: Keys, takes: Takes, targets: Iterable[str]
+    ) -> tuple[Testing, Timing]:
+        shared, found, timed, bugs = self._shared, list[str](), list[str](), list[KnownBug]()
+        for entry, role in self._shared_entries + self._read(own, keys):
+            bug = role if isinstance(role, _Known) else None
             try:
                 offered = entry.cases(self._op, takes)
                 if bug and bug.covers:
@@ -69,11 +77,12 @@ class TestingReader:
             self._obstacles[entry.keys] += offered.values()
             if not bug:
                 found += cases
+                timed += cases if role == "timed" else []
             else:
                 bugs += [
                     KnownBug(text, bug.code, one_line(bug.reason), bug.covers) for text in cases
                 ]
-        return Testing(
+        testing = Testing(
             tier=own.tier or shared.tier or "smoke",
             tile=shared.tile | own.tile,
             multiple=shared.multiple | own.multiple,
@@ -82,6 +91,20 @@ class TestingReader:
             cases=tuple(dict.fromkeys(found)),
             known=tuple(bugs),
         )
+        timing = merge(shared.timing, own.timing, tuple(dict.fromkeys(timed)))
+        for at, section in (((), shared), (keys, own)):
+            for inner, pattern in section.timing.patterns():
+                kinds = {TARGETS[target].on_gpu for target in targets}
+                usual = (c.id for on_gpu in kinds for c in timed_cases(self._op, takes, on_gpu))
+                is_used = any(covers(pattern, text) for text in (*timed, *usual))
+                self._patterns[(*at, "timing", *inner), pattern] |= is_used
+        return testing, timing
+
+    def require_patterns_used(self) -> None:
+        """A misspelt one would leave its case to another limit than was meant."""
+        for (keys, pattern), is_used in self._patterns.items():
+            if self._root and not is_used:
+                raise self._document.error(f"no timed case matches '{pattern}'", *keys)
 
     def saved_files(self) -> dict[str, str]:
         """For after the last instance, since a case that none takes would never run."""
@@ -101,14 +124,16 @@ class TestingReader:
             require_among(
                 self._document, self._op.outputs, getattr(section, key), "output", *keys, key
             )
-        nodes: list[tuple[Keys, Node, _Known | None]] = [
-            *(((*keys, "cases", i), node, None) for i, node in enumerate(section.cases)),
+        timed = section.timing.cases
+        nodes: list[tuple[Keys, Node, _Role]] = [
+            *(((*keys, "cases", i), node, "tested") for i, node in enumerate(section.cases)),
+            *(((*keys, "timing", "cases", i), node, "timed") for i, node in enumerate(timed)),
             *(((*keys, "known", i, "case"), bug.case, bug) for i, bug in enumerate(section.known)),
         ]
-        entries = []
-        for at, node, bug in nodes:
+        entries: list[_Entry] = []
+        for at, node, role in nodes:
             if entry := read_own_case(self._document, node, at, self._op, self._root, self._locate):
-                entries.append((entry, bug))
+                entries.append((entry, role))
                 self._entries.append(entry)
         return entries
 

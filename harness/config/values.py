@@ -1,8 +1,9 @@
 """The kinds of value that config files share. Many end up in a path or on a command line."""
 
+import datetime
 import re
 from pathlib import PurePosixPath
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from harness.config.document import Check, Verbatim
 
@@ -31,6 +32,29 @@ def _percentage(text: str) -> float:
     return float(match[1]) / 100
 
 
+def _duration(text: str) -> float:
+    units = {"ns": 1e9, "us": 1e6, "\N{GREEK SMALL LETTER MU}s": 1e6, "ms": 1e3}
+    match = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)\s*(\w+)", text.strip().casefold())
+    if not match or match[2] not in units:
+        raise ValueError(f"'{text}' is not a time in ns, us or ms, such as 0.5us")
+    return float(match[1]) / units[match[2]]
+
+
+def _date(text: str) -> datetime.date:
+    try:
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", text.strip()):
+            return datetime.date.fromisoformat(text.strip())
+    except ValueError:
+        pass
+    raise ValueError(f"'{text}' is not a date. Write it as YYYY-MM-DD")
+
+
+def _reason(text: str) -> str:
+    if not text.strip():
+        raise ValueError("say why, for whoever finds the waiver later")
+    return " ".join(text.split())
+
+
 NAME_PATTERN = r"[a-z0-9_][a-z0-9_-]{0,63}"
 
 check_name = matching(
@@ -41,4 +65,13 @@ check_ref = matching(r"\w[\w./+@-]*", "a branch, a tag or a commit")
 Name = Annotated[Verbatim, check_name]
 Ref = Annotated[Verbatim, check_ref]
 InnerPath = Annotated[Verbatim, inner_path]
-Percentage = Annotated[Verbatim, _percentage]
+Reason = Annotated[Verbatim, _reason]
+
+if TYPE_CHECKING:
+    Share = float
+    Duration = float
+    Date = datetime.date
+else:
+    Share = Annotated[Verbatim, _percentage]  # Written "2.5%", held as 0.025.
+    Duration = Annotated[Verbatim, _duration]  # Held in seconds.
+    Date = Annotated[Verbatim, _date]

@@ -1,4 +1,4 @@
-"""Builds every unit for both sides, and puts the libraries in the output folder."""
+"""Builds every unit for each side, and puts the libraries in the output folder."""
 
 import itertools
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from harness.flow import compiled
 from harness.flow.fetching import Fetched
 from harness.flow.sides import Sides, untracked_need
 from harness.flow.submodules import why_stale
-from harness.results.checks import SIDES, Check, Result, Side
+from harness.results.checks import Check, Result, Side
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Library, Unit
 from harness.system.files import hash_value
@@ -29,7 +29,7 @@ class _Order(NamedTuple):
 
 
 class _NoBaseError(Exception):
-    """Base has nothing to compare this unit with."""
+    """Base, or the anchor, has nothing to compare this unit with."""
 
 
 def build_units(
@@ -42,7 +42,7 @@ def build_units(
 ) -> tuple[list[Unit], list[Result]]:
     orders: dict[Check, _Order] = {}
     attempts: dict[Check, Attempt | _NoBaseError] = {}
-    for unit, side in itertools.product(units, SIDES):
+    for unit, side in itertools.product(units, sides.names()):
         try:
             orders[unit.build_check(side)] = _order(unit, side, sides, fetched, toolchains)
         except (_NoBaseError, UnavailableError) as error:
@@ -56,14 +56,21 @@ def build_units(
         assert not isinstance(head, _NoBaseError)
         if isinstance(head, Built):
             head = why_stale(sides.head, head.footprint.glue()) or head
-        base = _fair_base(attempts[unit.build_check("base")], head, sides)
+        fair = {
+            side: head
+            if side == "head"
+            else _fair(side, attempts[unit.build_check(side)], head, sides)
+            for side in sides.names()
+        }
         compiled.remember(
-            builder.cache, sides.head, unit, [a for a in (base, head) if isinstance(a, Built)]
+            builder.cache,
+            sides.head,
+            unit,
+            [a for a in (fair["base"], head) if isinstance(a, Built)],
         )
         libraries, missing = dict[Side, Library](), dict[Side, str]()
-        for side, attempt, result in zip(
-            SIDES, (base, head), _judge(unit, base, head), strict=True
-        ):
+        for side, attempt in fair.items():
+            result = _judge(unit.build_check(side), attempt, fair["base"])
             if isinstance(attempt, Built):
                 folder.add_library(unit, side, attempt.library)
                 libraries[side] = _describe(attempt, orders[result.check])
@@ -80,29 +87,34 @@ def build_units(
     return finished, results
 
 
-def _fair_base(base: Attempt | _NoBaseError, head: Attempt, sides: Sides) -> Attempt | _NoBaseError:
+def _fair(
+    side: Side, base: Attempt | _NoBaseError, head: Attempt, sides: Sides
+) -> Attempt | _NoBaseError:
     """A broken base excuses head from comparison, and a wrong one excuses it from being right.
 
     So neither may be the result of how we made base's tree.
     """
     match base, head:
-        case Broken(), Built() as made if path := untracked_need(sides, made.footprint.glue()):
+        case Broken(), Built() as made if path := untracked_need(
+            sides, side, made.footprint.glue()
+        ):
             return UnavailableError(
                 "base-lacks-file",
-                f"base cannot be built without {path}, which is git-ignored, or in a submodule "
-                "whose commit at base this clone lacks",
+                f"{side} cannot be built without {path}, which is git-ignored, or in a submodule "
+                f"whose commit at {side} this clone lacks",
             )
-        case Built() as old, Built() as new if sides.borrowed and old.sha256 == new.sha256:
+        case Built() as old, Built() as new if sides.is_borrowed(side) and old.sha256 == new.sha256:
             return _NoBaseError("it has no harness files, and with head's it is a copy of head")
     return base
 
 
-def _judge(unit: Unit, base: Attempt | _NoBaseError, head: Attempt) -> tuple[Result, Result]:
-    base_check, head_check = map(unit.build_check, SIDES)
-    if isinstance(base, _NoBaseError):
-        skip = Result(base_check, "skipped", "no-base", f"not compared with base: {base}")
-        return skip, judge_head(head_check, head, None)
-    return judge_base(base_check, base), judge_head(head_check, head, base)
+def _judge(check: Check, attempt: Attempt | _NoBaseError, base: Attempt | _NoBaseError) -> Result:
+    if isinstance(attempt, _NoBaseError):
+        message = f"not compared with {check.side}: {attempt}"
+        return Result(check, "skipped", f"no-{check.side}", message)
+    if check.side != "head":
+        return judge_base(check, attempt)
+    return judge_head(check, attempt, None if isinstance(base, _NoBaseError) else base)
 
 
 def _order(
@@ -113,7 +125,7 @@ def _order(
     kernel = project.kernels.get(unit.kernel)
     instance = kernel.instances.get(unit.instance) if kernel else None
     if not kernel or not instance or kernel.op != unit.op or unit.target not in instance.targets:
-        raise _NoBaseError("the instance is new in this change")
+        raise _NoBaseError(f"the instance is {'new in this change' if side == 'base' else 'newer'}")
 
     if stale := why_stale(project, instance.own_paths):
         raise stale

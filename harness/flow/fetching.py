@@ -1,4 +1,4 @@
-"""Fetches the pins that a run needs, for both sides."""
+"""Fetches the pins that a run needs, for each side."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -39,12 +39,13 @@ def fetch_pins(sides: Sides, units: Sequence[Unit], fetcher: Fetcher) -> Fetched
     sources: dict[tuple[Side, str], Source | HarnessError] = {}
     for side, project in reversed(sides.projects().items()):
         used = {name for unit in units for name in project.pins_of(unit.kernel, unit.instance)}
-        for name in sorted(used.union(sides.moved_pins()).intersection(project.pins)):
+        used.update(sides.moved_pins() if side != "anchor" else ())
+        for name in sorted(used.intersection(project.pins)):
             pin = project.pins[name]
             value = value_of(pin)
             source = sources[side, name] = seen[value] = seen.get(value) or _fetch(pin, fetcher)
             # A bad pin in base's files is history, and this change may be its repair.
-            if isinstance(source, InputError) and (side == "head" or pin.is_tried):
+            if isinstance(source, InputError) and (side != "base" or pin.is_tried):
                 raise source
     return Fetched(sources)
 

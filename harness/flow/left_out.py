@@ -54,8 +54,7 @@ def removed(sides: Sides, head: Sequence[Unit]) -> Iterator[Omission]:
 
 
 def no_change(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
-    hashes = [[library.sha256 for library in unit.libraries.values()] for unit in units]
-    if hashes and not sides.moved_pins() and all(len(h) == 2 and h[0] == h[1] for h in hashes):
+    if units and not sides.moved_pins() and all(unit.is_unchanged_from("base") for unit in units):
         yield Omission("no-change", "a change: both sides have the same pins and libraries")
 
 

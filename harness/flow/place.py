@@ -33,16 +33,17 @@ class Place(NamedTuple):
 
     def base_commit(self, head_commit: str | None, ref: str | None) -> str | None:
         """None if no ref is given and there is no default branch."""
-        if not self.repository or not head_commit:
-            if ref:
-                raise InputError(
-                    f"--base {ref}: {self.folder} is not in a git repository with commits"
-                )
-            return None
-        if ref is None:
-            return self.repository.branch_point(head_commit)
+        if ref or (ref is not None and head_commit):
+            return self.named_commit(ref, "--base")
+        return (
+            self.repository.branch_point(head_commit) if self.repository and head_commit else None
+        )
+
+    def named_commit(self, ref: str, flag: str) -> str:
+        if not self.repository or not self.head_commit():
+            raise InputError(f"{flag} {ref}: {self.folder} is not in a git repository with commits")
         if not (found := self.repository.commit(ref)):
-            raise InputError(f"--base {ref}: this clone has no such commit. Fetch it first.")
+            raise InputError(f"{flag} {ref}: this clone has no such commit. Fetch it first.")
         return found
 
 

@@ -15,14 +15,14 @@ from harness.flow import left_out
 from harness.flow.building import build_units
 from harness.flow.fetching import Fetched, fetch_pins
 from harness.flow.ledger import Ledger, Run, fresh_folder
-from harness.flow.running import Pace, RunStage, obstacle_to_running, run_stage
+from harness.flow.running import Pace, RunStage, obstacle_to_running, run_tests, run_timings
 from harness.flow.scope import Scope, beyond_the_tier, choose, units_of
 from harness.flow.sides import Sides
 from harness.flow.strictness import held_to
 from harness.flow.verifying import unfetched_manifest, verify_moved
 from harness.gate.judge import Rerun
 from harness.pins.verify import Terms
-from harness.results.checks import SIDES, Check, Omission, Result, Side, Stage
+from harness.results.checks import Check, Omission, Result, Side, Stage
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Manifest, SideRecord, Unit
 from harness.results.verdict import Note
@@ -44,8 +44,10 @@ class Options(NamedTuple):
 
 def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
     described, notes = units_of(sides.head), list[Note]()
+    accept = options.terms.accept_policy
+    limits = sides.limits(accept)
     if sides.base:
-        described, notes = held_to(units_of(sides.base), described, options.terms.accept_policy)
+        described, notes = held_to(units_of(sides.base), described, limits, accept)
     units, omissions = choose(described, scope, options.compile_command)
     omissions += [*left_out.unused_bumps(sides, units), *left_out.removed(sides, described)]
     omissions += left_out.beside_the_pins(sides.head, sides.head.pins)
@@ -58,7 +60,6 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
 
     fetcher = Fetcher(cache, options.offline)
     fetched = fetch_pins(sides, units, fetcher)
-    limits = sides.limits(options.terms.accept_policy)
     manifest = Manifest(sides=_records(sides, fetched), limits=limits, units=units)
     ledger.enter(list(fetched.results()), manifest)
 
@@ -74,7 +75,7 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
     units, results = build_units(units, sides, fetched, toolchains, builder, ledger.folder)
     manifest = replace(manifest, units=units, deeper=beyond_the_tier(described, scope))
     ledger.folder.write_manifest(manifest)
-    ledger.enter(results, manifest, [unit.build_check(side) for unit in units for side in SIDES])
+    ledger.enter(results, manifest, [u.build_check(side) for u in units for side in sides.names()])
     omissions[:0] = left_out.no_change(sides, units)
 
     if options.last_stage == "build":
@@ -84,8 +85,8 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
         omissions[:0] = left_out.compiled_only(compiled_only)
         runnable = [unit for unit in units if unit not in compiled_only]
         omissions[:0] = left_out.known_bugs(runnable, scope)
-        run_stage("test", runnable, scope, options.pace, manifest, ledger)
-        run_stage("bench", runnable, scope, options.pace, manifest, ledger)
+        run_tests(runnable, scope, options.pace, manifest, ledger)
+        run_timings(runnable, scope, options.pace, manifest, ledger)
     return ledger.close(manifest, options.rerun)
 
 
@@ -100,7 +101,10 @@ def run_built(stage: RunStage, root: Path, scope: Scope, pace: Pace, command: Se
     omissions += left_out.unbuilt_tiers(manifest, scope)
     folder.forget({unit.check(stage, "").report for unit in units})
     ledger = Ledger(folder, omissions)
-    run_stage(stage, units, scope, pace, manifest, ledger)
+    if stage == "test":
+        run_tests(units, scope, pace, manifest, ledger)
+    else:
+        run_timings(units, scope, pace, manifest, ledger, any_named=True)
     return ledger.close(manifest, Rerun(command))
 
 
@@ -127,6 +131,8 @@ def _records(sides: Sides, fetched: Fetched) -> dict[Side, SideRecord]:
     records: dict[Side, SideRecord] = {"head": fetched.record("head", sides.head_commit, True)}
     if sides.base:
         records["base"] = fetched.record("base", sides.base_commit, not sides.base_commit)
+    if anchor := sides.anchor:
+        records["anchor"] = fetched.record("anchor", anchor.commit, not anchor.commit)
     return records
 
 

@@ -1,14 +1,15 @@
 """Runs the test and bench stages on built libraries, and accounts for each case that cannot run."""
 
 import importlib.util
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from harness.config.targets import TARGETS
 from harness.flow.ledger import Ledger
 from harness.flow.scope import Scope
 from harness.ops.case import Case
-from harness.results.checks import Check, Result, Status
+from harness.results.checks import Check, Result, Side, Status
 from harness.results.manifest import Manifest, Unit, Work
 
 RunStage = Literal["test", "bench"]
@@ -16,46 +17,80 @@ _Excuse = tuple[Status, str, str]  # With its code and message.
 
 
 class Pace(NamedTuple):
-    """How the test stage goes through its cases."""
+    """How the stages go through their cases."""
 
     workers: int | None = None  # For each GPU.
     fail_fast: bool = False
+    force: bool = False  # Time a library even against itself.
 
 
-def run_stage(
-    stage: RunStage,
+class _Roster:
+    """A stage's checks, each either settled at once or put down as work."""
+
+    def __init__(self, stage: RunStage) -> None:
+        self._stage, self._planned = stage, list[Check]()
+        self.results = list[Result]()
+        self.jobs = defaultdict[tuple[str, Side], list[Work]](list)  # By target and rival.
+
+    def add(self, unit: Unit, cases: Mapping[Case, _Excuse | None], rival: Side = "base") -> None:
+        obstacle, runnable = obstacle_to_running(unit) or _unbuilt(unit), []
+        for case, own_excuse in cases.items():
+            self._planned.append(unit.check(self._stage, case.id, rival))
+            if excuse := obstacle or own_excuse:
+                self.results.append(Result(self._planned[-1], *excuse))
+            else:
+                runnable.append(case.id)
+        if runnable:
+            self.jobs[unit.target, rival].append(Work(unit, runnable))
+
+    def enter(self, manifest: Manifest, ledger: Ledger) -> None:
+        position = {check: number for number, check in enumerate(self._planned)}
+        in_order = sorted(self.results, key=lambda result: position[result.check])
+        ledger.enter(in_order, manifest, self._planned)
+
+
+def run_tests(
+    units: Sequence[Unit], scope: Scope, pace: Pace, manifest: Manifest, ledger: Ledger
+) -> None:
+    from harness.test import stage  # A build alone should not pay for importing it.
+
+    roster = _Roster("test")
+    for unit in units:
+        roster.add(unit, dict.fromkeys(scope.cases_of(unit)))
+    ledger.folder.verify_libraries(item.unit for work in roster.jobs.values() for item in work)
+    for work in roster.jobs.values():
+        roster.results += stage.run_tests(
+            work, ledger.folder, manifest.limits, pace.workers, pace.fail_fast
+        )
+    roster.enter(manifest, ledger)
+
+
+def run_timings(
     units: Sequence[Unit],
     scope: Scope,
     pace: Pace,
     manifest: Manifest,
     ledger: Ledger,
+    any_named: bool = False,
 ) -> None:
-    planned, results, work = list[Check](), list[Result](), list[Work]()
-    for unit in units:
-        obstacle, runnable = obstacle_to_running(unit) or _unbuilt(unit), []
-        tests = [r for r in ledger.results if r.check.case and r.check.where == unit.label]
-        for case in _cases(stage, unit, scope):
-            planned.append(unit.check(stage, case.id))
-            if excuse := obstacle or (_untimeable(unit, case, tests) if stage == "bench" else None):
-                results.append(Result(planned[-1], *excuse))
-            else:
-                runnable.append(case.id)
-        if runnable:
-            work.append(Work(unit, runnable))
-
-    # A build alone should not pay for importing these.
+    """With `any_named`, a case that --case gives by its id need not be one of the timed ones."""
     from harness.bench.stage import run_benchmarks
-    from harness.test.stage import run_tests
 
-    ledger.folder.verify_libraries(item.unit for item in work)
-    for target in dict.fromkeys(item.unit.target for item in work):
-        own = [item for item in work if item.unit.target == target]
-        if stage == "test":
-            results += run_tests(own, ledger.folder, manifest.limits, *pace)
-        else:
-            results += run_benchmarks(own, ledger.folder, manifest.limits)
-    position = {check: number for number, check in enumerate(planned)}
-    ledger.enter(sorted(results, key=lambda result: position[result.check]), manifest, planned)
+    roster = _Roster("bench")
+    rivals: list[Side] = ["base", "anchor"] if "anchor" in manifest.sides else ["base"]
+    for unit in units:
+        tests = [r for r in ledger.results if r.check.case and r.check.where == unit.label]
+        timed = {*unit.timed_cases(), *(scope.named_cases(unit) if any_named else ())}
+        cases = [case for case in scope.cases_of(unit) if case in timed]
+        for rival in rivals:
+            excuses = {case: _untimed(unit, case, rival, tests, pace.force) for case in cases}
+            roster.add(unit, excuses, rival)
+    # Even those that are not timed, since their hashes are the reason.
+    ledger.folder.verify_libraries(unit for unit in units if not obstacle_to_running(unit))
+    parts = len(roster.jobs) * scope.selection.shard[1]
+    for (_, rival), work in roster.jobs.items():
+        roster.results += run_benchmarks(work, ledger.folder, manifest.limits, rival, parts)
+    roster.enter(manifest, ledger)
 
 
 def obstacle_to_running(unit: Unit) -> _Excuse | None:
@@ -66,25 +101,25 @@ def obstacle_to_running(unit: Unit) -> _Excuse | None:
     return None
 
 
-def _cases(stage: RunStage, unit: Unit, scope: Scope) -> list[Case]:
-    timed = unit.timed_cases()
-    return [case for case in scope.cases_of(unit) if stage == "test" or case in timed]
-
-
 def _unbuilt(unit: Unit) -> _Excuse | None:
     if "head" in unit.libraries:
         return None
     return "incomplete", "not-built", unit.missing.get("head", "head was not built")
 
 
-def _untimeable(unit: Unit, case: Case, tests: Sequence[Result]) -> _Excuse | None:
+def _untimed(
+    unit: Unit, case: Case, rival: Side, tests: Sequence[Result], force: bool
+) -> _Excuse | None:
     """`tests` are the unit's own."""
-    if why := unit.why_not_on_base(case):
-        return "skipped", "no-base", why
+    if why := unit.why_not_on(rival, case):
+        return "skipped", f"no-{rival}", why
     check = unit.check("test", case.id)
     for test in tests:
         if test.check == check and test.status == "incomplete":
             return "incomplete", "not-run", "not timed, since it was not tested"
         if test.status == "failed" or (test.check == check and test.status != "passed"):
             return "skipped", "not-correct", "not timed, since tests did not pass"
+    if unit.is_unchanged_from(rival) and not force:
+        message = f"not timed, since head is the same library as {rival}. --force times it anyway"
+        return "passed", "identical", message
     return None

@@ -1,5 +1,6 @@
 """Which units and cases a run covers, and what it leaves out."""
 
+import contextlib
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -36,11 +37,23 @@ class Scope(NamedTuple):
         # Every shard has the first, so that none is left with only refusals and known failures.
         return cases[:1] + cases[which::shards]
 
+    def named_cases(self, unit: Unit) -> Iterator[Case]:
+        """By an id, and not by a pattern."""
+        for text in self.cases:
+            with contextlib.suppress(ValueError):
+                yield from unit.cases_named(text)
+
 
 def units_of(project: Project) -> list[Unit]:
     units = [
         Unit(
-            kernel.name, target, instance.name, kernel.op, instance.takes, testing=instance.testing
+            kernel.name,
+            target,
+            instance.name,
+            kernel.op,
+            instance.takes,
+            testing=instance.testing,
+            timing=instance.timing,
         )
         for kernel in project.kernels.values()
         for instance in kernel.instances.values()

@@ -1,4 +1,4 @@
-"""The two states of the user's repository that are compared."""
+"""The states of the user's repository that are compared."""
 
 import os
 import shutil
@@ -20,6 +20,14 @@ from harness.system.files import files_under, hash_files, hash_value
 from harness.system.repository import Repository
 
 
+class Anchor(NamedTuple):
+    """An older state, against which slow drift shows."""
+
+    project: Project
+    commit: str | None  # None if it is the working tree, with other pins.
+    borrowed: bool
+
+
 class Sides(NamedTuple):
     head: Project
     base: Project | None
@@ -28,9 +36,22 @@ class Sides(NamedTuple):
     base_commit: str | None = None  # None if base is the working tree too, with other pins.
     why_no_base: str = ""
     borrowed: bool = False  # Base had no harness files, and is read with head's.
+    anchor: Anchor | None = None
+
+    def names(self) -> list[Side]:
+        """Base is among them even if there is none, so that its absence is reported."""
+        return ["anchor", "base", "head"] if self.anchor else ["base", "head"]
 
     def projects(self) -> dict[Side, Project]:
-        return {"base": self.base, "head": self.head} if self.base else {"head": self.head}
+        known = {
+            "anchor": self.anchor and self.anchor.project,
+            "base": self.base,
+            "head": self.head,
+        }
+        return {side: project for side in self.names() if (project := known[side])}
+
+    def is_borrowed(self, side: Side) -> bool:
+        return self.anchor.borrowed if side == "anchor" and self.anchor else self.borrowed
 
     def moved_pins(self) -> list[str]:
         old = {value_of(pin) for pin in (self.base or self.head).pins.values()}
@@ -87,11 +108,31 @@ def find_sides(
     return sides._replace(base=_with_pins(base, base_pins, "--base-pin"), borrowed=borrowed)
 
 
-def untracked_need(sides: Sides, read_by_head: Iterable[str]) -> str | None:
-    """A project file that head reads, and that base lacks only because git does not hold it."""
-    if not sides.base or not sides.repository:
+def with_anchor(sides: Sides, ref: str | None, pins: Mapping[str, str], cache: Cache) -> Sides:
+    """With pins alone, the anchor is base with those."""
+    if ref is None and not pins:
+        return sides
+    anchor = Anchor(sides.head, None, False)
+    if ref is not None:
+        place = Place(sides.head.root, sides.repository)
+        commit = place.named_commit(ref, "--anchor")
+        assert place.repository
+        root, borrowed = _check_out(place.repository, commit, place.folder, cache)
+        try:
+            anchor = Anchor(read_project(root, place.at(commit)), commit, borrowed)
+        except InputError as error:
+            raise InputError(f"--anchor {ref} cannot be read: {error.message}") from None
+    elif sides.base:
+        anchor = Anchor(sides.base, sides.base_commit, sides.borrowed)
+    project = _with_pins(anchor.project, pins, "--anchor-pin")
+    return sides._replace(anchor=anchor._replace(project=project))
+
+
+def untracked_need(sides: Sides, side: Side, read_by_head: Iterable[str]) -> str | None:
+    """A project file that head reads, and that a side lacks only because git does not hold it."""
+    if not (old := sides.projects().get(side)) or not sides.repository:
         return None
-    for path in (path for path in read_by_head if not (sides.base.root / path).exists()):
+    for path in (path for path in read_by_head if not (old.root / path).exists()):
         if sides.repository.is_beyond_its_commits((sides.head.root / path).resolve()):
             return os.path.normpath(path)
     return None

@@ -24,6 +24,7 @@ _WORTH_A_NOTE = (
     "new-pin",
     "bug-gone",
 )
+_LEFT_OPEN = ("offline", "inconclusive", "identical")
 
 
 class Rerun(NamedTuple):
@@ -42,7 +43,7 @@ def judge(plan: Plan, reported: Iterable[Result], command: Rerun, out: str) -> V
     reasons = [reason for reason in reasons if reason.code not in _CONSEQUENCES] or reasons
 
     tally = Counter(result.status for result in results)
-    if not reasons and not tally["passed"]:
+    if not reasons and not any(r.status == "passed" or r.code == "waived" for r in results):
         message = f"nothing was checked{': ' + results[0].message if results else ''}"
         reasons = [Reason("nothing-checked", message, False, message)]
     outcome: Outcome = "fail" if failures else "incomplete" if reasons else "pass"
@@ -55,11 +56,7 @@ def judge(plan: Plan, reported: Iterable[Result], command: Rerun, out: str) -> V
         known=tally["known"],
         skipped=tally["skipped"],
         reasons=reasons,
-        notes=[
-            Note(result.code, f"{result.check.where}: {result.message}", result.detail)
-            for result in results
-            if result.code in _WORTH_A_NOTE and result.status != "failed"
-        ],
+        notes=list(_notes(results)),
         not_checked=[*_left_open(results), *plan.omissions],
         out=out,
     )
@@ -98,8 +95,16 @@ def _unproven(results: list[Result], command: Rerun) -> Iterator[Reason]:
             yield _reason("mostly-known", finding, known, command)
 
 
+def _notes(results: list[Result]) -> Iterator[Note]:
+    for result in results:
+        is_doubt = (result.code, result.status) == ("inconclusive", "passed")
+        if is_doubt or (result.code in _WORTH_A_NOTE and result.status != "failed"):
+            place = result.check.label if result.check.stage == "bench" else result.check.where
+            yield Note(result.code, f"{place}: {result.message}", result.detail)
+
+
 def _left_open(results: list[Result]) -> Iterator[Omission]:
-    left = [r for r in results if r.status == "skipped" or r.code in ("offline", "inconclusive")]
+    left = [r for r in results if r.status == "skipped" or r.code in _LEFT_OPEN]
     for (code, message), checks in _alike(left).items():
         yield Omission(code, f"{_place(checks)}: {message}")
 

@@ -1,7 +1,7 @@
 """out = softmax(scale q k^T) v, with the log-sum-exp of each row of scores."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from msgspec import Meta
@@ -32,8 +32,19 @@ _ONE_OF_EACH: list[dict[str, Any]] = [
     {"graph": True},
 ]
 _SEQUENCES = [((17, 64, 1), (33, 64, 70)), ((0, 40, 24, 5), (50, 40, 9, 0))]
-_TIMED_ON_CPU = [(1, 2, 64, 64)]
-_TIMED_ON_GPU = [(1, 16, 256, 256), (4, 16, 512, 512), (4, 16, 1000, 1000), (1, 16, 8192, 8192)]
+# With, last, how many of q's heads share each of k's.
+_TIMED_ON_CPU = [(1, 2, 64, 64, 1)]
+_TIMED_ON_GPU = [
+    (1, 16, 256, 256, 1),  # The 16 heads of ViT-L, BERT-large and GPT-2 medium: short inputs,
+    (4, 16, 512, 512, 1),
+    (4, 16, 1000, 1000, 1),  # one that fills no whole tile,
+    (4, 16, 4096, 4096, 1),  # and long ones.
+    (1, 16, 8192, 8192, 1),
+    (1, 8, 2048, 2048, 4),  # Llama 3 8B: a prefill,
+    (1, 8, 512, 8192, 4),  # a chunk of a long one,
+    (16, 8, 1, 1024, 4),  # and decoding, of many short sequences and of one long one.
+    (1, 8, 1, 16384, 4),
+]
 _DATA: tuple[Data, ...] = ("x3", "x3", "small", "positive", "outliers", "steep", "opposed")
 
 
@@ -108,8 +119,11 @@ class Attention(Case, frozen=True, kw_only=True):
         return cls(**choice, batch=batch, heads=heads, queries=queries, keys=keys, **more)
 
     @classmethod
-    def timed(cls, choice: Mapping[str, Any], on_gpu: bool) -> Iterator[Self]:
-        return (cls._of(choice, *sizes) for sizes in (_TIMED_ON_GPU if on_gpu else _TIMED_ON_CPU))
+    def timed(
+        cls, choice: Mapping[str, Any], features: Collection[object], on_gpu: bool
+    ) -> Iterator[Self]:
+        for *sizes, gqa in _TIMED_ON_GPU if on_gpu else _TIMED_ON_CPU:
+            yield cls._of(choice, *sizes, gqa=gqa if "gqa" in features else 1)
 
     @classmethod
     def edges(cls, choice: Mapping[str, Any]) -> Iterator[Self]:
@@ -236,6 +250,26 @@ class Attention(Case, frozen=True, kw_only=True):
     @property
     def work(self) -> int:
         return self._scores * self.heads * self.head_dim
+
+    @property
+    def flops(self) -> int:
+        pairs = sum(len(keys) for sequence in self._seen() for keys in sequence)
+        return 4 * pairs * self.batch * self.heads * self.gqa * self.head_dim
+
+    @property
+    def bytes_read(self) -> int:
+        # The last query's window always reaches the last key.
+        seen = sum(each[-1].stop - each[0].start for each in self._seen() if each)
+        unseen = 2 * self.like_k().size * (sum(self.keys) - seen) // sum(self.keys)
+        return super().bytes_read - unseen
+
+    def _seen(self) -> Iterator[list[range]]:
+        """For each sequence, the keys that each query sees."""
+        for queries, keys in zip(self.queries, self.keys, strict=True):
+            left = keys if self.left is None else self.left
+            right = 0 if self.causal else queries if self.right is None else self.right
+            positions = range(keys - queries, keys)
+            yield [range(max(0, at - left), min(keys, at + right + 1)) for at in positions]
 
     @property
     def scratch_bytes(self) -> int:

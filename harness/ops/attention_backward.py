@@ -1,7 +1,7 @@
 """The gradients of attention, each an output of its own."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 from msgspec.structs import replace
@@ -24,6 +24,14 @@ class AttentionBackward(Attention, frozen=True, kw_only=True):
 
     def needs(self) -> set[str]:
         return super().needs() | wanted(deterministic=self.deterministic)
+
+    @classmethod
+    def timed(
+        cls, choice: Mapping[str, Any], features: Collection[object], on_gpu: bool
+    ) -> Iterator[Self]:
+        """Training has no cache of earlier keys."""
+        cases = super().timed(choice, features, on_gpu)
+        return (case for case in cases if case.queries == case.keys)
 
     @classmethod
     def edges(cls, choice: Mapping[str, Any]) -> Iterator[Self]:
@@ -99,6 +107,10 @@ class AttentionBackward(Attention, frozen=True, kw_only=True):
     @property
     def work(self) -> int:
         return 2 * super().work
+
+    @property
+    def flops(self) -> int:
+        return super().flops * 5 // 2  # Five products, where the forward pass has two.
 
     @property
     def bitwise(self) -> tuple[str, ...]:

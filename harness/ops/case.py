@@ -1,7 +1,8 @@
 """What every op provides. A case is one whole test: the problem, its data, and how it is run."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from msgspec import Meta, Struct
@@ -33,6 +34,11 @@ class Operand(Struct, frozen=True):
     order: tuple[int, ...] = ()  # Its dimensions as they lie in memory, the outermost first.
     packed: bool = False  # Even in a case with padded strides.
     values: tuple[int, ...] = ()  # If they are given by the case, and not drawn.
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return math.prod(self.shape) * FORMATS[self.dtype].width
 
 
 class Case(Struct, frozen=True, kw_only=True, dict=True):
@@ -93,8 +99,10 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
         return dim if dim is not None and operand.shape[dim] >= 3 else None
 
     @classmethod
-    def timed(cls, choice: Mapping[str, Any], on_gpu: bool) -> Iterator[Self]:
-        """`choice` has a value for each axis."""
+    def timed(
+        cls, choice: Mapping[str, Any], features: Collection[object], on_gpu: bool
+    ) -> Iterator[Self]:
+        """`choice` has a value for each axis. A released case stays, since limits name it."""
         raise NotImplementedError
 
     @classmethod
@@ -155,6 +163,21 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
     def work(self) -> int:
         """The reference's multiplications."""
         raise NotImplementedError
+
+    @property
+    def flops(self) -> int:
+        """As they are usually counted: two for each multiplication that the result depends on."""
+        raise NotImplementedError
+
+    @property
+    def speed_up(self) -> float:
+        """The rate of the fastest tensor cores that could serve, over that of dense 16-bit ones."""
+        return 2 / FORMATS[self.dtype].width
+
+    @property
+    def bytes_read(self) -> int:
+        """The fewest with which a kernel could do."""
+        return sum(operand.size for operand in self.operands.values() if not operand.output)
 
     @property
     def scratch_bytes(self) -> int:

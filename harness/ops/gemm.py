@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from msgspec import Meta
@@ -45,7 +45,17 @@ _ONE_OF_EACH: list[dict[str, Any]] = [
     {"graph": True},
 ]
 _TIMED_ON_CPU = [(64, 96, 128), (8, 256, 256)]
-_TIMED_ON_GPU = [(128, 4096, 4096), (1024, 2048, 1024), (4096, 4096, 256), (4096, 4096, 4096)]
+_TIMED_ON_GPU = [
+    (8, 6144, 4096),  # Llama 3 8B decoding 8 sequences: the projection to q, k and v.
+    (32, 4096, 14336),  # 32 sequences: the feed-forward block's way down.
+    (128, 4096, 4096),  # 128 sequences: attention's output.
+    (512, 768, 768),  # BERT-base on one sequence: attention's output.
+    (1024, 2048, 1024),  # A small model's prefill.
+    (4096, 4096, 256),  # LoRA of rank 256. Most of its time is the epilogue's.
+    (4096, 4096, 4096),  # Llama 3 8B's prefill: attention's output.
+    (2048, 28672, 4096),  # The same: the gate and the way up, fused.
+    (8192, 8192, 8192),  # Llama 3 70B's long prefill: attention's output.
+]
 _DATA: tuple[Data, ...] = ("x3", "small", "positive", "outliers", "whole", "whole", "lopsided")
 _LOPSIDED = {"fp32": 2**20, "tf32": 2**20, "bf16": 2**20, "fp16": 2**12}
 
@@ -115,7 +125,9 @@ class Gemm(Case, frozen=True, kw_only=True):
         )
 
     @classmethod
-    def timed(cls, choice: Mapping[str, Any], on_gpu: bool) -> Iterator[Self]:
+    def timed(
+        cls, choice: Mapping[str, Any], features: Collection[object], on_gpu: bool
+    ) -> Iterator[Self]:
         return (cls._of(choice, *sizes) for sizes in (_TIMED_ON_GPU if on_gpu else _TIMED_ON_CPU))
 
     @classmethod
@@ -250,6 +262,21 @@ class Gemm(Case, frozen=True, kw_only=True):
     @property
     def work(self) -> int:
         return self.batch * sum(self.m) * self.n * self.k
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.work
+
+    @property
+    def speed_up(self) -> float:
+        narrowest = min(FORMATS[dtype].width for dtype in (self.dtype, self.dtype_b or self.dtype))
+        return 2 / narrowest * (2 if self.sparse else 1)
+
+    @property
+    def bytes_read(self) -> int:
+        pruned = self.operands["a"].size // 2 if self.sparse else 0
+        unused = self.operands["b"].size * self.m.count(0) // len(self.m)
+        return super().bytes_read - pruned - unused
 
 
 def _prune(a: "Tensor") -> "Tensor":

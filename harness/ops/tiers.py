@@ -72,7 +72,8 @@ _MAX_REJECTED = 50  # Rolls, for each that is kept.
 
 
 def timed_cases(op: type[Case], takes: Takes, on_gpu: bool) -> list[Case]:
-    return [case for choice in combinations(op, takes) for case in op.timed(choice, on_gpu)]
+    choices, features = combinations(op, takes), takes.get("features", ())
+    return [case for choice in choices for case in op.timed(choice, features, on_gpu)]
 
 
 def dice_for(op: type[Case], takes: Takes, testing: Testing, seed: int, on_gpu: bool) -> Dice:

@@ -7,6 +7,7 @@ import click
 
 from harness.config.pins import short
 from harness.config.targets import TARGETS
+from harness.report import times
 from harness.results.checks import Result
 from harness.results.manifest import Manifest
 from harness.results.verdict import Reason, Verdict
@@ -19,13 +20,19 @@ _COLOURS = {"pass": "green", "fail": "red", "incomplete": "yellow"}
 # In the grid, these codes say more than their status does.
 _WORDS = {
     **{code: code for code in ("cached", "compiled", "same", "faster", "slower", "inconclusive")},
+    **{code: code for code in ("identical", "waived", "disturbed", "drifted")},
+    "slow-launch": "slower to launch",
     **dict.fromkeys(("no-source", "not-built", "not-run", "not-correct", "no-gpu"), "not run"),
     **dict.fromkeys(("no-base", "base-broken"), "without base"),
+    "no-anchor": "without anchor",
 }
 _EXCUSES = {"draft": "allowed in a draft only", "waived": "waived"}
 _FAULTS = {
     "build-error": ("build", "broken"),
     "slower": ("case", "slower"),
+    "slow-launch": ("case", "slower to launch"),
+    "drifted": ("case", "slower than the anchor"),
+    "beyond-peak": ("case", "faster than the GPU can be"),
     "wrong": ("case", "wrong"),
     "refused": ("case", "newly refused"),
     "crash": ("case", "crashed"),
@@ -40,12 +47,15 @@ _FAULTS = {
 }
 
 
-def summarise(manifest: Manifest, results: Sequence[Result], verdict: Verdict) -> str:
+def summarise(
+    manifest: Manifest, results: Sequence[Result], verdict: Verdict, all_times: bool = False
+) -> str:
     failures = [reason for reason in verdict.reasons if reason.blames_change]
     doubts = [reason for reason in verdict.reasons if not reason.blames_change]
     sections = (
         table(_provenance(manifest, results)),
         table(_grid(results)),
+        _section(*times.tabulate(results, None if all_times else _MOST_LINES)),
         _section("Failed", _failures(failures, results), "red"),
         _section("Cannot tell", _doubts(doubts), "yellow"),
         _section("Worth a look", _notes(verdict), "yellow"),
@@ -66,12 +76,17 @@ def _provenance(manifest: Manifest, results: Sequence[Result]) -> Iterator[tuple
         yield name, " -> ".join(values) + stands.get(name, "")
     if head.commit or not base:
         yield "sides", f"{base.describe() if base else 'no base'} -> {head.describe()}"
+    if anchor := manifest.sides.get("anchor"):
+        pins = (f"{name} {short(pin.revision)}" for name, pin in anchor.pins.items())
+        yield "anchor", ", ".join([anchor.describe(), *pins])
     libraries = (library for unit in manifest.units for library in unit.libraries.values())
     if compilers := some_of(library.compiler for library in libraries):
         yield "built by", compilers
     ran = {str(result.check.target) for result in results if result.check.case}
     for gpu in sorted(filter(None, {TARGETS[target].gpu() for target in ran})):
         yield "run on", gpus.with_driver(gpu)
+    if conditions := times.conditions(results):
+        yield "timed at", conditions
 
 
 def _grid(results: Sequence[Result]) -> Iterator[tuple[str, ...]]:
@@ -80,11 +95,14 @@ def _grid(results: Sequence[Result]) -> Iterator[tuple[str, ...]]:
     for result in results:
         if (check := result.check).kernel and check.target:
             word = _WORDS.get(result.code, result.status)
-            rows[check.kernel, check.target][check.stage][word] += 1
+            column = check.side if check.case and check.side else check.stage
+            rows[check.kernel, check.target][column][word] += 1
             if check.stage == "test" and result.status == "passed":
                 used = (each["margin"] for each in result.figures["head"])
                 margins[check.kernel, check.target] += used
-    stages = [s for s in ("build", "test", "bench") if any(s in row for row in rows.values())]
+    stages = [
+        s for s in ("build", "test", "bench", "anchor") if any(s in row for row in rows.values())
+    ]
     if rows:
         yield "kernel", "target", *stages, *["error"] * bool(margins)
     for place, row in rows.items():
@@ -141,7 +159,7 @@ def _known(results: Sequence[Result]) -> list[str]:
     """The cases of an instance that fail in one way are shown by the smallest."""
     groups = defaultdict(list)
     for result in results:
-        if result.status == "known" and not result.check.rule:
+        if result.status == "known" and not result.check.rule and result.code != "waived":
             declared = result.figures.get("known", {}).get("case")
             groups[result.check.where, result.code, declared].append(result)
     lines = []
@@ -156,7 +174,8 @@ def _known(results: Sequence[Result]) -> list[str]:
 
 
 def _omissions(verdict: Verdict) -> Iterator[str]:
-    for omission in verdict.not_checked:
+    # An inconclusive case has been shown, as a note or as a reason.
+    for omission in (each for each in verdict.not_checked if each.code != "inconclusive"):
         yield omission.message
         if omission.command:
             yield f"  $ {omission.command}"
@@ -165,8 +184,10 @@ def _omissions(verdict: Verdict) -> Iterator[str]:
 def _last_line(verdict: Verdict, results: Sequence[Result]) -> str:
     if verdict.verdict == "pass":
         gist = f"{count(verdict.passed, 'check')} passed"
-        known = Counter(r.code if r.check.rule else "" for r in results if r.status == "known")
-        gist += "".join(f", {n} {_EXCUSES.get(code, 'known to fail')}" for code, n in known.items())
+        known = Counter(
+            _EXCUSES.get(r.code, "known to fail") for r in results if r.status == "known"
+        )
+        gist += "".join(f", {n} {excuse}" for excuse, n in known.items())
         lone = (r.check for r in results if r.code in ("no-base", "base-broken"))
         if alone := {check.where for check in lone if check.kernel}:
             gist += f", {count(len(alone), 'instance')} not compared with base"

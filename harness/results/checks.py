@@ -4,8 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Side = Literal["base", "head"]
-SIDES: tuple[Side, Side] = ("base", "head")
+Side = Literal["base", "head", "anchor"]  # The anchor is an older state, which is only timed.
 
 Stage = Literal["verify", "fetch", "build", "test", "bench"]
 
@@ -24,7 +23,7 @@ class Check(Struct, frozen=True):
     target: str | None = None
     instance: str | None = None
     case: str | None = None  # Of a test or a timing.
-    side: Side | None = None  # Of a fetch or a build.
+    side: Side | None = None  # Of a fetch or a build, and of a timing against the anchor.
     pin: str | None = None  # Of a fetch or a rule.
     rule: str | None = None  # That a pin is held to.
 

@@ -186,5 +186,5 @@ class OutputFolder:
                 raise ValueError(f"this release cannot run op '{unit.op}' on '{unit.target}'")
             for takes in (unit.takes, *(library.takes for library in unit.libraries.values())):
                 check_takes(OPS[unit.op], takes)
-            unit.saved_names()  # Reads each id.
+            unit.saved_names(), unit.timed_cases()  # They read each id.
         return manifest

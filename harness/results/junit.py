@@ -19,6 +19,7 @@ def _case(result: Result) -> junit_xml.TestCase:
     check = result.check
     classname = ".".join(filter(None, (check.report, check.instance or check.pin)))
     name = check.case or check.rule or check.side or check.stage
+    name += f" ({check.side})" if check.case and check.side else ""
     case = junit_xml.TestCase(name, classname, elapsed_sec=result.seconds)
     # With an empty message, junit-xml would write a failure as a pass.
     message, detail = printable(result.message) or result.code, printable(result.detail) or None

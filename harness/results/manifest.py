@@ -5,8 +5,9 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from harness.config.settings import Seconds, Settings
+from harness.config.settings import Seconds, Settings, Thresholds
 from harness.config.targets import TARGETS
+from harness.config.timing import Bounds, Timing
 from harness.config.values import NAME_PATTERN
 from harness.ops import OPS, ids
 from harness.ops.case import Case
@@ -18,6 +19,8 @@ FORMAT = 1
 
 Name = Annotated[str, Meta(pattern=rf"\A{NAME_PATTERN}\Z")]
 Share = Annotated[float, Meta(gt=0)]
+Floor = Annotated[float, Meta(ge=0)]
+_USUAL = Thresholds()
 
 
 class ResolvedPin(Struct, frozen=True):
@@ -55,6 +58,7 @@ class Unit(Struct, frozen=True):
     libraries: dict[Side, Library] = {}
     missing: dict[Side, str] = {}  # Why a side has no library.
     testing: Testing = Testing()
+    timing: Timing = Timing()
 
     @property
     def label(self) -> str:
@@ -64,8 +68,9 @@ class Unit(Struct, frozen=True):
     def on_gpu(self) -> bool:
         return TARGETS[self.target].on_gpu
 
-    def check(self, stage: Stage, case: str) -> Check:
-        return Check(stage, self.kernel, self.target, self.instance, case)
+    def check(self, stage: Stage, case: str, rival: Side = "base") -> Check:
+        side = None if rival == "base" else rival
+        return Check(stage, self.kernel, self.target, self.instance, case, side)
 
     def build_check(self, side: Side) -> Check:
         return Check("build", self.kernel, self.target, self.instance, side=side)
@@ -80,7 +85,8 @@ class Unit(Struct, frozen=True):
         return generate(OPS[self.op], self.takes, self.testing, tier, seed, self.on_gpu)
 
     def timed_cases(self) -> list[Case]:
-        return timed_cases(OPS[self.op], self.takes, self.on_gpu)
+        own = (case for case in map(self.case, self.timing.cases) if not self.why_not(case))
+        return list(dict.fromkeys([*timed_cases(OPS[self.op], self.takes, self.on_gpu), *own]))
 
     def cases_named(self, text: str) -> list[Case]:
         """Whether or not a tier has them. Raises ValueError if the text is no case of this op."""
@@ -100,27 +106,41 @@ class Unit(Struct, frozen=True):
         own = *self.testing.cases, *(bug.case for bug in self.testing.known)
         return {self.case(text).saved for text in own} - {""}
 
-    def why_not_on_base(self, case: Case) -> str | None:
-        base = self.libraries.get("base")
-        if base and accepts(base.takes, case):
+    def why_not_on(self, side: Side, case: Case) -> str | None:
+        library = self.libraries.get(side)
+        if library and accepts(library.takes, case):
             return None
-        return self.missing.get("base", "base does not take this case")
+        return self.missing.get(side, f"{side} does not take this case")
+
+    def is_unchanged_from(self, side: Side) -> bool:
+        old, new = self.libraries.get(side), self.libraries.get("head")
+        return bool(old and new and old.sha256 == new.sha256)
 
 
 class Limits(Struct, frozen=True):
     case_seconds: Seconds
     gpu_threshold: Share
     cpu_threshold: Share
+    floor: Floor = _USUAL.floor
+    launch_threshold: Share = _USUAL.launch_threshold
+    launch_floor: Floor = _USUAL.launch_floor
 
     @classmethod
     def of(cls, head: Settings, *others: Settings) -> "Limits":
         """With the strictest thresholds of them all."""
         timings = [settings.timing for settings in (head, *others)]
-        return cls(
-            case_seconds=head.timeouts.case,
-            gpu_threshold=min(timing.gpu_threshold for timing in timings),
-            cpu_threshold=min(timing.cpu_threshold for timing in timings),
-        )
+        names = Thresholds.__struct_fields__
+        strictest = {name: min(getattr(timing, name) for timing in timings) for name in names}
+        return cls(head.timeouts.case, **strictest)
+
+    def bounds(self, on_gpu: bool) -> Bounds:
+        """For a case whose kernel sets none."""
+        return {
+            "threshold": self.gpu_threshold if on_gpu else self.cpu_threshold,
+            "floor": self.floor,
+            "launch_threshold": self.launch_threshold,
+            "launch_floor": self.launch_floor,
+        }
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

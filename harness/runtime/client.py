@@ -32,6 +32,10 @@ class Worker:
         self._on_gpu, self._wrapper = on_gpu, wrapper
         self._running: contextlib.ExitStack | None = None
 
+    @property
+    def is_running(self) -> bool:
+        return self._running is not None
+
     def start(self) -> None:
         """Returns at once, so that workers can start at the same time."""
         if self._running:
@@ -70,7 +74,7 @@ class Worker:
             with contextlib.suppress(StoppedError):
                 self.ask(Detach(), _EXIT_SECONDS)
 
-    def ask(self, request: Request, timeout: float) -> float:
+    def ask(self, request: Request, timeout: float) -> Reply:
         self._send(request)
         return self._receive(timeout)
 
@@ -88,7 +92,7 @@ class Worker:
         with contextlib.suppress(OSError):  # Waiting for the reply will tell why.
             self._channel.send_bytes(msgspec.msgpack.encode(request))
 
-    def _receive(self, timeout: float) -> float:
+    def _receive(self, timeout: float) -> Reply:
         try:
             if not self._channel.poll(timeout):
                 raise self._lost("hang", f"no answer in {timeout:.0f} s")
@@ -102,7 +106,7 @@ class Worker:
                 self._channel.close()
                 self._ending()
             raise self._lost(reply.code, reply.message)
-        return reply.value
+        return reply
 
     def _ending(self) -> tuple[Code, str]:
         try:

@@ -2,14 +2,13 @@
 
 import ctypes
 import functools
+import time
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 from typing import Any
 
-from harness.runtime.device import Action
-from harness.runtime.protocol import KernelError, Reply, Shared
+from harness.runtime.device import Action, on_the_clock
+from harness.runtime.protocol import KernelError, Reply, Shared, Turn
 
-# Empties L2, and keeps the GPU busy while the launch is queued, which hides the launch's latency.
-_FLUSH_BYTES = 256 << 20
 _OUT_OF_MEMORY = 2
 _LAZY_PEER_ACCESS = 1
 
@@ -25,6 +24,7 @@ class Cuda:
         self._arena: c_void_p | None = None
         self._allocations: list[c_void_p] = []
         self._graph: c_void_p | None = None
+        self._events: list[c_void_p] = []
         _call("cuMemFree_v2", _allocate(1))  # Under a sanitizer that cannot work, this fails.
 
     def attach(self, arena: Shared) -> int:
@@ -68,20 +68,23 @@ class Cuda:
         _call("cuGraphDestroy", graph)
         return functools.partial(_call, "cuGraphLaunch", self._graph, self._stream)
 
-    def time(self, launch: Action) -> float:
-        flush, start, end = self._stopwatch
-        _call("cuMemsetD32Async", flush, 0, c_size_t(_FLUSH_BYTES // 4), self._stream)
-        _call("cuEventRecord", start, self._stream)
-        launch()
-        _call("cuEventRecord", end, self._stream)
+    def time(self, launch: Action, count: int, flush: range) -> Turn:
+        """The flush also keeps the GPU busy while the launch is queued, which hides its latency."""
+        while len(self._events) <= 2 * count:
+            self._events.append(_made("cuEventCreate", 0))
+        first, *marks = self._events[: 2 * count + 1]
+        brackets = list(zip(marks[::2], marks[1::2], strict=True))
+        address, words = c_uint64(flush.start), c_size_t(len(flush) // 4)
+        host, began = [], time.perf_counter()
+        _call("cuEventRecord", first, self._stream)
+        for start, end in brackets:
+            _call("cuMemsetD32Async", address, 0, words, self._stream)
+            _call("cuEventRecord", start, self._stream)
+            host.append(on_the_clock(launch))
+            _call("cuEventRecord", end, self._stream)
         self.synchronize()
-        milliseconds = ctypes.c_float()
-        _call("cuEventElapsedTime", byref(milliseconds), start, end)
-        return milliseconds.value / 1000
-
-    @functools.cached_property
-    def _stopwatch(self) -> tuple[c_void_p, c_void_p, c_void_p]:
-        return _allocate(_FLUSH_BYTES), _made("cuEventCreate", 0), _made("cuEventCreate", 0)
+        wall, span = time.perf_counter() - began, _between(first, marks[-1])
+        return Turn([_between(*events) for events in brackets], span, host, wall - span)
 
 
 class CudaBlock:
@@ -100,6 +103,12 @@ class CudaBlock:
 
     def free(self) -> None:
         _call("cuMemFree_v2", self._address)
+
+
+def _between(start: c_void_p, end: c_void_p) -> float:
+    milliseconds = ctypes.c_float()
+    _call("cuEventElapsedTime", byref(milliseconds), start, end)
+    return milliseconds.value / 1000
 
 
 def _allocate(size: int) -> c_void_p:

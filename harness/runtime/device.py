@@ -1,9 +1,10 @@
 """What a worker needs of the processor that its kernel runs on. It has no use for torch."""
 
+import time
 from collections.abc import Callable
 from typing import Protocol
 
-from harness.runtime.protocol import Shared
+from harness.runtime.protocol import Shared, Turn
 
 Action = Callable[[], None]
 
@@ -28,7 +29,14 @@ class Device(Protocol):
     def capture(self, launch: Action) -> Action:
         """Returns what replays the launch."""
 
-    def time(self, launch: Action) -> float: ...
+    def time(self, launch: Action, count: int, flush: range) -> Turn:
+        """`flush` holds the addresses to write before each launch."""
+
+
+def on_the_clock(action: Action) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
 
 
 def open_device(on_gpu: bool) -> Device:

@@ -1,5 +1,6 @@
 """One case's operands in the arena, with poison wherever a kernel has no business."""
 
+from random import Random
 from typing import Literal
 
 import torch
@@ -10,7 +11,7 @@ from harness.ops.dtypes import FORMATS
 from harness.runtime.arena import Arena
 from harness.runtime.damage import region
 from harness.runtime.inputs import torch_dtype
-from harness.runtime.layout import GUARD_BYTES, Layout
+from harness.runtime.layout import GUARD_BYTES, SCATTER_BYTES, Layout, scatter
 from harness.runtime.outcome import Outcome
 from harness.runtime.protocol import Buffer, Call
 
@@ -19,6 +20,7 @@ Poisoned = Literal["workspace", "outputs", "surroundings"]
 # NaNs in any format that can lie there. They differ, since one that is read may be written whole.
 _AROUND_INPUTS, _AROUND_OUTPUTS, _UNWRITTEN = 0x7FFF7FFF, 0x7FFB7FFB, -1
 _IN_WORKSPACE, _AFTER_WORKSPACE = 0xFF, 0xA5
+_FLUSH_BYTES = {"cuda": 256 << 20, "cpu": 0}  # Several times any GPU's L2.
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32}
 
 
@@ -54,6 +56,18 @@ class Field:
         memory[end : end + GUARD_BYTES] = _AFTER_WORKSPACE
         self._arena.synchronize()
         return Call(self._layout.arguments, self._workspace, self._arena.shared)
+
+    def scatter(self, workspace_bytes: int, dice: Random) -> tuple[Call, tuple[int, int]]:
+        """Puts the operands at new addresses, for timing. Also returns a span to flush with."""
+        layout, flush = scatter(self._layout, dice), _FLUSH_BYTES[self._arena.device.type]
+        end = self._layout.end + SCATTER_BYTES + workspace_bytes + -workspace_bytes % GUARD_BYTES
+        self._arena.reserve(end + flush)
+        for name, old in self._layout.buffers.items():
+            new = layout.buffers[name]
+            self._arena.bytes[new.start : new.end] = self._image[old.start : old.end]
+        self._arena.synchronize()
+        workspace = layout.end, layout.end + workspace_bytes
+        return Call(layout.arguments, workspace, self._arena.shared), (end, end + flush)
 
     def collect(self) -> tuple[Tensors, Outcome | None]:
         """The outputs, and what else has changed."""

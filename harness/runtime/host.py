@@ -3,10 +3,9 @@
 import ctypes
 import mmap
 import os
-import time
 
-from harness.runtime.device import Action
-from harness.runtime.protocol import Shared
+from harness.runtime.device import Action, on_the_clock
+from harness.runtime.protocol import Shared, Turn
 
 _ALIGNMENT = 64
 _NO_ACCESS = 0
@@ -52,10 +51,9 @@ class Host:
     def capture(self, launch: Action) -> Action:
         return launch
 
-    def time(self, launch: Action) -> float:
-        began = time.perf_counter()
-        launch()
-        return time.perf_counter() - began
+    def time(self, launch: Action, count: int, flush: range) -> Turn:
+        seconds = [on_the_clock(launch) for _ in range(count)]
+        return Turn(seconds, sum(seconds))
 
 
 class HostBlock:

@@ -1,5 +1,6 @@
 """Hands cases to a process of their own, which may import torch, and gets their results back."""
 
+import contextlib
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
@@ -8,10 +9,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from harness.results.checks import Result, Stage
+from harness.errors import UnavailableError
+from harness.results.checks import Result, Side, Stage
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Limits, Unit, Work
-from harness.system import process, progress
+from harness.system import gpu_lock, gpus, process, progress
 from harness.system.text import count
 
 _VARIABLES = {
@@ -30,6 +32,8 @@ class Job(Struct):
     limits: Limits
     lanes: list[str | None]  # For each process that takes cases, its GPU.
     fail_fast: bool = False
+    rival: Side = "base"  # What head is compared with.
+    parts: int = 1  # Of the whole run, which share its risk of a false alarm.
     scratch: str = ""
 
     @classmethod
@@ -68,11 +72,30 @@ def run_job(
     stage: Stage, module: str, arguments: Sequence[str], job: Job, folder: OutputFolder
 ) -> list[Result]:
     """The job's file is the last argument. A case that is never reached has no result."""
+    used = (
+        (gpu for gpu in gpus.visible_gpus() if gpu.selector in job.lanes) if any(job.lanes) else ()
+    )
+    with contextlib.ExitStack() as stack:
+        try:
+            for uuid in sorted(gpu.uuid for gpu in used):
+                stack.enter_context(gpu_lock.holding(uuid, alone=stage == "bench"))
+        except UnavailableError as error:
+            checks = (unit.check(stage, text, job.rival) for unit, text in job.cases())
+            return [Result(check, "incomplete", error.code, error.message) for check in checks]
+        return _run(stage, module, arguments, job, folder)
+
+
+def _run(
+    stage: Stage, module: str, arguments: Sequence[str], job: Job, folder: OutputFolder
+) -> list[Result]:
+    against = "" if job.rival == "base" else job.rival
     total, results = sum(len(item.cases) for item in job.work), list[Result]()
     command, variables = process.python(module)
     with (
         tempfile.TemporaryDirectory() as scratch,
-        progress.task(f"{stage} {count(total, 'case')}") as update,
+        progress.task(
+            f"{stage} {count(total, 'case')}{against and ' against the '}{against}"
+        ) as update,
     ):
         job = msgspec.structs.replace(job, scratch=scratch)
         path, journal, ended = Path(scratch, "job.json"), Journal(job), threading.Event()
@@ -96,7 +119,9 @@ def run_job(
             ended.set()
             follower.join()
         results += journal.news()
-    name = f"{stage}.{job.work[0].unit.target}{folder.selection.suffix}"
+    name = (
+        ".".join(filter(None, (stage, job.work[0].unit.target, against))) + folder.selection.suffix
+    )
     log = folder.write_log(name, finished.output)
     results = list({result.check: result for result in results}.values())
     if len(results) < total:

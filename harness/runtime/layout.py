@@ -1,6 +1,9 @@
 """Where a case's operands lie in the arena: inputs, then outputs, each between two guards."""
 
+from random import Random
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from harness.ops.case import Case, Operand
 from harness.ops.dtypes import FORMATS
@@ -8,6 +11,8 @@ from harness.runtime.protocol import Argument, Buffer
 
 GUARD_BYTES = 16 << 10
 ALIGNMENT = 512
+SCATTER_BYTES = 128 << 20  # The most that scattering adds.
+_PAGE = 4096
 _FAR_ELEMENTS = 9 << 28  # An eighth more than 2**31.
 
 
@@ -32,6 +37,21 @@ def lay_out(case: Case) -> Layout:
         for name, value in case.arguments().items()
     ]
     return Layout(buffers, arguments, ends[1], ends[2])
+
+
+def scatter(layout: Layout, dice: Random) -> Layout:
+    """The same, with a gap of random size before each operand and before the workspace."""
+    in_order = sorted(layout.buffers.values(), key=lambda buffer: buffer.start)
+    *shifts, last = sorted(
+        dice.randrange(0, SCATTER_BYTES, _PAGE) for _ in range(len(in_order) + 1)
+    )
+    moved = {
+        old: replace(old, start=old.start + shift, end=old.end + shift)
+        for old, shift in zip(in_order, shifts, strict=True)
+    }
+    buffers = {name: moved[old] for name, old in layout.buffers.items()}
+    arguments = [moved[each] if isinstance(each, Buffer) else each for each in layout.arguments]
+    return layout._replace(buffers=buffers, arguments=arguments, end=layout.end + last)
 
 
 def _place(case: Case, name: str, operand: Operand, position: int, pad: int) -> Buffer:

@@ -57,28 +57,35 @@ class Detach(Struct, tag=True):
     """Let go of the arena, which is about to be freed."""
 
 
-class Resettle(Struct, tag=True):
-    """Copy the operands to new addresses, and warm up."""
+class Settle(Struct, tag=True):
+    """Get ready to time this call, and warm up."""
 
     call: Call
-    seed: int
+    flush: tuple[int, int]  # The start and the end of what is written to empty the caches.
+    core: int  # Both sides launch from the same one, since cores differ.
 
 
 class Time(Struct, tag=True):
-    """Time one launch on the copies."""
+    launches: int
 
 
-class CopyBack(Struct, tag=True):
-    """Put in the arena what the timed launches left."""
+Request = Greet | Load | SizeWorkspace | Launch | Detach | Settle | Time
 
 
-Request = Greet | Load | SizeWorkspace | Launch | Detach | Resettle | Time | CopyBack
+class Turn(Struct, frozen=True):
+    """Launches that were timed in a row. All figures are seconds."""
+
+    seconds: list[float]
+    span: float  # What the device took for them all, with the flushes.
+    host: list[float] = []  # What each call took to return, if the kernel runs elsewhere.
+    waited: float = 0.0  # How much longer than `span` the host had to wait.
 
 
 class Reply(Struct, frozen=True):
     code: Literal["ok", "refused", "error", "load-error", "unavailable"] = "ok"
     message: str = ""
-    value: float = 0.0  # Bytes or seconds.
+    workspace_bytes: int = 0
+    turn: Turn | None = None
 
 
 class KernelError(Exception):

@@ -1,6 +1,8 @@
 """Owns one device, its arena and both sides' workers, and sets up each case on them."""
 
 import contextlib
+import functools
+import itertools
 import math
 import os
 import random
@@ -12,7 +14,7 @@ from filelock import FileLock
 
 from harness.ops.case import Case
 from harness.ops.dtypes import FORMATS
-from harness.results.checks import SIDES, Side
+from harness.results.checks import Side
 from harness.results.manifest import Unit
 from harness.runtime import sanitizer
 from harness.runtime.arena import Arena
@@ -25,42 +27,59 @@ from harness.runtime.oracle import Oracle
 from harness.runtime.outcome import Outcome, StoppedError
 from harness.runtime.protocol import KernelError
 from harness.runtime.trial import Contender, Trial
+from harness.system.gpus import visible_gpus
 from harness.system.text import one_line, size
 
 _LARGE_BYTES = 2 << 30  # Such cases take turns on a device, and leave this much to each other lane.
+_MOST_PAIRS, _BYTES_PER_PAIR = 5, 8 << 30  # Of free memory, so that most is left to the cases.
 _WORK_PER_TIMEOUT = {True: 1 << 40, False: 1 << 29}  # On a GPU, and on the CPU.
 
 
 class Referee:
     def __init__(self, job: Job, lane: int = 0) -> None:
-        self._job, gpu = job, job.lanes[lane % len(job.lanes)]
-        self._on_gpu = gpu is not None
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpu or ""
+        self._job, selector = job, job.lanes[lane % len(job.lanes)]
+        self._on_gpu = selector is not None
+        os.environ["CUDA_VISIBLE_DEVICES"] = selector or ""
+        self.gpu = next(iter(visible_gpus()), None) if self._on_gpu else None
         self._device = torch.device("cuda" if self._on_gpu else "cpu")
-        self._turn = FileLock(Path(job.scratch, f"device-{job.lanes.index(gpu)}.lock"))
+        self._turn = FileLock(Path(job.scratch, f"device-{job.lanes.index(selector)}.lock"))
 
-        self._left_to_others = (job.lanes.count(gpu) - 1) * _LARGE_BYTES
+        self._left_to_others = (job.lanes.count(selector) - 1) * _LARGE_BYTES
 
-        self._workers = {side: Worker(self._on_gpu) for side in SIDES}
-        self._watched = {} if self._on_gpu else self._workers
+        sides: tuple[Side, ...] = job.rival, "head"
+        self._workers = {side: [Worker(self._on_gpu) for _ in range(_MOST_PAIRS)] for side in sides}
+        self._watched = {} if self._on_gpu else {side: self._workers[side][0] for side in sides}
         if self._on_gpu and (wrapper := sanitizer.command()):
-            self._watched = {side: Worker(True, wrapper) for side in SIDES}
-        self._everyone = list(dict.fromkeys([*self._workers.values(), *self._watched.values()]))
+            self._watched = {side: Worker(True, wrapper) for side in sides}
+        everyone = itertools.chain(*self._workers.values(), self._watched.values())
+        self._everyone = list(dict.fromkeys(everyone))
         self._arena = Arena(self._device, self._everyone)
 
-    def start(self, sides: Sequence[Side]) -> None:
+    @functools.cached_property
+    def room_for_pairs(self) -> int:
+        """How many pairs of workers a timing can have. Each takes up to 1 GiB of a GPU."""
+        if not self._on_gpu or not torch.cuda.is_available():
+            return 1
+        return max(1, min(_MOST_PAIRS, self._arena.free_bytes() // _BYTES_PER_PAIR))
+
+    @property
+    def processes(self) -> int:
+        """Its own on the device."""
+        return 1 + sum(worker.is_running for worker in self._everyone)
+
+    def start(self, sides: Sequence[Side], each: int = 1) -> None:
         """With workers that have run nothing."""
         self.close()
-        for side in sides:
-            self._workers[side].start()
+        for number, side in itertools.product(range(each), sides):
+            self._workers[side][number].start()
 
     def close(self) -> None:
         for worker in self._everyone:
             worker.stop()
 
-    def contender(self, unit: Unit, side: Side) -> Contender:
+    def contender(self, unit: Unit, side: Side, number: int = 0) -> Contender:
         library = Path(self._job.folder, unit.library_path(side))
-        return Contender(library, self._workers[side], self._watched.get(side))
+        return Contender(library, self._workers[side][number], self._watched.get(side))
 
     @contextlib.contextmanager
     def trial(self, unit: Unit, case: Case, timeout: float | None = None) -> Iterator[Trial]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from random import Random
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -54,7 +55,7 @@ class Trial:
     def glance(self, side: Contender) -> Outcome:
         """One launch."""
         try:
-            self._load(side)
+            self.load(side)
             return self._judge(self._launch(side.worker))
         except StoppedError as error:
             return error.outcome
@@ -62,7 +63,7 @@ class Trial:
     def examine(self, side: Contender, at_least: int = 1) -> Outcome:
         """Every check that the case asks for, with `at_least` launches."""
         try:
-            self._load(side)
+            self.load(side)
             first = self._launch(side.worker)
             outcome = self._judge(first)
             if outcome.code in ("ok", "wrong"):
@@ -79,20 +80,18 @@ class Trial:
             return error.outcome
         return outcome
 
-    def ready(self, side: Contender) -> Call:
-        """Fresh operands in the arena, for a worker to copy and time."""
-        self._load(side)
-        return self._field.reset(self._workspace)
-
-    def judge_arena(self) -> Outcome:
-        return self._judge(self._collect())
-
-    def _load(self, side: Contender) -> None:
+    def load(self, side: Contender) -> int:
+        """Returns the bytes of workspace that the side asks for."""
         side.worker.load(side.library, self._case.name, self.timeout)
-        self._workspace = int(side.worker.ask(SizeWorkspace(self._arguments), self.timeout))
+        reply = side.worker.ask(SizeWorkspace(self._arguments), self.timeout)
+        self._workspace = reply.workspace_bytes
         if not self._field.has_room_for(self._workspace):
             message = f"it asks for a workspace of {size(self._workspace)}, which is not to be had"
             raise StoppedError(Outcome("refused", message))
+        return self._workspace
+
+    def scatter(self, workspace_bytes: int, dice: Random) -> tuple[Call, tuple[int, int]]:
+        return self._field.scatter(workspace_bytes, dice)
 
     def _launch(
         self, worker: Worker, how: Literal["plain", "fenced", "replay"] = "plain"

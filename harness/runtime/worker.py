@@ -1,8 +1,9 @@
 """The worker process: `python -m harness.runtime.worker DEVICE`, with a socket as file 3."""
 
+import contextlib
 import faulthandler
 import functools
-import random
+import os
 import resource
 import sys
 from multiprocessing.connection import Connection
@@ -26,20 +27,20 @@ class Session:
 
     def handle(self, request: Request) -> Reply:
         try:
-            return Reply(value=self._do(request) or 0.0)
+            return self._do(request) or Reply()
         except KernelError as error:
             return Reply(error.reply.code, one_line(error.reply.message))
         except (MemoryError, OSError) as error:
             return Reply("unavailable", str(error) or "the worker ran out of memory")
 
-    def _do(self, request: Request) -> float | None:
+    def _do(self, request: Request) -> Reply | None:
         match request:
             case protocol.Greet():
                 self._device: Device = open_device(self._on_gpu)
             case protocol.Load(library, op):
                 self._library = _load(library, op)
             case protocol.SizeWorkspace(arguments):
-                return float(self._library.workspace_bytes(arguments))
+                return Reply(workspace_bytes=self._library.workspace_bytes(arguments))
             case protocol.Launch(call, "plain"):
                 self._run(self._in_place(call))
             case protocol.Launch(call, "fenced"):
@@ -51,14 +52,15 @@ class Session:
                 self._run(self._replay)
             case protocol.Detach():
                 self._detach()
-            case protocol.Resettle(call, seed):
-                # Without a spacer, the allocator would hand back the addresses that it just freed.
-                self._timed = self._on_copies(call, random.Random(seed).randrange(1 << 10, 1 << 25))
-                return min(self._device.time(self._timed) for _ in range(2))
-            case protocol.Time():
-                return self._device.time(self._timed)
-            case protocol.CopyBack():
-                self._copy_back()
+            case protocol.Settle(call, (start, end), core):
+                if self._on_gpu:  # On the CPU, a kernel's own threads would inherit it.
+                    with contextlib.suppress(OSError):
+                        os.sched_setaffinity(0, [core])
+                self._timed = self._in_place(call)
+                self._flush = range(self._base + start, self._base + end)
+                self._run(self._timed)
+            case protocol.Time(launches):
+                return Reply(turn=self._device.time(self._timed, launches, self._flush))
         return None
 
     def _run(self, launch: Action) -> None:
@@ -72,10 +74,9 @@ class Session:
         locate = self._base.__add__
         return self._library.bind(call.arguments, call.workspace, locate, self._device.stream)
 
-    def _on_copies(self, call: Call, spacer: int = 0) -> Action:
+    def _on_copies(self, call: Call) -> Action:
         self._attach(call.arena)
         self._device.free_all()
-        self._device.allocate(spacer)
         spans = [(arg.start, arg.end) for arg in call.arguments if isinstance(arg, Buffer)]
         self._copies, addresses = [], {}
         for start, end in (*spans, call.workspace):

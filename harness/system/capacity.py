@@ -1,5 +1,6 @@
 """The cores, memory and disk that this process may use. In a container, that is not the host's."""
 
+import ctypes
 import math
 import os
 from pathlib import Path
@@ -19,6 +20,12 @@ def cores(cgroup: Path = _CGROUP) -> int:
         case [quota, period]:
             return min(count, math.ceil(quota / period))
     return count
+
+
+def current_core() -> int:
+    """The scheduler chose it, so it is as free as any."""
+    core: int = ctypes.CDLL(None).sched_getcpu()
+    return core
 
 
 def memory_bytes(cgroup: Path = _CGROUP) -> int:

@@ -5,13 +5,18 @@ import functools
 import os
 from typing import NamedTuple
 
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # Values of CUdevice_attribute.
+# Values of CUdevice_attribute.
+_MAJOR, _MINOR, _MULTIPROCESSORS, _KILOHERTZ, _MEMORY_KILOHERTZ, _BUS_BITS = 75, 76, 16, 13, 36, 37
 
 
 class Gpu(NamedTuple):
     selector: str  # The CUDA_VISIBLE_DEVICES that shows this GPU alone.
     name: str
     capability: tuple[int, int]
+    uuid: str
+    multiprocessors: int
+    hertz: int  # At its highest clock.
+    bytes_per_second: int
 
 
 @functools.cache
@@ -28,15 +33,28 @@ def visible_gpus() -> tuple[Gpu, ...]:
 
 
 def _query(cuda: ctypes.CDLL, ordinal: int) -> Gpu:
-    device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
-    name = ctypes.create_string_buffer(256)
+    import uuid
+
+    def attribute(which: int) -> int:
+        value = ctypes.c_int()
+        cuda.cuDeviceGetAttribute(ctypes.byref(value), which, device)
+        return value.value
+
+    device = ctypes.c_int()
+    name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
     cuda.cuDeviceGet(ctypes.byref(device), ordinal)
     cuda.cuDeviceGetName(name, len(name), device)
-    cuda.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, device)
-    cuda.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, device)
+    cuda.cuDeviceGetUuid_v2(identity, device)
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
-    selector = chosen.split(",")[ordinal].strip() if chosen else str(ordinal)
-    return Gpu(selector, name.value.decode(), (major.value, minor.value))
+    return Gpu(
+        selector=chosen.split(",")[ordinal].strip() if chosen else str(ordinal),
+        name=name.value.decode(),
+        capability=(attribute(_MAJOR), attribute(_MINOR)),
+        uuid=str(uuid.UUID(bytes=identity.raw)),
+        multiprocessors=attribute(_MULTIPROCESSORS),
+        hertz=attribute(_KILOHERTZ) * 1000,
+        bytes_per_second=2 * attribute(_MEMORY_KILOHERTZ) * 1000 * attribute(_BUS_BITS) // 8,
+    )
 
 
 def describe(gpu: Gpu | None) -> dict[str, str]:

@@ -64,7 +64,7 @@ class Examiner:
     def _both_sides(self, unit: Unit, case: Case, trial: Trial) -> tuple[Outcome, Outcome | None]:
         new, old = self._referee.contender(unit, "head"), self._referee.contender(unit, "base")
         head = trial.examine(new)
-        if head.code in NO_EVIDENCE or unit.why_not_on_base(case):
+        if head.code in NO_EVIDENCE or unit.why_not_on("base", case):
             return head, None
         if head.code == "ok":
             if self._base_losses[unit.kernel] >= _MOST_BASE_LOSSES:
