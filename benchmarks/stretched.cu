@@ -15,8 +15,9 @@ static __device__ uint64_t now() {
 
 static __global__ void begin() { began = now(); }
 
+// Both sides wait 2 us besides, since a shorter wait would hide in the kernel's own cost.
 static __global__ void wait(float share) {
-  const uint64_t ended = now(), until = ended + uint64_t(share * (ended - began));
+  const uint64_t ended = now(), until = ended + 2000 + uint64_t(share * (ended - began));
   while (now() < until) {
   }
 }

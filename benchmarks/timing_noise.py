@@ -12,8 +12,8 @@ from typing import Any
 
 from timing_folders import Ran, bench, identical, label, parser
 
-# The timed shapes of three instances, and a shorter and a longer one.
-SHAPES = ["*-d128-*", "bf16-m*", "bf16-m128-n256-k256", "bf16-m8192-n28672-k8192"]
+# The timed shapes of three instances, and a shorter one.
+SHAPES = ["*-d128-*", "bf16-m*", "bf16-m128-n256-k256"]
 FLAGS = ["--force", *(f"--case={shape}" for shape in SHAPES)]
 
 

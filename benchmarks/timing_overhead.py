@@ -18,16 +18,17 @@ from timing_folders import bench, identical, label, parser
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 FLAGS = ["--force", "--kernel=cutlass_gemm", "--kernel=flash_fwd", "--case=*-d128-*", "--case=*-m*"]
-REST_SECONDS = 0.3
+REST_SECONDS = 0.1
 
 
-def bare_seconds(program: Path, direct: Direct, launches: int) -> float:
+def bare_seconds(program: Path, direct: Direct, launches: int, turn: int) -> float:
+    time.sleep(REST_SECONDS)
     case = direct.case
     if case.name == "gemm":
         sizes = *case.m, case.n, case.k
     else:
         sizes = case.batch, case.heads, case.gqa, *case.queries, *case.keys, case.head_dim
-    return float(run(program, direct.path("head"), *map(str, (launches, case.name, *sizes))))
+    return float(run(program, direct.path("head"), *map(str, (launches, turn, case.name, *sizes))))
 
 
 def torchs_launches(direct: Direct) -> dict[str, Callable[[], object]]:
@@ -71,13 +72,17 @@ if __name__ == "__main__":
         run("nvcc", "-O2", "-arch=sm_90", "-I", ROOT / "harness" / "include", source, "-o", program)
         for result in results:
             figures, direct = result["figures"], Direct(built, result)
-            ours, launches = figures["head_seconds"], 2 * len(figures["setups"][0]["head"])
-            time.sleep(REST_SECONDS)
-            bare = bare_seconds(program, direct, launches * len(figures["setups"]))
+            ours, setups = figures["head_seconds"], figures["setups"]
+            turns = len(setups[0]["launch"]["head"])
+            kept = len(setups[0]["head"]) // turns
+            turn = kept + 1  # All of these are short enough for the first to be left out.
+            launches = 2 * turn * turns * len(setups)
+            paced, unpaced = (bare_seconds(program, direct, launches, n) for n in (turn, launches))
             times = in_turns({"ours": direct.launch("head")} | torchs_launches(direct))
             others = (f"{times['ours'] / t:.2f} x {name}" for name, t in [*times.items()][1:])
             print(
-                f"{label(result):48}{ours * 1e6:8.1f} us {ours / bare - 1:+6.1%} of bare"
+                f"{label(result):48}{ours * 1e6:8.1f} us {ours / paced - 1:+6.1%} of bare,"
+                f"{ours / unpaced - 1:+6.1%} if it never rests;"
                 f"{figures['tflops']:7.1f} TFLOP/s {figures['peak_share']:4.0%} of"
                 f" {figures['bound']:8}{', '.join(others)}"
             )

@@ -24,7 +24,7 @@ def check(tmp_path):
 
 
 def test_demo_passes_and_says_what_it_left_out():
-    ran = harness("demo", "--json", CUDA_VISIBLE_DEVICES="")
+    ran = harness("demo", "--json", "--force", CUDA_VISIBLE_DEVICES="")
     assert (ran.code, ran.json["skipped"]) == (0, 0)
     assert {r["check"]["kernel"] for r in ran.results("bench")} == {"cpu_gemm", "cpu_attention"}
     assert "flash_fwd sm90 hdim128_bf16: compiled, but neither tested nor timed" in ran.not_checked

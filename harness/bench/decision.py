@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean, median, stdev
 from typing import Literal, NamedTuple
@@ -21,9 +22,10 @@ Reason = Literal[
     "disturbed",
 ]
 
-LOOKS = 5, 7, 10, 15, 20, 30, 45, 70, 100  # The numbers of setups at which the rule is applied.
-_TRIM = 0.2
+LOOKS = 5, 7, 10, 15, 20, 30, 45, 90  # The numbers of setups at which the rule is applied.
+_TRIM, _TRIM_ROUNDS = 0.2, 4  # From each end: this share, or so many where that is more.
 _MAY_HIDE = 3  # Times the limit.
+_PAIRS_PER_DISSENTER = 5
 
 
 class Paired(Struct, frozen=True):
@@ -31,6 +33,7 @@ class Paired(Struct, frozen=True):
 
     base: list[float]
     head: list[float]
+    workers: int  # Which pair of them took it.
 
 
 class Limit(NamedTuple):
@@ -71,7 +74,8 @@ def compare(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison:
     base = median(seconds for setup in setups for seconds in setup.base)
     head = median(seconds for setup in setups for seconds in setup.head)
     share = max(limit.threshold, limit.floor / base)
-    return Comparison(*_decide(low, high, share, limit), base, head, change, low, high, share)
+    decision = _decide(min(low, _agreed(setups, ratios)), high, share, limit)
+    return Comparison(*decision, base, head, change, low, high, share)
 
 
 def could_hide_much(high: float, share: float, limit: Limit) -> bool:
@@ -91,11 +95,23 @@ def _decide(low: float, high: float, share: float, limit: Limit) -> tuple[Findin
     return "inconclusive", "noisy" if could_hide_much(high, share, limit) else "near-limit"
 
 
+def _agreed(setups: Sequence[Paired], ratios: Sequence[float]) -> float:
+    """The change that nearly every pair of workers shows by itself.
+
+    A process can run a kernel some percent slower for as long as it lives, and an interval that
+    narrows as the same pairs take more setups does not allow for that.
+    """
+    by_pair = defaultdict(list)
+    for setup, ratio in zip(setups, ratios, strict=True):
+        by_pair[setup.workers].append(ratio)
+    return math.expm1(sorted(map(fmean, by_pair.values()))[len(by_pair) // _PAIRS_PER_DISSENTER])
+
+
 def _log_ratio(setup: Paired) -> float:
     ratios = sorted(
         math.log(head / base) for base, head in zip(setup.base, setup.head, strict=True)
     )
-    cut = int(len(ratios) * _TRIM)
+    cut = min(max(int(len(ratios) * _TRIM), _TRIM_ROUNDS), (len(ratios) - 1) // 2)
     return fmean(ratios[cut : len(ratios) - cut])
 
 

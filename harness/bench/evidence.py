@@ -53,6 +53,11 @@ class Evidence(Struct, frozen=True):
     def is_open(self) -> bool:
         return not self.is_suspect and any(each.is_open for each in self.comparisons)
 
+    @property
+    def blocks(self) -> bool:
+        """As incomplete."""
+        return any(each.reason in ("noisy", "disturbed") for each in self.comparisons)
+
 
 def calm(setups: Sequence[Setup]) -> list[Setup]:
     return [setup for setup in setups if not setup.disturbance]

@@ -12,7 +12,7 @@ FALSE_ALARM_RISK = 0.001  # That a run calls any case `slower` that is within it
 MISS_RISK = 0.01  # That a case beyond its limit is called `same`.
 
 # In setups. What a case leaves of its allowance goes to a reserve for the doubtful ones.
-_ALLOWANCE, _FIRST_RESERVE, _TO_CONFIRM = 15, 70, 45
+_ALLOWANCE, _FIRST_RESERVE, _TO_CONFIRM = 10, 70, 45
 
 Key = TypeVar("Key")
 AnyKey = TypeVar("AnyKey", contravariant=True)
@@ -44,7 +44,7 @@ class Procedure(Generic[Key]):
         for case, evidence in self._survey():
             if evidence.is_suspect:
                 suspects[case] = evidence
-            elif evidence.is_open or evidence.time.reason == "disturbed":
+            elif evidence.is_open or evidence.blocks:
                 doubtful[case] = evidence
             else:
                 yield case, Conclusion(evidence)
@@ -63,11 +63,13 @@ class Procedure(Generic[Key]):
                 yield case, evidence
 
     def _revisit(self, doubtful: Mapping[Key, Evidence]) -> Iterator[tuple[Key, Evidence]]:
-        if doubtful:
-            self._bench.restart(confirming=False)
-        for done, (case, before) in enumerate(doubtful.items()):
+        """Those that would block have the first claim on the reserve."""
+        blocking = [case for case, evidence in doubtful.items() if evidence.blocks]
+        others = [case for case in doubtful if case not in blocking]
+        for case, left in (*_counting_down(blocking), *_counting_down(others)):
+            before = doubtful[case]
             earlier = () if before.time.reason == "disturbed" else before.setups
-            allowed = _ALLOWANCE + self._reserve // (len(doubtful) - done)
+            allowed = _ALLOWANCE + self._reserve // left
             if evidence := self._measure(case, earlier, len(calm(earlier)) + allowed, MISS_RISK):
                 taken = len(evidence.setups) - len(earlier)
                 self._reserve = max(0, self._reserve + _ALLOWANCE - taken)
@@ -104,6 +106,10 @@ class Procedure(Generic[Key]):
             return evidence
         launch = evidence.launch and _doubted(evidence.launch, "disturbed")
         return replace(evidence, time=_doubted(evidence.time, "disturbed"), launch=launch)
+
+
+def _counting_down(cases: Sequence[Key]) -> Iterator[tuple[Key, int]]:
+    return zip(cases, range(len(cases), 0, -1), strict=True)
 
 
 def _unconfirmed(first: Evidence, setups: Sequence[Setup], terms: Terms) -> Evidence:

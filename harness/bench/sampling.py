@@ -16,10 +16,13 @@ from harness.runtime.trial import Contender, Trial
 from harness.system import capacity
 from harness.system.gpu_state import GpuState
 
-_SETUP_SECONDS = 0.05
+_SETUP_SECONDS = 0.04
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 30
 # A longer turn lets the clock answer to one side's power draw, which adds noise.
 _TURN_SECONDS, _MOST_LAUNCHES = 0.001, 12
+# After the other side's turn, a launch can take 40 us longer. So the first is not counted, unless
+# it takes this long.
+_LONG_SECONDS = 0.003
 # A GPU starts on the context that it last ran within some 15 us, unless it has other work.
 _LATE_SECONDS = 0.0002
 
@@ -42,9 +45,9 @@ class Sampler:
         self._workspace = max(self._load(*each) for pair in self._pairs for each in pair.items())
         self._settle(self._pairs[0])
         launches, rounds = self._pace(self._pairs[0])
-        setups, pairs = list[Setup](), itertools.cycle(self._pairs)
+        setups = list[Setup]()
         while not setups or not enough(setups):
-            setups.append(self._setup(next(pairs), launches, rounds))
+            setups.append(self._setup(len(setups) % len(self._pairs), launches, rounds))
         # A kernel that keeps state can be right the first time, and then fast by doing nothing.
         self._require_right()
         return setups
@@ -52,11 +55,13 @@ class Sampler:
     def _pace(self, pair: Pair) -> tuple[int, int]:
         """The launches of a turn, and the rounds of a setup."""
         spans = [min(self._turn(pair, side, 1).span for _ in range(2)) for side in pair]
-        launches = max(1, min(_MOST_LAUNCHES, int(_TURN_SECONDS / max(*spans, 1e-9))))
+        fewest = 2 if max(spans) < _LONG_SECONDS else 1
+        launches = max(fewest, min(_MOST_LAUNCHES, int(_TURN_SECONDS / max(*spans, 1e-9))))
         rounds = int(_SETUP_SECONDS / (launches * sum(spans) + _TURN_SECONDS / 2))
         return launches, max(_FEWEST_ROUNDS, min(_MOST_ROUNDS, rounds))
 
-    def _setup(self, pair: Pair, launches: int, rounds: int) -> Setup:
+    def _setup(self, number: int, launches: int, rounds: int) -> Setup:
+        pair = self._pairs[number]
         self._settle(pair)
         order = list[Side]()
         for _ in range(rounds // 2):
@@ -70,13 +75,13 @@ class Sampler:
                 [_tidy(value) for side, turn in turns if side == each for value in values(turn)]
                 for each in (self._rival, "head")
             )
-            return Paired(base, head)
+            return Paired(base, head, number)
 
-        # The first launch of a turn finds the other side's code and pages in the caches.
         times = paired(lambda turn: turn.seconds[launches > 1 :])
         return Setup(
             times.base,
             times.head,
+            number,
             launch=paired(lambda turn: [median(turn.host)]) if probes[0].host else None,
             waiting=sum(turn.waited > _LATE_SECONDS for turn in probes) / len(probes),
             gpu=self._read_gpu(),

@@ -42,8 +42,8 @@ _TIMED_ON_GPU = [
     (1, 16, 8192, 8192, 1),
     (1, 8, 2048, 2048, 4),  # Llama 3 8B: a prefill,
     (1, 8, 512, 8192, 4),  # a chunk of a long one,
-    (16, 8, 1, 1024, 4),  # and decoding, of many short sequences and of one long one.
-    (1, 8, 1, 16384, 4),
+    (16, 8, 1, 1024, 4),  # and decoding, of short sequences and of long ones.
+    (8, 8, 1, 4096, 4),
 ]
 _DATA: tuple[Data, ...] = ("x3", "x3", "small", "positive", "outliers", "steep", "opposed")
 

@@ -26,7 +26,8 @@ class Arena:
         if self._block and size <= self.shared.size:
             return
         self._release()
-        size = max(size, _USUAL_BYTES)
+        # Growing is slow, since every worker has to map the block anew.
+        size = max(size, _USUAL_BYTES, min(1 << (size - 1).bit_length(), 4 * _USUAL_BYTES))
         if self.device.type == "cuda":
             torch.cuda.empty_cache()
             self._block = CudaBlock(size)
@@ -43,8 +44,8 @@ class Arena:
     def free_bytes(self) -> int:
         if self.device.type != "cuda":
             return capacity.memory_bytes()
-        torch.cuda.empty_cache()
-        return torch.cuda.mem_get_info()[0]
+        idle = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+        return torch.cuda.mem_get_info()[0] + idle
 
     def shrink(self) -> None:
         """Gives back what a large case took."""

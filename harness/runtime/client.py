@@ -56,6 +56,11 @@ class Worker:
         self._loaded: Load | None = None
         self._send(Greet())
 
+    def doom(self) -> None:
+        """Before `stop`, so that workers can leave the GPU at the same time."""
+        if self._running:
+            self._child.doom()
+
     def stop(self) -> None:
         if self._running:
             self._running.close()

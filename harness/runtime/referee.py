@@ -75,6 +75,8 @@ class Referee:
 
     def close(self) -> None:
         for worker in self._everyone:
+            worker.doom()
+        for worker in self._everyone:
             worker.stop()
 
     def contender(self, unit: Unit, side: Side, number: int = 0) -> Contender:
@@ -93,7 +95,9 @@ class Referee:
         with contextlib.ExitStack() as stack:
             stack.enter_context(torch.inference_mode())
             stack.enter_context(_as_outcomes())
-            if need > _LARGE_BYTES:
+            if need > _LARGE_BYTES and (
+                self._left_to_others or 2 * need > self._arena.free_bytes()
+            ):
                 stack.enter_context(self._turn)
                 stack.callback(self._arena.shrink)
                 self._arena.shrink()

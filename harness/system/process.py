@@ -58,9 +58,13 @@ class Child:
             stack.enter_context(self.process)  # Closes its pipes and reaps it.
             self._resources = stack.pop_all()
 
-    def kill(self) -> None:
+    def doom(self) -> None:
+        """Kills it without waiting."""
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
+
+    def kill(self) -> None:
+        self.doom()
         self._resources.close()
 
 

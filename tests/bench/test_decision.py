@@ -1,57 +1,74 @@
 import math
-import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.bench.blame import judge
-from harness.bench.decision import Setup, compare
-from harness.results.checks import Check
+from harness.bench.decision import Limit, Paired, compare, student_t
+
+LIMIT = Limit(threshold=0.01, floor=0.5e-6)
 
 
-def setups(change, *, seconds=1e-4, bias=0.002, noise=0.01, count=5, seed=0):
-    """Both sides drift together, each setup has a bias, and one round in ten is disturbed."""
-    draw, made = random.Random(seed), []
-    for _ in range(count):
-        setup, ratio = Setup([], []), (1 + change) * math.exp(draw.gauss(0, bias))
-        for number in range(20):
-            drift = seconds * draw.uniform(0.8, 1.2)
-            setup.base.append(drift * math.exp(draw.gauss(0, noise)))
-            setup.head.append(drift * ratio * (5 if number % 10 == 0 else 1))
-        made.append(setup)
-    return made
+def setups(change, spread=0.0005, seconds=1e-3):
+    """Five, evenly spread, each with one round in five far out."""
+    ratios = ((1 + change) * math.exp(spread * step) for step in range(-2, 3))
+    return [
+        Paired([seconds] * 5, [seconds * ratio] * 4 + [seconds * 50], pair)
+        for pair, ratio in enumerate(ratios)
+    ]
 
 
 @pytest.mark.parametrize(
-    ("change", "finding"),
-    [(1.0, "slower"), (0.05, "slower"), (0.01, "same"), (0, "same"), (-0.1, "faster")],
+    ("samples", "limit", "finding", "reason"),
+    [
+        (setups(1.0), LIMIT, "slower", "beyond-limit"),
+        (setups(0.015), LIMIT, "slower", "beyond-limit"),
+        (setups(0.005), LIMIT, "same", "within-threshold"),
+        (setups(-0.005), LIMIT, "same", "within-threshold"),
+        (setups(0.04, seconds=10e-6), LIMIT, "same", "within-floor"),
+        (setups(0.06, seconds=10e-6), LIMIT, "slower", "beyond-limit"),
+        (setups(-0.1), LIMIT, "faster", "beyond-limit"),
+        (setups(0.01), LIMIT, "inconclusive", "near-limit"),
+        (setups(0, spread=0.005), LIMIT, "inconclusive", "near-limit"),
+        (setups(0, spread=0.007), LIMIT, "inconclusive", "noisy"),
+        (setups(0.04), LIMIT._replace(waived=0.05), "slower", "within-waiver"),
+        (setups(0.01), LIMIT._replace(waived=0.05), "inconclusive", "within-waiver"),
+        (setups(0.05), LIMIT._replace(waived=0.05), "inconclusive", "near-limit"),
+        (setups(0.05, spread=0.005), LIMIT._replace(waived=0.05), "inconclusive", "noisy"),
+        (setups(0.06), LIMIT._replace(waived=0.05), "slower", "beyond-limit"),
+    ],
 )
-def test_findings(change, finding):
-    comparison = compare(setups(change), threshold=0.03)
+def test_findings(samples, limit, finding, reason):
+    comparison = compare(samples, limit, 0.01)
+    assert (comparison.finding, comparison.reason) == (finding, reason)
+
+
+@pytest.mark.parametrize(("slow_pairs", "finding"), [(3, "inconclusive"), (4, "slower")])
+def test_slowdown_must_show_in_four_pairs_of_five(slow_pairs, finding):
+    samples = [Paired([1.0], [1.03 if pair < slow_pairs else 1.0], pair) for pair in range(5)]
+    comparison = compare(samples * 18, LIMIT, 0.01)
+    assert comparison.low > 0.01
     assert comparison.finding == finding
-    assert comparison.low < change < comparison.high
 
 
-def test_change_under_half_a_microsecond_is_no_slowdown():
-    assert compare(setups(0.1, seconds=3e-6), threshold=0.03).finding == "same"
+@given(st.floats(-0.5, 2), st.floats(0, 0.1))
+def test_swapping_the_sides_inverts_the_interval(change, spread):
+    forward = setups(change, spread)
+    backward = [Paired(setup.head, setup.base, setup.workers) for setup in forward]
+    low, high = compare(forward, LIMIT, 0.01).low, compare(backward, LIMIT, 0.01).high
+    assert (1 + low) * (1 + high) == pytest.approx(1)
 
 
-def test_bias_of_setups_is_not_taken_for_a_slowdown():
-    findings = [compare(setups(0, bias=0.05, noise=0, seed=s), 0.03).finding for s in range(300)]
-    assert findings.count("slower") == 0
+@pytest.mark.parametrize(
+    ("tail", "freedom", "tabled"),
+    [(0.025, 1, 12.706), (0.005, 4, 4.604), (0.0005, 9, 4.781), (0.001, 80, 3.195)],
+)
+def test_student_t_agrees_with_the_tables(tail, freedom, tabled):
+    assert student_t(tail, freedom) == pytest.approx(tabled, abs=0.001)
 
 
-@given(st.floats(-0.5, 2), st.integers(0, 1000))
-def test_swapping_the_sides_inverts_the_change(change, seed):
-    forward = setups(change, seed=seed)
-    backward = [Setup(setup.head, setup.base) for setup in forward]
-    product = (1 + compare(forward, 0.03).low) * (1 + compare(backward, 0.03).high)
-    assert product == pytest.approx(1)
-
-
-@pytest.mark.parametrize(("bias", "status"), [(0.01, "passed"), (0.3, "incomplete")])
-def test_inconclusive_case_blocks_only_if_it_could_hide_much(bias, status):
-    samples = setups(0.03, bias=bias, count=20)
-    result = judge(Check("bench", "k", "sm90", "i", "c"), compare(samples, 0.03), samples)
-    assert (result.code, result.status) == ("inconclusive", status)
+@pytest.mark.parametrize("tail", [1e-6, 1e-9])
+def test_student_t_far_out_agrees_with_its_closed_form(tail):
+    assert student_t(tail, 2) == pytest.approx(
+        (1 - 2 * tail) / math.sqrt(2 * tail * (1 - tail)), 1e-4
+    )

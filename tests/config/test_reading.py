@@ -57,7 +57,7 @@ def test_values_are_typed_and_instances_inherit(read):
 
 @pytest.mark.parametrize("text", ["", "# nothing\n", "---\n", "format: 1", "timing:\n"])
 def test_every_setting_has_a_default(read, text):
-    assert read({SETTINGS: text}).settings.timing.gpu_threshold == 0.03
+    assert read({SETTINGS: text}).settings.timing.gpu_threshold == 0.01
 
 
 @pytest.mark.parametrize(

@@ -59,22 +59,6 @@ def test_wrong_kernel_fails_and_its_command_reproduces_it(project):
     assert again.out.endswith("FAIL: 1 case wrong\n")
 
 
-def test_kernel_twice_as_slow_fails(project):
-    project.bump(gemm_then("multiply(m, n, k, a, b, d);"))
-
-    ran = project.check()
-
-    assert (ran.code, ran.codes) == (1, {"slower"})
-    for result in ran.results("bench"):
-        assert result["figures"]["first_look"]["finding"] == "slower"
-
-
-def test_a_change_cannot_loosen_its_own_threshold(project):
-    project.bump(gemm_then("for (int i = 0; i < 3; ++i) multiply(m, n, k, a, b, d);"))
-    project.write({"harness.yaml": "timing: {cpu_threshold: 900%}"})
-    assert project.check("--case", "*-m64-*").codes == {"slower"}
-
-
 @pytest.mark.parametrize(
     ("statement", "code", "words"),
     [

@@ -37,7 +37,7 @@ def test_each_tier_holds_the_one_before_and_uses_every_feature(unit):
 def test_cases_are_the_same_on_every_machine_and_differ_by_seed():
     unit = unit_named("flash_bwd sm90 hdim64_bf16_window")
     ids = [[case.id for case in unit.cases("pr", seed)] for seed in (0, 1)]
-    assert hashlib.sha256(" ".join(ids[0]).encode()).hexdigest()[:12] == "74f66e3623e4"
+    assert hashlib.sha256(" ".join(ids[0]).encode()).hexdigest()[:12] == "fbb7d8666ca0"
     assert set(ids[0]) & set(ids[1]) == {case.id for case in unit.timed_cases()}
 
 
@@ -93,3 +93,21 @@ def test_text_that_is_no_case_says_why(text, problem):
 def test_any_factor_survives_its_id(beta):
     case = OPS["gemm"](dtype="fp32", m=(1,), n=1, k=1, beta=beta)
     assert named(OPS["gemm"], {"dtype": ("fp32",), "features": ("alpha_beta",)}, case.id) == [case]
+
+
+@pytest.mark.parametrize(
+    ("op", "text", "flops", "elements_read"),
+    [
+        ("gemm", "b2-m3-n5-k7", 2 * 2 * 3 * 5 * 7, 2 * (3 * 7 + 7 * 5)),
+        ("gemm", "m4-n5-k8-sparse", 2 * 4 * 5 * 8, 4 * 4 + 8 * 5),
+        ("gemm", "m0_3-n5-k7-grouped", 2 * 3 * 5 * 7, 3 * 7 + 7 * 5 + 3),
+        ("attention", "d8-b2-h3-q4-k6-gqa2", 4 * 24 * 2 * 6 * 8, 2 * 8 * (4 * 6 + 2 * 6 * 3)),
+        ("attention", "d8-q3-k5-causal", 4 * (3 + 4 + 5) * 8, 8 * (3 + 2 * 5)),
+        ("attention", "d8-q5-k2-causal", 4 * (1 + 2) * 8, 8 * (5 + 2 * 2)),
+        ("attention", "d8-q1-k100-window-left9", 4 * 10 * 8, 8 * (1 + 2 * 10)),
+        ("attention_backward", "d8-q4-k6", 10 * 24 * 8, 8 * (3 * 4 + 2 * 6) + 4),
+    ],
+)
+def test_flops_and_bytes_count_only_what_the_result_depends_on(op, text, flops, elements_read):
+    [case] = named(OPS[op], {"dtype": ("fp32",), "head_dim": (8,)}, f"fp32-{text}")
+    assert (case.flops, case.bytes_read) == (flops, 4 * elements_read)

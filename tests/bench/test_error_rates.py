@@ -1,0 +1,66 @@
+"""The whole procedure, on a simulated machine. docs/timing.md states these rates."""
+
+from collections import Counter
+
+import pytest
+
+from harness.bench.procedure import MISS_RISK
+from tests.bench.simulation import Kernel, Machine
+
+
+def runs(kernels, count, **options):
+    return [[c.evidence for c in Machine(kernels, seed).run(**options)] for seed in range(count)]
+
+
+def findings(ran):
+    return Counter(evidence.time.finding for run in ran for evidence in run)
+
+
+def alarms(ran):
+    return sum(any(evidence.is_suspect for evidence in run) for run in ran)
+
+
+def test_identical_code_is_never_slower_and_seldom_incomplete():
+    quiet = [Kernel(process_bias=0.0005)] * 14 + [Kernel(seconds=12e-6, process_bias=0.005)] * 5
+    ran = runs([*quiet, Kernel(bad_processes=0.15)], 1000)
+    assert alarms(ran) == 0
+    assert sum(any(evidence.blocks for evidence in run) for run in ran) <= 10
+
+
+def test_run_with_every_case_right_on_its_limit_raises_no_alarm_and_misses_few():
+    ran = runs([Kernel(change=0.01)] * 10, 200)
+    assert alarms(ran) == 0
+    assert findings(ran)["same"] <= MISS_RISK * 2000
+
+
+@pytest.mark.parametrize("cases", [1, 10])
+def test_risk_holds_for_the_whole_run_even_if_every_case_is_a_suspect(cases):
+    """At a risk that is large enough to count. Taken for each case, it would be exceeded."""
+    ran = runs([Kernel(change=0.01, at_first=0.5, outliers=0)] * cases, 200, risk=0.1)
+    assert alarms(ran) <= 0.1 * 200
+
+
+def test_processes_that_stay_slow_are_seldom_taken_for_a_slow_kernel():
+    """Even once a suspect. By the interval alone, 3% would be confirmed."""
+    assert alarms(runs([Kernel(bad_processes=0.3, at_first=0.5)], 500)) <= 0.015 * 500
+
+
+@pytest.mark.parametrize(
+    ("change", "finding", "at_least"),
+    [
+        (0.005, "same", 0.97),
+        (0.015, "slower", 0.9),
+        (0.022, "slower", 0.99),
+        (-0.1, "faster", 0.97),
+    ],
+)
+def test_detection(change, finding, at_least):
+    ran = runs([Kernel(change), *[Kernel()] * 3], 200)
+    assert findings(run[:1] for run in ran)[finding] >= at_least * 200
+
+
+def test_disturbance_that_falls_on_head_alone_is_never_slower():
+    ran = runs([Kernel(disturbed=share) for share in (0.05, 0.3, 0.6, 1)], 100)
+    assert findings(ran)["slower"] == 0
+    assert all(run[-1].time.reason == "disturbed" for run in ran)
+    assert sum(run[0].time.finding == "same" for run in ran) >= 97

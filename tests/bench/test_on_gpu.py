@@ -1,0 +1,95 @@
+"""What only a GPU's timing has."""
+
+import sys
+
+import pytest
+
+from harness.config.targets import TARGETS
+from tests.support.command import finish, harness, start
+from tests.support.repositories import HEADER, KERNEL_YAML
+
+RUNNABLE = [name for name, target in TARGETS.items() if target.on_gpu and target.runs_here()]
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not RUNNABLE, reason="needs an NVIDIA GPU")]
+
+CASE = "--case=m512-n768-k768"
+LAUNCH = """\
+#include <chrono>
+__global__ void gemm(int m, int n, int k, const float *a, const float *b, float *d) {
+  int at = blockIdx.x * blockDim.x + threadIdx.x, j = at / m, i = at % m;
+  if (j >= n) return;
+  float sum = 0;
+  for (int p = 0; p < k; ++p) sum += a[i * k + p] * b[j * k + p];
+  d[i * n + j] = sum;
+}
+inline void launch(int m, int n, int k, float *a, float *b, float *d, cudaStream_t stream) {
+  /*BEFORE*/
+  gemm<<<(m * n + 127) / 128, 128, 0, stream>>>(m, n, k, a, b, d);
+}
+"""
+GLUE = """\
+#include <kernel_harness.h>
+#include <tiny/gemm.h>
+kh_status kh_gemm(const kh_gemm_args *x, kh_context *context) {
+  launch(x->a.size[0], x->b.size[1], x->a.size[1], (float *)x->a.data, (float *)x->b.data,
+         (float *)x->d.data, (cudaStream_t)context->stream);
+  return KH_OK;
+}
+"""
+DAWDLE = """\
+auto until = std::chrono::steady_clock::now() + std::chrono::microseconds(15);
+while (std::chrono::steady_clock::now() < until) {}
+"""
+ESCAPE = """\
+static cudaStream_t own;
+if (!own) cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking);
+stream = own;
+"""
+HOG = """\
+import torch
+matrix = torch.randn(4096, 4096, device="cuda")
+print(flush=True)
+while True:
+    (matrix @ matrix).sum().item()
+"""
+
+
+@pytest.fixture
+def build(project, tmp_path):
+    def with_head_first_doing(statements):
+        description = KERNEL_YAML.replace("cpu", RUNNABLE[0]).replace(".cpp", ".cu")
+        project.bump({HEADER: LAUNCH})
+        project.commit({"kernels/mm/kernel.yaml": description, "kernels/mm/glue.cu": GLUE})
+        project.bump({HEADER: LAUNCH.replace("/*BEFORE*/", statements)})
+        assert project.build("--out", tmp_path / "out").code == 0
+        return tmp_path / "out"
+
+    return with_head_first_doing
+
+
+def test_launch_that_costs_the_host_more_fails(build):
+    ran = harness("bench", build(DAWDLE), CASE, "--json")
+    assert (ran.code, ran.codes) == (1, {"slow-launch"})
+    [result] = ran.results("bench")
+    assert result["figures"]["finding"] != "slower"
+    assert all(setup["gpu"]["sm_mhz"] > 0 for setup in result["figures"]["setups"])
+
+
+def test_work_that_escapes_the_stopwatch_fails(build):
+    ran = harness("bench", build(ESCAPE), "--case=m1024-n4096-k4096", "--json")
+    assert (ran.code, ran.codes) == (1, {"beyond-peak"})
+
+
+def test_jobs_take_turns_and_a_stranger_on_the_gpu_makes_a_run_incomplete(build):
+    command = "bench", build(""), CASE, "--force", "--json"
+
+    both = [finish(job) for job in [start(*command), start(*command)]]
+    assert [ran.json["verdict"] for ran in both] == ["pass", "pass"]
+    assert sum("waiting for another job" in ran.err for ran in both) == 1
+
+    with start(command=[sys.executable, "-c", HOG]) as stranger:
+        try:
+            stranger.stdout.readline()
+            ran = harness(*command)
+        finally:
+            stranger.kill()
+    assert (ran.code, ran.codes) == (3, {"disturbed"})

@@ -1,0 +1,52 @@
+from harness.bench.decision import Limit
+from tests.bench.simulation import TERMS, Kernel, Machine
+
+STEADY = Kernel(round_noise=0.001, setup_bias=0.0003, outliers=0)
+
+
+def test_clear_case_takes_five_setups_and_no_second_workers():
+    machine = Machine([STEADY, STEADY._replace(change=-0.2)], 0)
+    assert [c.evidence.time.finding for c in machine.run()] == ["same", "faster"]
+    assert (machine.taken, machine.restarts) == ([5, 5], [False])
+
+
+def test_suspect_is_confirmed_on_fresh_samples_alone():
+    machine = Machine([STEADY._replace(change=0.5), STEADY], 0)
+    slow, _ = machine.run()
+    assert slow.evidence.is_suspect
+    assert slow.first_look.is_suspect
+    assert (len(slow.evidence.setups), machine.taken, machine.restarts) == (
+        5,
+        [10, 5],
+        [False, True],
+    )
+
+
+def test_suspect_that_fresh_workers_clear_is_noted_and_does_not_block():
+    [(evidence, _)] = Machine([STEADY._replace(at_first=0.5)], 0).run()
+    assert (evidence.time.finding, evidence.time.reason) == ("inconclusive", "unconfirmed")
+    assert not evidence.blocks
+
+
+def test_what_clear_cases_save_goes_to_the_doubtful_ones():
+    doubtful = [Kernel(change=0.01)] * 4
+    alone, together = Machine(doubtful, 0), Machine(doubtful + [STEADY] * 60, 0)
+    alone.run(), together.run()
+    assert max(alone.taken) <= 45
+    assert together.taken[:4] == [90] * 4
+
+
+def test_case_that_would_block_is_served_before_those_near_their_limit():
+    machine = Machine([*[Kernel(change=0.01)] * 4, Kernel(setup_bias=0.3)], 0)
+    assert machine.run()[-1].evidence.time.reason == "noisy"
+    assert machine.taken == [20, 20, 20, 20, 90]
+
+
+def test_waived_case_is_sampled_until_it_is_clear_of_the_waivers_size():
+    terms = TERMS._replace(time=Limit(0.01, 0, waived=0.05))
+    within, beyond = Machine([Kernel(0.04), Kernel(0.06)], 0).run(terms=terms)
+    assert (within.evidence.time.finding, within.evidence.time.reason) == (
+        "slower",
+        "within-waiver",
+    )
+    assert beyond.evidence.is_suspect

@@ -1,0 +1,116 @@
+import datetime
+
+import pytest
+
+from harness.config.project import read_project
+from harness.errors import InputError
+from harness.flow.scope import units_of
+from harness.flow.strictness import held_to
+from harness.results.manifest import Limits
+from tests.support.repositories import write
+
+KERNEL = "op: gemm\ntargets: [sm90]\ntakes: {dtype: bf16}\nsources: [glue.cu]\n"
+SKINNY, SQUARE = "bf16-m8-n6144-k4096", "bf16-m4096-n4096-k4096"
+WAIVER = "timing: {waivers: {case: m8, up_to: 5%, expires: 2030-01-31, reason: why}}\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def with_keys(keys):
+        files = {"kernels/mm/kernel.yaml": KERNEL + keys, "kernels/mm/glue.cu": ""}
+        write(tmp_path, {"harness.yaml": "", **files})
+        return read_project(tmp_path)
+
+    return with_keys
+
+
+@pytest.fixture
+def held(read):
+    def to_base(base, head):
+        old, new = read(base), read(head)
+        [unit], notes = held_to(units_of(old), units_of(new), Limits.of(new.settings), False)
+        return unit.timing, [note.message.split("`")[1] for note in notes]
+
+    return to_base
+
+
+def test_case_overrides_instance_which_overrides_kernel(read):
+    keys = """\
+timing:
+  threshold: 2%
+  floor: 1 \N{MICRO SIGN}s
+  limits: [{case: "*-M8-*", threshold: 4%}]
+instances:
+  timing:
+    timing: {threshold: 3%, launch_floor: 500ns}
+"""
+    [unit] = units_of(read(keys))
+    usual = {"launch_threshold": 0.25}
+    expected = usual | {"threshold": 0.03, "floor": 1e-6, "launch_floor": 5e-7}
+    assert unit.timing.bounds_of(SQUARE, usual) == expected
+    assert unit.timing.bounds_of(SKINNY, usual) == expected | {"threshold": 0.04}
+
+
+def test_own_timed_case_is_tested_too_and_a_tested_one_is_not_timed(read):
+    [unit] = units_of(read("cases: m1-n2-k3\ntiming: {cases: {m: 4, n: 5, k: 6}}"))
+    tested, timed = (
+        {case.id for case in each} for each in (unit.cases("smoke"), unit.timed_cases())
+    )
+    assert "bf16-m4-n5-k6" in timed <= tested
+    assert "bf16-m1-n2-k3" in tested - timed
+
+
+@pytest.mark.parametrize(
+    ("keys", "advice"),
+    [
+        ("timing: {floor: 1}", "such as 0.5us"),
+        ("timing: {threshold: 0%}", "above zero"),
+        ("timing: {limits: {case: m9, floor: 1us}}", "no timed case matches 'm9'"),
+        ("timing: {limits: {floor: 1us}}", "'case' is missing"),
+        (WAIVER.replace("m8", "m9"), "no timed case matches 'm9'"),
+        (WAIVER.replace("01-31", "02-30"), "YYYY-MM-DD"),
+        (WAIVER.replace("up_to: 5%, ", ""), "'up_to' is missing"),
+        (WAIVER.replace("why", "' '"), "say why"),
+    ],
+)
+def test_errors_name_the_line(read, keys, advice):
+    with pytest.raises(InputError, match=f"kernel.yaml:5: .*{advice}"):
+        read(keys)
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "threshold", "loosened"),
+    [
+        ("", "timing: {threshold: 5%}", 0.01, ["timing.limits"]),
+        ("", "instances: {renamed: {timing: {threshold: 5%}}}", 0.01, ["timing.limits"]),
+        ("timing: {threshold: 0.5%}", "", 0.005, ["timing.limits"]),
+        ("timing: {threshold: 5%}", "timing: {limits: {case: m8, threshold: 3%}}", 0.03, []),
+    ],
+)
+def test_stricter_sides_limit_applies(held, base, head, threshold, loosened):
+    timing, keys = held(base, head)
+    assert (timing.bounds_of(SKINNY, {"threshold": 0.01})["threshold"], keys) == (
+        threshold,
+        loosened,
+    )
+
+
+@pytest.mark.parametrize(
+    ("head", "left", "loosened"),
+    [
+        (WAIVER.replace("why", "reworded").replace("5%", "4%"), [0.04], []),
+        (WAIVER.replace("5%", "6%"), [0.05], ["timing.waivers"]),
+        (WAIVER.replace("2030", "2031"), [0.05], ["timing.waivers"]),
+        (WAIVER.replace("m8", "bf16"), [], ["timing.waivers"]),
+        ("", [], []),
+    ],
+)
+def test_waiver_can_shrink_and_not_grow(held, head, left, loosened):
+    timing, keys = held(WAIVER, head)
+    assert ([waiver.up_to for waiver in timing.waivers], keys) == (left, loosened)
+    assert all(waiver.expires == datetime.date(2030, 1, 31) for waiver in timing.waivers)
+
+
+def test_case_that_base_timed_is_still_timed(held):
+    timing, keys = held("timing: {cases: m4-n5-k6}", "cases: m4-n5-k6")
+    assert (timing.cases, keys) == (("bf16-m4-n5-k6",), ["timing.cases"])
