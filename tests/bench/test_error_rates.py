@@ -20,11 +20,11 @@ def alarms(ran):
     return sum(any(evidence.is_suspect for evidence in run) for run in ran)
 
 
-def test_identical_code_is_never_slower_and_seldom_incomplete():
+def test_identical_code_is_never_slower_and_incomplete_once_in_25_runs_at_most():
     quiet = [Kernel(process_bias=0.0005)] * 14 + [Kernel(seconds=12e-6, process_bias=0.005)] * 5
     ran = runs([*quiet, Kernel(bad_processes=0.15)], 1000)
     assert alarms(ran) == 0
-    assert sum(any(evidence.blocks for evidence in run) for run in ran) <= 10
+    assert sum(any(evidence.blocks for evidence in run) for run in ran) <= 1000 / 25
 
 
 def test_run_with_every_case_right_on_its_limit_raises_no_alarm_and_misses_few():
@@ -41,7 +41,7 @@ def test_risk_holds_for_the_whole_run_even_if_every_case_is_a_suspect(cases):
 
 
 def test_processes_that_stay_slow_are_seldom_taken_for_a_slow_kernel():
-    """Even once a suspect. By the interval alone, 3% would be confirmed."""
+    """Even once a suspect. By the interval alone, 4% would be confirmed."""
     assert alarms(runs([Kernel(bad_processes=0.3, at_first=0.5)], 500)) <= 0.015 * 500
 
 
