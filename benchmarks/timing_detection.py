@@ -15,6 +15,8 @@ INJECTED = ["m32-n4096-k14336", "m4096-n4096-k4096", "m2048-n28672-k4096"]
 def detect(
     folder: Path, cases: list[str], runs: int, name: Callable[[dict[str, Any]], str]
 ) -> None:
+    if not runs:
+        return
     ran = [bench(folder, *(f"--case={case}" for case in cases)) for _ in range(runs)]
     groups = defaultdict(list)
     for result in (result for run in ran for result in run.results):

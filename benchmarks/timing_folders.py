@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +32,8 @@ class Ran(NamedTuple):
 
 
 def bench(folder: Path, *flags: str) -> Ran:
+    """Each run is also added to the folder's runs.jsonl."""
+    start = time.monotonic()
     finished = subprocess.run([HARNESS, "bench", folder, *flags], capture_output=True, text=True)
     if finished.returncode not in (0, 1, 3):
         sys.exit(finished.stderr)
@@ -37,7 +41,12 @@ def bench(folder: Path, *flags: str) -> Ran:
     results = [result for path in reports for result in json.loads(path.read_text())["results"]]
     for path in reports:
         path.unlink()
-    return Ran(finished.returncode, results)
+    ran = Ran(finished.returncode, results)
+    with (folder / "runs.jsonl").open("a") as file:
+        print(json.dumps(ran), file=file)
+    codes = dict(Counter(result["code"] for result in results))
+    print(f"exit {ran.code} after {time.monotonic() - start:.0f} s: {codes}", file=sys.stderr)
+    return ran
 
 
 def label(result: dict[str, Any]) -> str:

@@ -4,7 +4,6 @@ The baseline is triton.testing.do_bench, on base and then on head, for as long a
 Needs an H100 or H200.
 """
 
-import json
 from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import fmean, median, stdev
@@ -61,11 +60,8 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--runs", type=int, default=25)
     arguments.add_argument("--repeats", type=int, default=10, help="Of do_bench.")
-    arguments.add_argument("--keep", type=Path, help="A file for every run's results.")
     given = arguments.parse_args()
     built = identical(given.folder)
     ran = [bench(built, *FLAGS) for _ in range(given.runs)]
-    if given.keep:
-        given.keep.write_text(json.dumps(ran))
     summarise(ran)
     set_beside_do_bench(built, ran, given.repeats)

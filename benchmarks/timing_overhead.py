@@ -66,7 +66,7 @@ def in_turns(launches: dict[str, Callable[[], object]], rounds: int = 12) -> dic
 
 if __name__ == "__main__":
     built = identical(parser(__doc__).parse_args().folder)
-    results = bench(built, *FLAGS).results
+    results = [result for result in bench(built, *FLAGS).results if "figures" in result]
     with tempfile.TemporaryDirectory() as scratch:
         program, source = Path(scratch, "bare_loop"), ROOT / "benchmarks" / "bare_loop.cu"
         run("nvcc", "-O2", "-arch=sm_90", "-I", ROOT / "harness" / "include", source, "-o", program)

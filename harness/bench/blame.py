@@ -98,6 +98,7 @@ def _of_comparison(subject: Subject, comparison: Comparison, slowdown: Slowdown)
         message += f". Waived up to {waiver.size} until {waiver.expires}: {waiver.reason}"
         return Result(check, "known", "waived", message)
     if comparison.finding == "slower":
+        message += f", where the limit is {comparison.limit:.1%}"
         if waiver and waiver.expires < subject.today:
             message += f". Its waiver expired on {waiver.expires}"
         elif waiver:

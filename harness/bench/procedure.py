@@ -116,7 +116,7 @@ def _unconfirmed(first: Evidence, setups: Sequence[Setup], terms: Terms) -> Evid
     """What was once seen to be slower is not called the same."""
 
     def review(before: Comparison, now: Comparison, limit: Limit) -> Comparison:
-        if not before.is_suspect and not now.is_suspect:
+        if now.reason == "within-waiver" or not (before.is_suspect or now.is_suspect):
             return now
         is_noisy = could_hide_much(now.high, now.limit, limit)
         return _doubted(now, "noisy" if is_noisy else "unconfirmed")

@@ -10,7 +10,7 @@ from harness.bench.decision import Paired
 from harness.bench.evidence import Setup
 from harness.bench.procedure import Enough
 from harness.results.checks import Side
-from harness.runtime.outcome import StoppedError
+from harness.runtime.outcome import Outcome, StoppedError
 from harness.runtime.protocol import Reply, Request, Settle, Time, Turn
 from harness.runtime.trial import Contender, Trial
 from harness.system import capacity
@@ -41,15 +41,19 @@ class Sampler:
 
     def sample(self, enough: Enough) -> list[Setup]:
         """Only right answers are timed."""
-        self._require_right()
+        first = self._pairs[0]
+        self._require_right(lambda side: self._trial.glance(first[side]))
         self._workspace = max(self._load(*each) for pair in self._pairs for each in pair.items())
-        self._settle(self._pairs[0])
-        launches, rounds = self._pace(self._pairs[0])
+        self._settle(first)
+        launches, rounds = self._pace(first)
         setups = list[Setup]()
         while not setups or not enough(setups):
             setups.append(self._setup(len(setups) % len(self._pairs), launches, rounds))
         # A kernel that keeps state can be right the first time, and then fast by doing nothing.
-        self._require_right()
+        self._settle(first)
+        self._require_right(
+            lambda side: self._trial.judge_scattered(lambda: self._turn(first, side, 1))
+        )
         return setups
 
     def _pace(self, pair: Pair) -> tuple[int, int]:
@@ -110,8 +114,8 @@ class Sampler:
         except StoppedError as error:
             raise SideFailedError(side, error.outcome) from None
 
-    def _require_right(self) -> None:
-        outcomes = {side: self._trial.glance(each) for side, each in self._pairs[0].items()}
+    def _require_right(self, look: Callable[[Side], Outcome]) -> None:
+        outcomes = {side: look(side) for side in self._pairs[0]}
         head, rival = outcomes["head"], outcomes[self._rival]
         if head.code != "ok":
             raise SideFailedError("head", head, on_both=head.code == rival.code)

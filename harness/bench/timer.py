@@ -40,7 +40,7 @@ class Timer:
 
     def restart(self, confirming: bool) -> None:
         order: list[Side] = [self._job.rival, "head"]
-        self._confirming, self._order = confirming, order[:: -1 if confirming else 1]
+        self._order = order[:: -1 if confirming else 1]
         self._referee.start(self._order, self._referee.room_for_pairs)
 
     def sample(self, case: Check, enough: Enough) -> list[Setup] | None:
@@ -48,7 +48,7 @@ class Timer:
         if excuse := self._losses.excuse(case):
             self._report(excuse)
             return None
-        start = time.monotonic_ns()
+        start, was_sampled = time.monotonic_ns(), case in self._spent
         try:
             return self._sample(*self._cases[case], enough)
         except SideFailedError as error:
@@ -57,8 +57,8 @@ class Timer:
             failure = untimed(case, SideFailedError("head", error.outcome))
         finally:
             self._spent[case] += time.monotonic_ns() - start
-        if self._confirming and failure.status == "skipped":
-            message = f"slower at first, but on a second look {failure.message}"
+        if was_sampled and failure.status == "skipped":
+            message = f"in doubt at first, and on a second look {failure.message}"
             failure = Result(case, "incomplete", "inconclusive", message)
         self._report(failure)
         return None

@@ -122,6 +122,8 @@ class Document:
                 problem = _TOO_DEEP
             elif b"\t" in b"".join(content.splitlines()[line - 1 : line]):
                 problem += ". Indent with spaces, not tabs"
+            elif "alias" in problem:
+                problem += ". Put a pattern that starts with * in quotes"
             elif (found := content.find("\N{NO-BREAK SPACE}".encode())) >= 0:
                 problem += ". Line {} has a no-break space".format(content[:found].count(b"\n") + 1)
             raise InputError(

@@ -11,7 +11,7 @@ from yaml.nodes import Node
 from harness.config.document import Document, Keys, Verbatim
 from harness.config.own_cases import OwnCase, read_own_case
 from harness.config.targets import TARGETS
-from harness.config.timing import Timing, TimingKeys, covers, merge
+from harness.config.timing import Covering, Timing, TimingKeys, merge
 from harness.config.values import Name, matching
 from harness.errors import suggest
 from harness.ops import ids
@@ -58,7 +58,7 @@ class TestingReader:
         self._root, self._locate = root, locate
         self._entries: list[OwnCase] = []
         self._obstacles = defaultdict[Keys, list[str | None]](list)
-        self._patterns = defaultdict[tuple[Keys, str], bool](bool)  # Whether it covers any case.
+        self._patterns = defaultdict[tuple[Keys, str], list[str]](list)  # With the ids in reach.
         self._shared_entries = self._read(shared, ())
 
     def for_instance(
@@ -91,20 +91,19 @@ class TestingReader:
             cases=tuple(dict.fromkeys(found)),
             known=tuple(bugs),
         )
-        timing = merge(shared.timing, own.timing, tuple(dict.fromkeys(timed)))
+        kinds = sorted({TARGETS[target].on_gpu for target in targets}, reverse=True)
+        usual = [case.id for on_gpu in kinds for case in timed_cases(self._op, takes, on_gpu)]
         for at, section in (((), shared), (keys, own)):
             for inner, pattern in section.timing.patterns():
-                kinds = {TARGETS[target].on_gpu for target in targets}
-                usual = (c.id for on_gpu in kinds for c in timed_cases(self._op, takes, on_gpu))
-                is_used = any(covers(pattern, text) for text in (*timed, *usual))
-                self._patterns[(*at, "timing", *inner), pattern] |= is_used
-        return testing, timing
+                self._patterns[(*at, "timing", *inner), pattern] += timed + usual
+        return testing, merge(shared.timing, own.timing, tuple(dict.fromkeys(timed)), timed + usual)
 
     def require_patterns_used(self) -> None:
         """A misspelt one would leave its case to another limit than was meant."""
-        for (keys, pattern), is_used in self._patterns.items():
-            if self._root and not is_used:
-                raise self._document.error(f"no timed case matches '{pattern}'", *keys)
+        for (keys, pattern), timed in self._patterns.items():
+            if self._root and not any(map(Covering(case=pattern).covers, timed)):
+                message = f"no timed case matches '{pattern}'. They are {some_of(timed, 9)}."
+                raise self._document.error(message, *keys)
 
     def saved_files(self) -> dict[str, str]:
         """For after the last instance, since a case that none takes would never run."""
@@ -124,6 +123,10 @@ class TestingReader:
             require_among(
                 self._document, self._op.outputs, getattr(section, key), "output", *keys, key
             )
+        for index, rule in enumerate(section.timing.limits):
+            if not rule.bounds():
+                message = "this sets no limit. Give it a threshold or a floor."
+                raise self._document.error(message, *keys, "timing", "limits", index)
         timed = section.timing.cases
         nodes: list[tuple[Keys, Node, _Role]] = [
             *(((*keys, "cases", i), node, "tested") for i, node in enumerate(section.cases)),

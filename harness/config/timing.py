@@ -1,7 +1,7 @@
 """The `timing` of a kernel.yaml: an instance's own cases, its limits and its waivers."""
 
 import datetime
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal, get_args
 
@@ -21,13 +21,20 @@ _Pattern = Annotated[
 ]
 
 
-class Rule(Struct, frozen=True):
+class Covering(Struct, frozen=True, kw_only=True, omit_defaults=True):
     case: str
+    is_id: bool = False  # Of a timed case, and so not also some words of a longer one.
+
+    def covers(self, case: str) -> bool:
+        has_words = set(self.case.split("-")) <= set(case.split("-"))
+        return fnmatchcase(case, self.case) or (has_words and not self.is_id)
+
+
+class Rule(Covering, frozen=True, kw_only=True):
     bounds: Bounds
 
 
-class Waiver(Struct, frozen=True):
-    case: str
+class Waiver(Covering, frozen=True, kw_only=True):
     code: Slowdown
     up_to: float
     expires: datetime.date  # The last day on which it holds, in UTC.
@@ -38,22 +45,27 @@ class Waiver(Struct, frozen=True):
         return f"{self.up_to * 100:g}%"
 
 
+Rules = tuple[Rule, ...]  # A later one overrides an earlier one.
+
+
 class Timing(Struct, frozen=True, omit_defaults=True):
     cases: tuple[str, ...] = ()  # The ids of the user's own.
-    limits: tuple[Rule, ...] = ()  # A later one overrides an earlier one.
+    limits: Rules = ()
     waivers: tuple[Waiver, ...] = ()
+    earlier_limits: tuple[Rules, ...] = ()  # Base's. No case gets more than one of them gave it.
 
     def bounds_of(self, case: str, defaults: Bounds) -> Bounds:
-        rules = (rule for rule in self.limits if covers(rule.case, case))
-        return defaults | {name: value for rule in rules for name, value in rule.bounds.items()}
+        asked, *given = (
+            defaults | {k: v for rule in rules if rule.covers(case) for k, v in rule.bounds.items()}
+            for rules in (self.limits, *self.earlier_limits)
+        )
+        return {
+            name: min(value, max((bounds[name] for bounds in given), default=value))
+            for name, value in asked.items()
+        }
 
     def waivers_of(self, case: str) -> list[Waiver]:
-        return [waiver for waiver in self.waivers if covers(waiver.case, case)]
-
-
-def covers(pattern: str, case: str) -> bool:
-    """As a shell pattern, or as some of the id's words."""
-    return fnmatchcase(case, pattern) or set(pattern.split("-")) <= set(case.split("-"))
+        return [waiver for waiver in self.waivers if waiver.covers(case)]
 
 
 class _BoundKeys(Struct, kw_only=True):
@@ -89,9 +101,16 @@ class TimingKeys(_BoundKeys, kw_only=True):
         yield from ((("waivers", i, "case"), each.case) for i, each in enumerate(self.waivers))
 
 
-def merge(shared: TimingKeys, own: TimingKeys, cases: tuple[str, ...]) -> Timing:
+def merge(
+    shared: TimingKeys, own: TimingKeys, own_cases: tuple[str, ...], timed: Collection[str]
+) -> Timing:
     """What names a case overrides what does not, and then an instance overrides its kernel."""
-    rules = [Rule("*", shared.bounds() | own.bounds())]
-    rules += (Rule(rule.case, rule.bounds()) for rule in shared.limits + own.limits)
-    waivers = tuple(Waiver(**asdict(keys)) for keys in shared.waivers + own.waivers)
-    return Timing(cases, tuple(rule for rule in rules if rule.bounds), waivers)
+    rules = [Rule(case="*", bounds=shared.bounds() | own.bounds())]
+    rules += (
+        Rule(case=keys.case, is_id=keys.case in timed, bounds=keys.bounds())
+        for keys in shared.limits + own.limits
+    )
+    waivers = tuple(
+        Waiver(is_id=keys.case in timed, **asdict(keys)) for keys in shared.waivers + own.waivers
+    )
+    return Timing(own_cases, tuple(rule for rule in rules if rule.bounds), waivers)

@@ -45,7 +45,7 @@ def _date(text: str) -> datetime.date:
         if re.fullmatch(r"\d{4}-\d\d-\d\d", text.strip()):
             return datetime.date.fromisoformat(text.strip())
     except ValueError:
-        pass
+        raise ValueError(f"there is no such day as {text.strip()}") from None
     raise ValueError(f"'{text}' is not a date. Write it as YYYY-MM-DD")
 
 

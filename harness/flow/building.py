@@ -28,7 +28,7 @@ class _Order(NamedTuple):
     recipe: Recipe
 
 
-class _NoBaseError(Exception):
+class _NoRivalError(Exception):
     """Base, or the anchor, has nothing to compare this unit with."""
 
 
@@ -41,11 +41,11 @@ def build_units(
     folder: OutputFolder,
 ) -> tuple[list[Unit], list[Result]]:
     orders: dict[Check, _Order] = {}
-    attempts: dict[Check, Attempt | _NoBaseError] = {}
+    attempts: dict[Check, Attempt | _NoRivalError] = {}
     for unit, side in itertools.product(units, sides.names()):
         try:
             orders[unit.build_check(side)] = _order(unit, side, sides, fetched, toolchains)
-        except (_NoBaseError, UnavailableError) as error:
+        except (_NoRivalError, UnavailableError) as error:
             attempts[unit.build_check(side)] = error
     built = builder.build_all([order.recipe for order in orders.values()])
     attempts |= zip(orders, built, strict=True)
@@ -53,24 +53,24 @@ def build_units(
     finished, results = list[Unit](), list[Result]()
     for unit in units:
         head = attempts[unit.build_check("head")]
-        assert not isinstance(head, _NoBaseError)
+        assert not isinstance(head, _NoRivalError)
         if isinstance(head, Built):
             head = why_stale(sides.head, head.footprint.glue()) or head
-        fair = {
+        by_side = {
             side: head
             if side == "head"
-            else _fair(side, attempts[unit.build_check(side)], head, sides)
+            else _fair_rival(side, attempts[unit.build_check(side)], head, sides)
             for side in sides.names()
         }
         compiled.remember(
             builder.cache,
             sides.head,
             unit,
-            [a for a in (fair["base"], head) if isinstance(a, Built)],
+            [a for a in (by_side["base"], head) if isinstance(a, Built)],
         )
         libraries, missing = dict[Side, Library](), dict[Side, str]()
-        for side, attempt in fair.items():
-            result = _judge(unit.build_check(side), attempt, fair["base"])
+        for side, attempt in by_side.items():
+            result = _judge(unit.build_check(side), attempt, by_side["base"])
             if isinstance(attempt, Built):
                 folder.add_library(unit, side, attempt.library)
                 libraries[side] = _describe(attempt, orders[result.check])
@@ -87,9 +87,9 @@ def build_units(
     return finished, results
 
 
-def _fair(
-    side: Side, base: Attempt | _NoBaseError, head: Attempt, sides: Sides
-) -> Attempt | _NoBaseError:
+def _fair_rival(
+    side: Side, base: Attempt | _NoRivalError, head: Attempt, sides: Sides
+) -> Attempt | _NoRivalError:
     """A broken base excuses head from comparison, and a wrong one excuses it from being right.
 
     So neither may be the result of how we made base's tree.
@@ -104,28 +104,30 @@ def _fair(
                 f"whose commit at {side} this clone lacks",
             )
         case Built() as old, Built() as new if sides.is_borrowed(side) and old.sha256 == new.sha256:
-            return _NoBaseError("it has no harness files, and with head's it is a copy of head")
+            return _NoRivalError("it has no harness files, and with head's it is a copy of head")
     return base
 
 
-def _judge(check: Check, attempt: Attempt | _NoBaseError, base: Attempt | _NoBaseError) -> Result:
-    if isinstance(attempt, _NoBaseError):
+def _judge(check: Check, attempt: Attempt | _NoRivalError, base: Attempt | _NoRivalError) -> Result:
+    if isinstance(attempt, _NoRivalError):
         message = f"not compared with {check.side}: {attempt}"
         return Result(check, "skipped", f"no-{check.side}", message)
     if check.side != "head":
         return judge_base(check, attempt)
-    return judge_head(check, attempt, None if isinstance(base, _NoBaseError) else base)
+    return judge_head(check, attempt, None if isinstance(base, _NoRivalError) else base)
 
 
 def _order(
     unit: Unit, side: Side, sides: Sides, fetched: Fetched, toolchains: Toolchains
 ) -> _Order:
     if not (project := sides.projects().get(side)):
-        raise _NoBaseError(sides.why_no_base)
+        raise _NoRivalError(sides.why_no_base)
     kernel = project.kernels.get(unit.kernel)
     instance = kernel.instances.get(unit.instance) if kernel else None
     if not kernel or not instance or kernel.op != unit.op or unit.target not in instance.targets:
-        raise _NoBaseError(f"the instance is {'new in this change' if side == 'base' else 'newer'}")
+        raise _NoRivalError(
+            f"the instance is {'new in this change' if side == 'base' else 'newer'}"
+        )
 
     if stale := why_stale(project, instance.own_paths):
         raise stale
@@ -133,7 +135,7 @@ def _order(
     for name in instance.pins:
         source = fetched.sources[side, name]
         if isinstance(source, InputError):
-            raise _NoBaseError(f"its pin {name} is bad")
+            raise _NoRivalError(f"its pin {name} is bad")
         if isinstance(source, HarnessError):
             raise UnavailableError("no-source", f"{name} was not fetched")
         trees[name] = source.tree

@@ -64,6 +64,11 @@ def compiled_only(units: Sequence[Unit]) -> Iterator[Omission]:
         yield Omission("no-gpu", f"{unit.label}: {message}")
 
 
+def untimed(units: Sequence[Unit], scope: Scope) -> Iterator[Omission]:
+    if scope.cases and not any(set(scope.cases_of(u)) & set(u.timed_cases()) for u in units):
+        yield Omission("not-timed", "speed: --case matches none of the timed cases")
+
+
 def known_bugs(units: Sequence[Unit], scope: Scope) -> Iterator[Omission]:
     for unit, bug in [(each, known) for each in units for known in each.testing.known]:
         left = [] if bug.runs_in(scope.selection.tier) else [bug.case]

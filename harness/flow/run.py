@@ -18,7 +18,7 @@ from harness.flow.ledger import Ledger, Run, fresh_folder
 from harness.flow.running import Pace, RunStage, obstacle_to_running, run_tests, run_timings
 from harness.flow.scope import Scope, beyond_the_tier, choose, units_of
 from harness.flow.sides import Sides
-from harness.flow.strictness import held_to
+from harness.flow.strictness import held_to, loosened_settings
 from harness.flow.verifying import unfetched_manifest, verify_moved
 from harness.gate.judge import Rerun
 from harness.pins.verify import Terms
@@ -48,6 +48,7 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
     limits = sides.limits(accept)
     if sides.base:
         described, notes = held_to(units_of(sides.base), described, limits, accept)
+        notes += loosened_settings(sides.base.settings, sides.head.settings, accept)
     units, omissions = choose(described, scope, options.compile_command)
     omissions += [*left_out.unused_bumps(sides, units), *left_out.removed(sides, described)]
     omissions += left_out.beside_the_pins(sides.head, sides.head.pins)
@@ -85,6 +86,7 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
         omissions[:0] = left_out.compiled_only(compiled_only)
         runnable = [unit for unit in units if unit not in compiled_only]
         omissions[:0] = left_out.known_bugs(runnable, scope)
+        omissions[:0] = left_out.untimed(runnable, scope)
         run_tests(runnable, scope, options.pace, manifest, ledger)
         run_timings(runnable, scope, options.pace, manifest, ledger)
     return ledger.close(manifest, options.rerun)

@@ -117,6 +117,8 @@ def _untimed(
     for test in tests:
         if test.check == check and test.status == "incomplete":
             return "incomplete", "not-run", "not timed, since it was not tested"
+        if test.check == check and test.status == "skipped":
+            return "skipped", "not-correct", f"not timed, since its test was skipped ({test.code})"
         if test.status == "failed" or (test.check == check and test.status != "passed"):
             return "skipped", "not-correct", "not timed, since tests did not pass"
     if unit.is_unchanged_from(rival) and not force:

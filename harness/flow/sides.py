@@ -115,6 +115,8 @@ def with_anchor(sides: Sides, ref: str | None, pins: Mapping[str, str], cache: C
     anchor = Anchor(sides.head, None, False)
     if ref is not None:
         place = Place(sides.head.root, sides.repository)
+        if "=" in ref and ref.partition("=")[0] in sides.head.pins:
+            raise InputError(f"--anchor takes a commit. For a pin, give --anchor-pin {ref}")
         commit = place.named_commit(ref, "--anchor")
         assert place.repository
         root, borrowed = _check_out(place.repository, commit, place.folder, cache)

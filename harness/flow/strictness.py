@@ -1,15 +1,16 @@
 """A change cannot loosen the tests or the timing of its own kernels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from msgspec.structs import asdict, replace
 
-from harness.config.timing import Rule, Timing, Waiver
+from harness.config.settings import Settings, Thresholds
+from harness.config.timing import Waiver
 from harness.ops import OPS
 from harness.ops.takes import accepts
-from harness.ops.tiers import TIERS, Testing
+from harness.ops.tiers import TIERS, Testing, timed_cases
 from harness.results.manifest import Limits, Unit
 from harness.results.verdict import Note
 from harness.system.text import some_of
@@ -21,23 +22,56 @@ def held_to(
     base: Sequence[Unit], head: Sequence[Unit], limits: Limits, accept: bool
 ) -> tuple[list[Unit], list[Note]]:
     """Head's units under the stricter side's terms, unless a maintainer accepts head's."""
-    earlier, held, loosened = {(u.label, u.op): u for u in base}, [], dict[str, list[str]]()
+    earlier, chosen, loosened = {(u.label, u.op): u for u in base}, [], dict[str, list[str]]()
     for unit in head:
         old = earlier.get((unit.label, unit.op))
+        asked = _with_shapes_of(old, unit) if old else unit
         # A new instance may be a renamed one, so it gets no more than some instance had.
         peers = [old] if old else [other for other in base if other.op == unit.op]
-        tested = _with_excuses_of(peers, _with_cases_of(old, unit) if old else unit)
-        held.append(_with_limits_of(peers, tested, limits))
-        for key in _differences(unit, held[-1]):
+        tested = _with_excuses_of(peers, _with_cases_of(old, asked) if old else asked)
+        held = _with_limits_of(peers, tested)
+        chosen.append(asked if accept else held)
+        for key in _differences(asked, held, limits):
             loosened.setdefault(key, []).append(unit.label)
+    notes = [_loosens(some_of(labels), key, accept) for key, labels in loosened.items()]
+    return chosen, [*_renames(base, head), *notes]
+
+
+def loosened_settings(base: Settings, head: Settings, accept: bool) -> Iterator[Note]:
+    for key in Thresholds.__struct_fields__:
+        if getattr(head.timing, key) > getattr(base.timing, key):
+            yield _loosens("harness.yaml", f"timing.{key}", accept)
+
+
+def _loosens(where: str, key: str, accept: bool) -> Note:
     outcome = (
         "as accepted" if accept else "but base's applies, unless a maintainer gives --accept-policy"
     )
-    notes = [
-        Note("policy-changed", f"{some_of(labels)}: this change loosens `{key}`, {outcome}")
-        for key, labels in loosened.items()
-    ]
-    return list(head) if accept else held, notes
+    return Note("policy-changed", f"{where}: this change loosens `{key}`, {outcome}")
+
+
+def _renames(base: Sequence[Unit], head: Sequence[Unit]) -> Iterator[Note]:
+    before, after = ({unit.label: (unit.op, unit.target) for unit in side} for side in (base, head))
+    gone = {label: kind for label, kind in before.items() if label not in after}
+    new = [label for label, kind in after.items() if label not in before and kind in gone.values()]
+    if new:
+        replaced = (label for label, kind in gone.items() if kind in map(after.get, new))
+        yield Note(
+            "policy-changed",
+            f"{some_of(new)}: new in place of {some_of(replaced)}, and so not compared with base. "
+            "Rename in a change of its own.",
+        )
+
+
+def _with_shapes_of(base: Unit, head: Unit) -> Unit:
+    """A new feature can change the op's timed shapes to ones that base cannot be timed on."""
+    if base.takes == head.takes:
+        return head
+    now, usual = head.timed_cases(), timed_cases(OPS[base.op], base.takes, base.on_gpu)
+    lost = [case.id for case in usual if case not in now and accepts(head.takes, case)]
+    testing = replace(head.testing, cases=_both(head.testing.cases, lost))
+    timing = replace(head.timing, cases=_both(head.timing.cases, lost))
+    return replace(head, testing=testing, timing=timing)
 
 
 def _with_cases_of(base: Unit, head: Unit) -> Unit:
@@ -75,36 +109,42 @@ def _with_excuses_of(peers: Sequence[Unit], head: Unit) -> Unit:
     )
 
 
-def _with_limits_of(peers: Sequence[Unit], head: Unit, limits: Limits) -> Unit:
-    new, usual, rules = head.timing, limits.bounds(head.on_gpu), list[Rule]()
-    before = [peer.timing for peer in peers] or [Timing()]
-    for case in head.timed_cases() if any(each.limits for each in (new, *before)) else ():
-        allowed = [timing.bounds_of(case.id, usual) for timing in before]
-        most = {name: max(bounds[name] for bounds in allowed) for name in usual}
-        asked = new.bounds_of(case.id, usual)
-        if tighter := {name: most[name] for name in usual if most[name] < asked[name]}:
-            rules.append(Rule(case.id, tighter))
-    granted = [waiver for timing in before for waiver in timing.waivers]
+def _with_limits_of(peers: Sequence[Unit], head: Unit) -> Unit:
+    new = head.timing
+    given = [peer.timing.limits for peer in peers] or [()]
+    granted = [waiver for peer in peers for waiver in peer.timing.waivers]
     waivers = tuple(w for w in new.waivers if any(_is_within(w, old) for old in granted))
     # What base grants still holds, if the change only asks for more of it.
     asked_for = {(waiver.case, waiver.code) for waiver in new.waivers if waiver not in waivers}
     waivers += tuple(old for old in granted if (old.case, old.code) in asked_for)
-    return replace(head, timing=replace(new, limits=(*new.limits, *rules), waivers=waivers))
+    earlier = () if new.limits in given else tuple(given)
+    return replace(head, timing=replace(new, earlier_limits=earlier, waivers=waivers))
 
 
 def _is_within(new: Waiver, old: Waiver) -> bool:
-    is_same_kind = new.code == old.code and old.case in (new.case, "*")
+    is_no_wider = old.case == "*" or (old.case == new.case and old.is_id <= new.is_id)
+    is_same_kind = new.code == old.code and is_no_wider
     return is_same_kind and new.up_to <= old.up_to and new.expires <= old.expires
 
 
-def _differences(asked: Unit, held: Unit) -> list[str]:
+def _differences(asked: Unit, held: Unit, limits: Limits) -> list[str]:
     """The keys of kernel.yaml that were overruled. Another tile is no looser, only tested too."""
     old, new = asdict(asked.testing), asdict(held.testing)
     keys = [key for key in Testing.__struct_fields__ if old[key] != new[key]]
-    explained = {"earlier_tile", *["cases"] * ("known" in keys)}
+    was_timed = set(held.timing.cases) - set(asked.timing.cases)
+    explained = {"earlier_tile"}
+    if "known" in keys or set(new["cases"]) - set(old["cases"]) <= was_timed:
+        explained.add("cases")
     keys = [*["features"] * (asked.takes != held.takes), *(k for k in keys if k not in explained)]
-    old, new = asdict(asked.timing), asdict(held.timing)
-    return keys + [f"timing.{key}" for key in old if old[key] != new[key]]
+
+    timing = ["cases"] * bool(was_timed) + ["waivers"] * (
+        asked.timing.waivers != held.timing.waivers
+    )
+    usual = limits.bounds(held.on_gpu)
+    for case in held.timed_cases() if held.timing.earlier_limits else ():
+        wanted, granted = (unit.timing.bounds_of(case.id, usual) for unit in (asked, held))
+        timing += (name for name in usual if wanted[name] != granted[name])
+    return keys + [f"timing.{key}" for key in dict.fromkeys(timing)]
 
 
 def _both(one: Sequence[T], other: Sequence[T]) -> tuple[T, ...]:

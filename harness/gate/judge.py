@@ -39,7 +39,7 @@ def judge(plan: Plan, reported: Iterable[Result], command: Rerun, out: str) -> V
     results = [by_check.get(check) or Result.of_silence(check) for check in plan.checks]
     failures = [_blame(result, command) for result in results if result.status == "failed"]
     doubts = list(_doubts([result for result in results if result.status == "incomplete"], command))
-    reasons = [*failures, *doubts, *_unproven(results, command)]
+    reasons = [*failures, *doubts, *_unproven(results, command), *_unanchored(results, command)]
     reasons = [reason for reason in reasons if reason.code not in _CONSEQUENCES] or reasons
 
     tally = Counter(result.status for result in results)
@@ -93,6 +93,15 @@ def _unproven(results: list[Result], command: Rerun) -> Iterator[Reason]:
         elif 2 * len(known) > len(judged):
             finding = "most cases fail on both sides, so the reference or the glue may be at fault"
             yield _reason("mostly-known", finding, known, command)
+
+
+def _unanchored(results: list[Result], command: Rerun) -> Iterator[Reason]:
+    """An instance may be newer than the anchor. If all are, nothing is known of the drift."""
+    timings = [r for r in results if (r.check.stage, r.check.side) == ("bench", "anchor")]
+    lacking = [result for result in timings if result.code == "no-anchor"]
+    if lacking and all(result.status == "skipped" for result in timings):
+        finding = f"nothing was timed against the anchor: {lacking[0].message}"
+        yield _reason("no-anchor", finding, [result.check for result in lacking], command)
 
 
 def _notes(results: list[Result]) -> Iterator[Note]:

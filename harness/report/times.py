@@ -17,7 +17,17 @@ def tabulate(results: Sequence[Result], most: int | None) -> tuple[str, list[str
         title += f", {len(shown)} of {len(timed)}" * (len(shown) < len(timed))
     rows = [_row(result) for result in shown]
     has_peak = any("peak_share" in result.figures for result in shown)
-    heading = "", "base", "head", "change", "interval", "", "TFLOP/s", *["of peak"] * has_peak
+    heading = (
+        "",
+        "base",
+        "head",
+        "change",
+        "interval",
+        "limit",
+        "finding",
+        "TFLOP/s",
+        *["of peak"] * has_peak,
+    )
     lines, place = table([heading, *rows]), None
     body = [f"  {lines[0]}"] if rows else []
     for result, line in zip(shown, lines[1:], strict=True):
@@ -62,6 +72,7 @@ def _row(result: Result) -> tuple[str, ...]:
         duration(figures["head_seconds"]),
         f"{figures['change']:+.1%}",
         f"{figures['low']:+.1%} to {figures['high']:+.1%}",
+        f"{figures['limit']:.1%}",
         result.code,
         f"{figures['tflops']:.0f}" if figures["tflops"] >= 100 else f"{figures['tflops']:.3g}",
         *([f"{share:.0%} of {figures['bound']}"] if share else []),

@@ -1,5 +1,6 @@
 """One case's operands in the arena, with poison wherever a kernel has no business."""
 
+from collections.abc import Callable
 from random import Random
 from typing import Literal
 
@@ -62,28 +63,39 @@ class Field:
         layout, flush = scatter(self._layout, dice), _FLUSH_BYTES[self._arena.device.type]
         end = self._layout.end + SCATTER_BYTES + workspace_bytes + -workspace_bytes % GUARD_BYTES
         self._arena.reserve(end + flush)
-        for name, old in self._layout.buffers.items():
-            new = layout.buffers[name]
-            self._arena.bytes[new.start : new.end] = self._image[old.start : old.end]
-        self._arena.synchronize()
+        self._scattered = layout.buffers
+        self._refill()
         workspace = layout.end, layout.end + workspace_bytes
         return Call(layout.arguments, workspace, self._arena.shared), (end, end + flush)
 
+    def scattered_outputs(self, launch: Callable[[], object]) -> Tensors:
+        """What this launch writes where the operands were last scattered to."""
+        self._refill()
+        launch()
+        return {name: self._take(self._scattered[name]) for name in self._case.outputs}
+
     def collect(self) -> tuple[Tensors, Outcome | None]:
         """The outputs, and what else has changed."""
-        (start, end), memory, outputs = self._workspace, self._arena.bytes, {}
-        for name in self._case.outputs:
-            buffer = self._layout.buffers[name]
-            bits = _bits(memory, buffer)
-            copy = bits.clone(memory_format=torch.contiguous_format)
-            outputs[name] = copy.view(torch_dtype(buffer.dtype))
-            bits.fill_(self._blank)
+        (start, end), memory = self._workspace, self._arena.bytes
+        outputs = {name: self._take(self._layout.buffers[name]) for name in self._case.outputs}
         if not torch.equal(memory[:start].view(torch.int64), self._image.view(torch.int64)):
             return outputs, self._trespass(memory[:start] != self._image)
         if (memory[end : end + GUARD_BYTES] != _AFTER_WORKSPACE).any():
             detail = f"(it asked for {end - start:,} bytes)"
             return outputs, Outcome("out-of-bounds", "writes past its workspace", detail)
         return outputs, None
+
+    def _refill(self) -> None:
+        for name, old in self._layout.buffers.items():
+            new = self._scattered[name]
+            self._arena.bytes[new.start : new.end] = self._image[old.start : old.end]
+        self._arena.synchronize()
+
+    def _take(self, output: Buffer) -> Tensor:
+        bits = _bits(self._arena.bytes, output)
+        copy = bits.clone(memory_format=torch.contiguous_format)
+        bits.fill_(self._blank)
+        return copy.view(torch_dtype(output.dtype))
 
     @property
     def _blank(self) -> int:

@@ -31,7 +31,7 @@ from harness.system.gpus import visible_gpus
 from harness.system.text import one_line, size
 
 _LARGE_BYTES = 2 << 30  # Such cases take turns on a device, and leave this much to each other lane.
-_MOST_PAIRS, _BYTES_PER_PAIR = 5, 8 << 30  # Of free memory, so that most is left to the cases.
+_MOST_PAIRS, _BYTES_PER_PAIR = 5, 4 << 30  # Of free memory, so that most is left to the cases.
 _WORK_PER_TIMEOUT = {True: 1 << 40, False: 1 << 29}  # On a GPU, and on the CPU.
 
 
@@ -60,7 +60,7 @@ class Referee:
         """How many pairs of workers a timing can have. Each takes up to 1 GiB of a GPU."""
         if not self._on_gpu or not torch.cuda.is_available():
             return 1
-        return max(1, min(_MOST_PAIRS, self._arena.free_bytes() // _BYTES_PER_PAIR))
+        return max(2, min(_MOST_PAIRS, self._arena.free_bytes() // _BYTES_PER_PAIR))
 
     @property
     def processes(self) -> int:

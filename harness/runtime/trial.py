@@ -1,6 +1,6 @@
 """One case, ready to be put to either side: the checks, and the diagnosis of a wrong result."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from random import Random
 from typing import Literal, NamedTuple
@@ -92,6 +92,9 @@ class Trial:
 
     def scatter(self, workspace_bytes: int, dice: Random) -> tuple[Call, tuple[int, int]]:
         return self._field.scatter(workspace_bytes, dice)
+
+    def judge_scattered(self, launch: Callable[[], object]) -> Outcome:
+        return self._judge(self._field.scattered_outputs(launch))
 
     def _launch(
         self, worker: Worker, how: Literal["plain", "fenced", "replay"] = "plain"

@@ -43,7 +43,7 @@ def duration(seconds: float) -> str:
     for unit, size in (("s", 1.0), ("ms", 1e-3)):
         if seconds >= size:
             return f"{seconds / size:.2f} {unit}"
-    return f"{seconds * 1e6:.1f} us"
+    return f"{seconds * 1e6:.{1 if seconds >= 1e-6 else 3}f} us"
 
 
 def size(number: int) -> str:

@@ -38,6 +38,11 @@ class Repeating:
         return setups
 
 
+def waiver_of(code, up_to, days=0):
+    expires = TODAY + datetime.timedelta(days)
+    return Waiver(case="*", code=code, up_to=up_to, expires=expires, reason="why")
+
+
 def judged(subject=SUBJECT, base=2e-4, head=2e-4, launch=(1e-5, 1e-5), waiting=0.0, gpu=CALM):
     setup = Setup([base], [head], 0, Paired([launch[0]], [launch[1]], 0), waiting, gpu)
     [(_, conclusion)] = Procedure({"c": subject.terms}, Repeating(setup), 0.001)
@@ -84,18 +89,18 @@ def test_results(given, status, code, words):
         ("slower", 0.06, 0, "known", "Waived up to 6% until 2030-06-01: why"),
         ("slower", 0.04, 0, "failed", "Its waiver covers 4%"),
         ("slower", 0.06, -1, "failed", "Its waiver expired on 2030-05-31"),
-        ("slow-launch", 0.06, 0, "failed", "+5.0%)"),
+        ("slow-launch", 0.06, 0, "failed", "where the limit is 1.0%"),
     ],
 )
 def test_waivers(code, up_to, days, status, words):
-    waiver = Waiver("*", code, up_to, TODAY + datetime.timedelta(days), "why")
+    waiver = waiver_of(code, up_to, days)
     result = judged(SUBJECT._replace(waivers=[waiver]), head=2.1e-4)
     assert result.status == status
     assert result.message.endswith(words)
 
 
 def test_waiver_of_the_time_does_not_cover_the_launch():
-    subject = SUBJECT._replace(waivers=[Waiver("*", "slower", 9, TODAY, "why")])
+    subject = SUBJECT._replace(waivers=[waiver_of("slower", 9)])
     assert judged(subject, head=3e-4, launch=(1e-5, 3e-5)).code == "slow-launch"
 
 

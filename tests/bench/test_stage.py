@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.command import harness
-from tests.support.repositories import KERNEL_YAML, gemm_then
+from tests.support.repositories import GEMM_H, HEADER, KERNEL_YAML, gemm_then
 
 KERNEL = "kernels/mm/kernel.yaml"
 ONE = "--case", "*-m64-*"
@@ -67,8 +67,8 @@ def test_limits_are_set_for_a_kernel_and_for_a_case_and_own_cases_are_timed(proj
 @pytest.mark.parametrize(
     ("files", "key"),
     [
-        ({"harness.yaml": "timing: {cpu_threshold: 900%, floor: 900ms}"}, None),
-        ({KERNEL: KERNEL_YAML + "timing: {limits: {case: m64, floor: 900ms}}"}, "timing.limits"),
+        ({"harness.yaml": "timing: {cpu_threshold: 900%, floor: 900ms}"}, "timing.floor"),
+        ({KERNEL: KERNEL_YAML + "timing: {limits: {case: m64, floor: 900ms}}"}, "timing.floor"),
         ({KERNEL: KERNEL_YAML + WAIVER}, "timing.waivers"),
     ],
 )
@@ -79,7 +79,7 @@ def test_change_cannot_loosen_its_own_gate(project, files, key):
     held = project.check(*ONE)
 
     assert held.codes == {"slower"}
-    assert not key or f"loosens `{key}`" in held.notes["policy-changed"]["message"]
+    assert f"loosens `{key}`" in held.notes["policy-changed"]["message"]
     assert project.check(*ONE, "--accept-policy").code == 0
 
 
@@ -118,6 +118,27 @@ def test_anchor_that_does_not_build_is_incomplete_and_one_that_is_not_there_is_a
     assert (ran.code, ran.codes) == (3, {"anchor-broken"})
     missing = project.build("--anchor", "v0")
     assert (missing.code, missing.message.partition(":")[0]) == (2, "--anchor v0")
+
+
+def test_anchor_that_nothing_can_be_timed_against_is_incomplete(project):
+    wrong = project.upstream.commit(gemm_then("d[0] += 1;"))
+    ran = project.check(*ONE, "--anchor-pin", f"tiny={wrong}")
+    assert (ran.code, ran.codes) == (3, {"no-anchor"})
+
+
+@pytest.mark.parametrize(
+    "shortcut",
+    [
+        "static float *first = d; d = first;",
+        "static float *last; if (last == d) return true; last = d;",
+    ],
+)
+def test_kernel_that_is_right_only_when_it_is_not_timed_fails(project, tmp_path, shortcut):
+    product = "multiply(m, n, k, a, b, d);"
+    project.bump({HEADER: GEMM_H.replace(product, shortcut + product)})
+    project.build("--out", out := tmp_path / "out")
+    ran = harness("bench", out, "--json", *ONE)
+    assert (ran.code, ran.codes) == (1, {"wrong"})
 
 
 def test_folder_from_before_these_limits_is_still_timed_by_its_own(project, tmp_path):

@@ -1,12 +1,14 @@
 import datetime
 
 import pytest
+from msgspec.structs import replace
 
 from harness.config.project import read_project
+from harness.config.settings import Settings
 from harness.errors import InputError
 from harness.flow.scope import units_of
 from harness.flow.strictness import held_to
-from harness.results.manifest import Limits
+from harness.results.manifest import Limits, Unit
 from tests.support.repositories import write
 
 KERNEL = "op: gemm\ntargets: [sm90]\ntakes: {dtype: bf16}\nsources: [glue.cu]\n"
@@ -29,7 +31,7 @@ def held(read):
     def to_base(base, head):
         old, new = read(base), read(head)
         [unit], notes = held_to(units_of(old), units_of(new), Limits.of(new.settings), False)
-        return unit.timing, [note.message.split("`")[1] for note in notes]
+        return unit.timing, [n.message.split("`")[1] for n in notes if "loosens" in n.message]
 
     return to_base
 
@@ -65,10 +67,13 @@ def test_own_timed_case_is_tested_too_and_a_tested_one_is_not_timed(read):
     [
         ("timing: {floor: 1}", "such as 0.5us"),
         ("timing: {threshold: 0%}", "above zero"),
-        ("timing: {limits: {case: m9, floor: 1us}}", "no timed case matches 'm9'"),
+        ("timing: {limits: {case: m9, floor: 1us}}", f"no timed case matches 'm9'.*{SKINNY}"),
         ("timing: {limits: {floor: 1us}}", "'case' is missing"),
         (WAIVER.replace("m8", "m9"), "no timed case matches 'm9'"),
-        (WAIVER.replace("01-31", "02-30"), "YYYY-MM-DD"),
+        (WAIVER.replace("01-31", "02-30"), "no such day as 2030-02-30"),
+        (WAIVER.replace("2030-01-31", "soon"), "YYYY-MM-DD"),
+        ("timing: {limits: {case: m8}}", "sets no limit"),
+        ("timing: {limits: {case: *-m8-*, floor: 1us}}", "in quotes"),
         (WAIVER.replace("up_to: 5%, ", ""), "'up_to' is missing"),
         (WAIVER.replace("why", "' '"), "say why"),
     ],
@@ -81,9 +86,9 @@ def test_errors_name_the_line(read, keys, advice):
 @pytest.mark.parametrize(
     ("base", "head", "threshold", "loosened"),
     [
-        ("", "timing: {threshold: 5%}", 0.01, ["timing.limits"]),
-        ("", "instances: {renamed: {timing: {threshold: 5%}}}", 0.01, ["timing.limits"]),
-        ("timing: {threshold: 0.5%}", "", 0.005, ["timing.limits"]),
+        ("", "timing: {threshold: 5%}", 0.01, ["timing.threshold"]),
+        ("", "instances: {renamed: {timing: {threshold: 5%}}}", 0.01, ["timing.threshold"]),
+        ("timing: {threshold: 0.5%}", "", 0.005, ["timing.threshold"]),
         ("timing: {threshold: 5%}", "timing: {limits: {case: m8, threshold: 3%}}", 0.03, []),
     ],
 )
@@ -111,6 +116,39 @@ def test_waiver_can_shrink_and_not_grow(held, head, left, loosened):
     assert all(waiver.expires == datetime.date(2030, 1, 31) for waiver in timing.waivers)
 
 
-def test_case_that_base_timed_is_still_timed(held):
-    timing, keys = held("timing: {cases: m4-n5-k6}", "cases: m4-n5-k6")
+@pytest.mark.parametrize("head", ["cases: m4-n5-k6", ""])
+def test_case_that_base_timed_is_still_timed(held, head):
+    timing, keys = held("timing: {cases: m4-n5-k6}", head)
     assert (timing.cases, keys) == (("bf16-m4-n5-k6",), ["timing.cases"])
+
+
+def test_limit_is_held_for_a_case_that_is_timed_only_by_name(held):
+    timing, _ = held("", "timing: {threshold: 5%}")
+    assert timing.bounds_of("bf16-m1-n2-k3", {"threshold": 0.01}) == {"threshold": 0.01}
+
+
+def test_whole_id_covers_no_longer_one(read):
+    longer = f"{SKINNY}-seed1"
+    keys = f"timing: {{cases: {longer}, limits: {{case: {SKINNY}, threshold: 5%}}}}"
+    [unit] = units_of(read(keys))
+    found = [unit.timing.bounds_of(case, {"threshold": 0.01}) for case in (SKINNY, longer)]
+    assert found == [{"threshold": 0.05}, {"threshold": 0.01}]
+
+
+def test_new_feature_takes_no_shape_out_of_the_comparison():
+    takes = {"dtype": ("bf16",), "head_dim": (64,)}
+    base = Unit("attend", "sm90", "default", "attention", takes)
+    head = replace(base, takes=takes | {"features": ("gqa",)})
+    assert not set(base.timed_cases()) <= set(head.timed_cases())
+
+    [unit], notes = held_to([base], [head], Limits.of(Settings()), False)
+
+    assert set(base.timed_cases()) < set(unit.timed_cases()) <= set(unit.cases("smoke"))
+    assert not notes
+
+
+def test_rename_gets_a_note_and_a_new_instance_does_not(read):
+    base, limits = units_of(read("instances: {old: {}}")), Limits.of(Settings())
+    [note] = held_to(base, units_of(read("instances: {new: {}}")), limits, False)[1]
+    assert "mm sm90 new: new in place of mm sm90 old" in note.message
+    assert not held_to(base, units_of(read("instances: {old: {}, new: {}}")), limits, False)[1]

@@ -6,9 +6,11 @@ import shlex
 import pytest
 
 from harness.config.project import read_project
+from harness.config.settings import Settings
 from harness.flow.scope import units_of
 from harness.flow.strictness import held_to
 from harness.results.checks import Check, Result
+from harness.results.manifest import Limits
 from harness.runtime.losses import Losses
 from harness.test.stage import choose_lanes
 from tests.support.command import environment, harness, is_alive, wait_until
@@ -193,11 +195,11 @@ def test_change_is_still_given_the_cases_that_base_had(project):
     project.git("restore", ".")
     [base] = units_of(read_project(project.root))
 
-    [held], notes = held_to([base], [head], accept=False)
+    [held], notes = held_to([base], [head], Limits.of(Settings()), accept=False)
 
     assert set(base.cases("pr")) < set(held.cases("pr"))
     assert [note.message.split("`")[1] for note in notes] == ["features", "multiple", "cases"]
-    assert held_to([base], [head], accept=True)[0] == [head]
+    assert held_to([base], [head], Limits.of(Settings()), accept=True)[0] == [head]
 
 
 def test_race_that_both_sides_have_is_known_as_a_race(project):
