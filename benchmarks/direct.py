@@ -22,11 +22,11 @@ class Direct:
         [unit] = (
             u for u in units if (u.kernel, u.instance) == (check["kernel"], check["instance"])
         )
-        self.case, self._unit, self._folder = unit.case(check["case"]), unit, folder
+        self.case, self.unit, self._folder = unit.case(check["case"]), unit, folder
         self.inputs = make_inputs(self.case, torch.device("cuda"))
 
     def path(self, side: Side) -> Path:
-        return self._folder.absolute() / self._unit.library_path(side)
+        return self._folder.absolute() / self.unit.library_path(side)
 
     def launch(self, side: Side) -> Callable[[], object]:
         library, layout = Library(str(self.path(side)), self.case.name), lay_out(self.case)
