@@ -53,13 +53,14 @@ class Session:
             case protocol.Detach():
                 self._detach()
             case protocol.Settle(call, (start, end), core):
-                if self._on_gpu:  # On the CPU, a kernel's own threads would inherit it.
-                    with contextlib.suppress(OSError):
-                        os.sched_setaffinity(0, [core])
-                self._timed = self._in_place(call)
+                if self._on_gpu:
+                    _keep_to({core})
+                self._core, self._timed = core, self._in_place(call)
                 self._flush = range(self._base + start, self._base + end)
                 self._run(self._timed)
             case protocol.Time(launches):
+                if not self._on_gpu:  # Only move there: a kernel's threads would inherit a limit.
+                    _keep_to(_keep_to({self._core}))
                 return Reply(turn=self._device.time(self._timed, launches, self._flush))
         return None
 
@@ -102,6 +103,14 @@ class Session:
     def _detach(self) -> None:
         self._device.detach()
         self._arena = None
+
+
+def _keep_to(cores: set[int]) -> set[int]:
+    """Returns those that were allowed before."""
+    before = os.sched_getaffinity(0)
+    with contextlib.suppress(OSError):
+        os.sched_setaffinity(0, cores)
+    return before
 
 
 def main() -> None:

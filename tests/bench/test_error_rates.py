@@ -45,6 +45,11 @@ def test_processes_that_stay_slow_are_seldom_taken_for_a_slow_kernel():
     assert alarms(runs([Kernel(bad_processes=0.3, at_first=0.5)], 500)) <= 0.015 * 500
 
 
+@pytest.mark.parametrize(("change", "at_most"), [(0.01, 0.05), (0.005, 0)])
+def test_bias_of_processes_blurs_the_limit_by_about_its_own_size(change, at_most):
+    assert alarms(runs([Kernel(change, process_bias=0.002)], 200)) <= at_most * 200
+
+
 @pytest.mark.parametrize(
     ("change", "finding", "at_least"),
     [
