@@ -15,7 +15,7 @@ from pathlib import Path
 from measure import HARNESS, ROOT, commit_all, compile_bytecode, medians, report, run
 
 from harness.build.builder import parallel_jobs
-from harness.build.recipe import Recipe, write_recipe
+from harness.build.recipe import Recipe, lay_out, roots_of, write_recipe
 from harness.build.toolchains import Toolchains
 from harness.config.targets import TARGETS
 from harness.fetch.fetcher import Fetcher
@@ -42,7 +42,7 @@ class Bench:
         commit_all(self.project)
 
     def _recipes(self) -> list[Recipe]:
-        toolchains, recipes = Toolchains(self.fetcher.toolkit), []
+        toolchains, recipes = Toolchains(self.fetcher), []
         for unit in narrow(units_of(self.demo.sides.head), self.demo.scope):
             for side in self.demo.sides.projects().values():
                 kernel = side.kernels[unit.kernel]
@@ -50,7 +50,9 @@ class Bench:
                 trees = {name: self.fetcher.fetch(side.pins[name]).tree for name in instance.pins}
                 toolchain = toolchains.for_target(TARGETS[unit.target], instance.cuda_headers)
                 recipes.append(
-                    write_recipe("", kernel, instance, toolchain, side.root, trees, 1800)
+                    write_recipe(
+                        "", kernel, instance, toolchain, roots_of(instance, side.root, trees), 1800
+                    )
                 )
         return recipes
 
@@ -59,7 +61,7 @@ class Bench:
 
         def build_one(recipe: Recipe) -> None:
             sandbox = Path(tempfile.mkdtemp(dir=self.scratch))
-            recipe.lay_out(sandbox)
+            lay_out(recipe.roots, sandbox)
             for command in recipe.compile_commands():
                 run(*command[: command.index("-MD")], cwd=sandbox)
             run(*recipe.link_command(), cwd=sandbox)

@@ -22,7 +22,7 @@ from timing_folders import bench, identical, label, parser
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from harness.config.settings import Settings
-from harness.results.manifest import Limits
+from harness.results.manifest import Limits, Work
 from harness.runtime.job import Job
 from harness.runtime.protocol import Settle, Time
 from harness.runtime.referee import Referee
@@ -111,7 +111,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         program, source = Path(scratch, "bare_loop"), ROOT / "benchmarks" / "bare_loop.cu"
         run("nvcc", "-O2", "-arch=sm_90", "-I", ROOT / "harness" / "include", source, "-o", program)
-        referee = Referee(Job([], str(built), Limits.of(Settings()), ["0"], scratch=scratch))
+        work = [Work(Direct(built, results[0]).unit, [])]
+        referee = Referee(Job(work, str(built), Limits.of(Settings()), ["0"], scratch=scratch))
         referee.start(["head"])
         for result in results:
             figures, direct = result["figures"], Direct(built, result)

@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from harness.build.diagnostics import Diagnosis, diagnose
 from harness.build.footprint import Disk, Footprint, Trees
-from harness.build.recipe import LIBRARY, Recipe
+from harness.build.recipe import LIBRARY, Recipe, lay_out
 from harness.errors import UnavailableError
 from harness.system import capacity, process, progress
 from harness.system.cache import Cache
@@ -104,7 +104,7 @@ class Builder:
         return None
 
     def _compile(self, recipe: Recipe, sandbox: Path) -> Built | Broken:
-        recipe.lay_out(sandbox)
+        lay_out(recipe.roots, sandbox)
         # File times come from a coarser clock than time.time(), so the start is one of them too.
         started, clock = sandbox.stat().st_ctime_ns, time.monotonic()
         environment = {"TMPDIR": str(sandbox), "LC_ALL": "C"}
@@ -151,9 +151,9 @@ def _footprint(recipe: Recipe, sandbox: Path, started: int) -> Footprint:
 
 
 def _in_sandbox(path: str, recipe: Recipe) -> str:
-    """nvcc names its own headers by absolute paths, which move when the cache does."""
-    if path.startswith("/") and (cuda := recipe.roots.get("cuda")):
+    """A toolkit names its own headers by absolute paths, which move when the cache does."""
+    if path.startswith("/") and (kit := recipe.toolchain.kit):
         real = Path(path).resolve()
-        if real.is_relative_to(cuda):
-            return f"cuda/{real.relative_to(cuda)}"
+        if real.is_relative_to(kit.root):
+            return f"{kit.name}/{real.relative_to(kit.root)}"
     return path

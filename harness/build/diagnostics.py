@@ -23,7 +23,8 @@ _ERROR = re.compile(
 _MACHINE_FAULTS = {
     "disk-full": r"No space left on device|Disk quota exceeded|Could not (?:open|write)\w* output",
     "out-of-memory": r"Killed signal|^Killed$|due to signal 9|memory exhausted|(?i:out of memory)",
-    "no-compiler": r"Unsupported gpu architecture|unsupported (?:GNU|clang) version|cannot execute",
+    "no-compiler": r"Unsupported gpu architecture|unsupported (?:GNU|clang) version|cannot execute"
+    r"|invalid target ID|cannot find (?:ROCm device library|HIP runtime)",
 }
 _SOURCE_EXCERPT = re.compile(r"\s|[^:]*:\d+:\d+: (?:warning|note):|.*\(\d+\): warning")
 _QUOTES_THE_SOURCE = re.compile(r"#error|static.assert")
@@ -34,7 +35,7 @@ class Diagnosis(NamedTuple):
     excerpt: str
 
     def with_note(self, note: str) -> "Diagnosis":
-        return Diagnosis(f"{self.line} ({_as_the_user_writes_paths(note)})", self.excerpt)
+        return Diagnosis(f"{self.line} ({as_the_user_writes_paths(note)})", self.excerpt)
 
 
 def diagnose(finished: process.Finished) -> Diagnosis:
@@ -51,14 +52,16 @@ def diagnose(finished: process.Finished) -> Diagnosis:
     for number, line in enumerate(lines):
         if _ERROR.search(line) and not _SOURCE_EXCERPT.match(line):
             excerpt = "\n".join(line[:400] for line in lines[number : number + 12])
-            return Diagnosis(_as_the_user_writes_paths(one_line(line)), excerpt)
+            return Diagnosis(as_the_user_writes_paths(one_line(line)), excerpt)
     first = one_line(messages[0]) if messages else "no message"
     ending = process.describe_exit(finished.returncode)
     return Diagnosis(f"the compiler ended with {ending}: {first}", "\n".join(lines[:12]))
 
 
-def _as_the_user_writes_paths(line: str) -> str:
+def as_the_user_writes_paths(line: str) -> str:
     path, rest = re.split(r"(?=[:( ])|$", line, maxsplit=1)
+    if path.startswith("generated/"):
+        return line.replace("/", ":", 1)
     if not path.startswith(("project/", "pins/")):
         return line
     root, _, inner = path.partition("/")

@@ -1,19 +1,19 @@
 """The commands that build one library.
 
-They run in a sandbox of symbolic links (project, pins/NAME, harness, cuda) and use relative paths
-alone. So neither the commands nor the library depend on where the trees lie, or on which side
-they belong to.
+They run in a sandbox of symbolic links (project, pins/NAME, generated, harness, and cuda or rocm)
+and use relative paths alone. So neither the commands nor the library depend on where the trees lie,
+or on which side they belong to.
 """
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from harness.build.footprint import Disk, Trees
 from harness.build.toolchains import Toolchain
-from harness.config.kernels import Instance, Kernel, Location
+from harness.config.kernels import GENERATED, Instance, Kernel, Location
 from harness.system.files import files_under, hash_files, hash_value
 
 LIBRARY = "library.so"
@@ -43,11 +43,6 @@ class Recipe(NamedTuple):
         objects = [f"{number}.o" for number in range(len(self.sources))]
         return [*self.toolchain.command, *objects, *self.link_flags, "-o", LIBRARY]
 
-    def lay_out(self, sandbox: Path) -> None:
-        for name, root in self.roots.items():
-            (sandbox / name).parent.mkdir(exist_ok=True)
-            (sandbox / name).symlink_to(root)
-
     def missing_paths(self) -> list[str]:
         trees = Trees(self.roots, Disk())
         return [path for path in self.include if not Path(trees.locate(f"{path}/")).exists()]
@@ -67,34 +62,42 @@ class Recipe(NamedTuple):
         return hash_value([self.key(), trees, glue])[:32]
 
 
+def roots_of(instance: Instance, project: Path, trees: Mapping[str, Path]) -> dict[str, Path]:
+    return {"project": project} | {f"pins/{name}": trees[name] for name in instance.pins}
+
+
+def lay_out(roots: Mapping[str, Path], sandbox: Path) -> None:
+    for name, root in roots.items():
+        (sandbox / name).parent.mkdir(exist_ok=True)
+        (sandbox / name).symlink_to(root)
+
+
 def write_recipe(
     label: str,
     kernel: Kernel,
     instance: Instance,
     toolchain: Toolchain,
-    project: Path,
-    trees: Mapping[str, Path],
+    own_roots: Mapping[str, Path],
     timeout: float,
 ) -> Recipe:
-    roots = {"project": project, "harness": _OUR_HEADERS}
-    roots |= {f"pins/{name}": trees[name] for name in instance.pins}
-    include = (*map(_in_sandbox, instance.include), "harness")
+    roots = {**own_roots, "harness": _OUR_HEADERS}
+    include = (*map(in_sandbox, instance.include), "harness")
     flags = (
         *toolchain.compile_flags,
         *(f"-I{folder}" for folder in include),
         *(f"-D{name}={toolchain.quote(value)}" for name, value in instance.defines.items()),
         *instance.flags,
     )
-    if cuda := toolchain.cuda:
-        roots["cuda"] = cuda.root
-        include += tuple(f"cuda/{folder}" for folder in cuda.include)
+    if kit := toolchain.kit:
+        roots[kit.name] = kit.root
+        include += tuple(f"{kit.name}/{folder}" for folder in kit.include)
     # Else a missing symbol would show only when the library is loaded, which --no-run never does.
     whole = "-Xlinker", "--no-undefined", "-Xlinker", f"--require-defined=kh_{kernel.op}"
     return Recipe(
         label=label,
         toolchain=toolchain,
         roots=roots,
-        sources=tuple(map(_in_sandbox, instance.sources)),
+        sources=tuple(_sources(instance, roots)),
         include=include,
         flags=flags,
         link_flags=(*toolchain.link_flags, *whole, *instance.link_flags),
@@ -103,9 +106,18 @@ def write_recipe(
     )
 
 
-def _in_sandbox(location: Location) -> str:
-    root = f"pins/{location.pin}" if location.pin else "project"
+def in_sandbox(location: Location) -> str:
+    root = {None: "project", GENERATED: "generated"}.get(location.pin, f"pins/{location.pin}")
     return root if location.path == "." else f"{root}/{location.path}"
+
+
+def _sources(instance: Instance, roots: Mapping[str, Path]) -> Iterator[str]:
+    for location in instance.sources:
+        if location.pin != GENERATED:
+            yield in_sandbox(location)
+            continue
+        for path in sorted(roots["generated"].glob(location.path)):
+            yield f"generated/{path.relative_to(roots['generated'])}"
 
 
 def _processor_features() -> list[str]:

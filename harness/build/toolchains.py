@@ -4,17 +4,21 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
-from harness.build.cuda import Cuda, WheelSource, find_cuda
+from harness.build.cuda import Cuda, find_cuda
+from harness.build.rocm import Rocm, find_rocm
+from harness.config.pins import ReleasePin
 from harness.config.targets import Target
 from harness.errors import InputError, UnavailableError
 from harness.system import process
 from harness.system.files import hash_file, hash_value
+from harness.system.gpus import Platform
 
 GIB = 1024**3
+T = TypeVar("T")
 
 # Variables that change what a compiler produces.
 _VARIABLES = (
@@ -28,6 +32,22 @@ _VARIABLES = (
 )
 
 
+class Kit(NamedTuple):
+    """A vendor's toolkit, as a tree in the sandbox."""
+
+    name: str
+    root: Path
+    include: tuple[str, ...]  # Relative to `root`.
+
+
+class Packages(Protocol):
+    """Supplies what the machine lacks."""
+
+    def toolkit(self, name: str, wheels: Sequence[ReleasePin]) -> Path: ...
+
+    def rocm(self) -> Path: ...
+
+
 class Toolchain(NamedTuple):
     """Paths in its flags are the sandbox's, so that they are the same on every machine."""
 
@@ -37,7 +57,7 @@ class Toolchain(NamedTuple):
     compile_flags: tuple[str, ...]
     link_flags: tuple[str, ...]
     peak_memory: int
-    cuda: Cuda | None
+    kit: Kit | None
     quote: Callable[[str], str] = str  # Makes a macro's value reach the preprocessor as it is.
 
 
@@ -50,13 +70,13 @@ class _Host(NamedTuple):
 class Toolchains:
     """Examines each compiler once, when it is first needed."""
 
-    def __init__(self, wheels: WheelSource) -> None:
-        self._wheels = wheels
+    def __init__(self, packages: Packages) -> None:
         self._hosts: dict[str, _Host] = {}
-        self._cuda: Cuda | UnavailableError | None = None
+        self.cuda: Callable[[], Cuda] = _once(lambda: find_cuda(packages.toolkit))
+        self.rocm: Callable[[], Rocm] = _once(lambda: find_rocm(packages.rocm))
 
     def for_target(self, target: Target, cuda_headers: bool = False) -> Toolchain:
-        return _MAKERS[target.toolchain](self, target, cuda_headers)
+        return _MAKERS[target.platform](self, target, cuda_headers)
 
     def host(self, variable: str) -> _Host:
         command = os.environ.get(variable, "").strip() or "g++"
@@ -64,15 +84,22 @@ class Toolchains:
             self._hosts[command] = _examine_host(variable, command)
         return self._hosts[command]
 
-    def cuda(self) -> Cuda:
-        if self._cuda is None:
+
+def _once(find: Callable[[], T]) -> Callable[[], T]:
+    """A failure is remembered too, since it may have taken a download to show."""
+    found: list[T | UnavailableError] = []
+
+    def recall() -> T:
+        if not found:
             try:
-                self._cuda = find_cuda(self._wheels)
+                found.append(find())
             except UnavailableError as error:
-                self._cuda = error
-        if isinstance(self._cuda, UnavailableError):
-            raise self._cuda
-        return self._cuda
+                found.append(error)
+        if isinstance(found[0], UnavailableError):
+            raise found[0]
+        return found[0]
+
+    return recall
 
 
 def _gxx(toolchains: Toolchains, target: Target, cuda_headers: bool) -> Toolchain:
@@ -86,7 +113,7 @@ def _gxx(toolchains: Toolchains, target: Target, cuda_headers: bool) -> Toolchai
         compile_flags=("-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", *headers),
         link_flags=("-shared",),
         peak_memory=GIB,
-        cuda=cuda,
+        kit=cuda and Kit("cuda", cuda.root, cuda.include),
     )
 
 
@@ -102,12 +129,32 @@ def _nvcc(toolchains: Toolchains, target: Target, cuda_headers: bool) -> Toolcha
         compile_flags=("-std=c++17", "-O3", generate, "-Xcompiler=-fPIC,-fvisibility=hidden"),
         link_flags=("-shared", generate, *(["-Lcuda/lib"] if cuda.from_wheels else [])),
         peak_memory=7 * GIB // 2,  # An sm90 GEMM peaks at 3.4 GB.
-        cuda=cuda,
+        kit=Kit("cuda", cuda.root, cuda.include),
         quote=lambda value: value.replace(",", r"\,"),  # nvcc splits its options at commas.
     )
 
 
-_MAKERS: dict[str, Callable[[Toolchains, Target, bool], Toolchain]] = {"g++": _gxx, "nvcc": _nvcc}
+def _hip(toolchains: Toolchains, target: Target, cuda_headers: bool) -> Toolchain:
+    """g++ supplies the C++ library. conda-forge's clang would look for it under another triple."""
+    host, rocm = toolchains.host("CXX"), toolchains.rocm()
+    common = f"--target={os.uname().machine}-linux-gnu", "--rocm-path=rocm"
+    language = "-x", "hip", f"--offload-arch={target.name}"
+    return Toolchain(
+        command=(str(rocm.clang),),
+        description=f"clang {rocm.clang_version} with HIP {rocm.hip_version}",
+        identity=hash_value([rocm.banner, _fingerprint(rocm.clang), host.identity]),
+        compile_flags=(*common, *language, "-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden"),
+        link_flags=(*common, "-shared", "-Lrocm/lib", "-lamdhip64"),
+        peak_memory=2 * GIB,
+        kit=Kit("rocm", rocm.root, ("include",)),
+    )
+
+
+_MAKERS: dict[Platform, Callable[[Toolchains, Target, bool], Toolchain]] = {
+    "cpu": _gxx,
+    "cuda": _nvcc,
+    "hip": _hip,
+}
 
 
 def _examine_host(variable: str, command: str) -> _Host:

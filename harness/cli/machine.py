@@ -32,6 +32,7 @@ def doctor(as_json: bool) -> None:
     ]
     targets = [(name, show(can.build), show(can.run)) for name, can in found.targets.items()]
     click.echo("\n".join([*table(facts), "", *table([("target", "build", "run"), *targets])]))
+    click.echo("\n".join(["", *found.caveats]))
     if not all(can.run.ready for can in found.targets.values()):
         click.echo(
             "\nA target that cannot run here can still be compiled: "

@@ -37,6 +37,10 @@ def _check_flag(flag: str) -> str:
 _Flag = Annotated[Verbatim, _check_flag]
 
 
+GENERATED = "(generated)"  # In the place of a pin's name.
+OUTPUT_FOLDER = "{out}"
+
+
 class Location(NamedTuple):
     """A path inside a pin's tree, or inside the project if `pin` is None."""
 
@@ -56,16 +60,22 @@ class Instance(Struct, frozen=True):
     flags: tuple[str, ...]
     link_flags: tuple[str, ...]
     cuda_headers: bool
+    generate: tuple[Location | str, ...]  # A script, and its arguments.
     testing: Testing
     timing: Timing
 
     @property
     def pins(self) -> list[str]:
-        return sorted({pin for pin, _ in self.sources + self.include if pin})
+        return sorted({pin for pin, _ in self._locations if pin and pin != GENERATED})
 
     @property
     def own_paths(self) -> list[str]:
-        return [path for pin, path in self.sources + self.include if not pin]
+        return [path for pin, path in self._locations if not pin]
+
+    @property
+    def _locations(self) -> list[Location]:
+        words = *self.sources, *self.include, *self.generate
+        return [word for word in words if isinstance(word, Location)]
 
 
 class Kernel(Struct, frozen=True):
@@ -86,6 +96,7 @@ class _Section(TestingKeys, kw_only=True):
     defines: dict[_Macro, Verbatim] = {}
     flags: tuple[_Flag, ...] = ()
     link_flags: tuple[_Flag, ...] = ()
+    generate: tuple[Verbatim, ...] = ()
 
 
 class _KernelFile(_Section, kw_only=True):
@@ -134,12 +145,16 @@ class _Reader:
             flags=shared.flags + own.flags,
             link_flags=shared.link_flags + own.link_flags,
             cuda_headers=shared.cuda_headers,
+            generate=self._command(own, keys),
             testing=testing,
             timing=timing,
         )
         for key in ("targets", "sources"):
             if not getattr(instance, key):
                 raise self.document.error(f"{subject} has no `{key}`", *keys)
+        is_used = any(pin == GENERATED for pin, _ in instance.sources + instance.include)
+        if is_used and not instance.generate:
+            raise self.document.error(f"{subject} has generated files, and no `generate`", *keys)
         cuda_source = any(path.endswith(".cu") for _, path in instance.sources)
         if (
             cuda_source
@@ -162,6 +177,23 @@ class _Reader:
             takes[name] = tuple(dict.fromkeys(values))
         return takes
 
+    def _command(self, own: _Section, keys: Keys) -> tuple[Location | str, ...]:
+        words = list[Location | str]()
+        for at, section in (((), self.file), (keys, own)):
+            for index, text in enumerate(section.generate):
+                pin, colon, _ = text.partition(":")
+                is_path = not words or (colon and pin.lower() in self.pins)
+                try:
+                    words.append(self._location(text) if is_path else text)
+                    if not text.lower().endswith(".py") and len(words) == 1:
+                        raise ValueError("write a Python script, then each argument, as a list")
+                except ValueError as error:
+                    raise self.document.error(str(error), *at, "generate", index) from None
+        if words and not any(isinstance(word, str) and OUTPUT_FOLDER in word for word in words):
+            message = f'no argument tells the script where to write. Give it "{OUTPUT_FOLDER}".'
+            raise self.document.error(message, *(keys if own.generate else ()), "generate")
+        return tuple(words)
+
     def _own(self, text: str) -> str:
         pin, path = self._location(text)
         if pin:
@@ -179,6 +211,8 @@ class _Reader:
 
     def _location(self, text: str) -> Location:
         pin, colon, path = text.partition(":")
+        if colon and pin.lower() == "generated" and "generated" not in self.pins:
+            return Location(GENERATED, inner_path(path))
         if colon:
             if pin.lower() not in self.pins:
                 raise ValueError(f"unknown pin '{pin}'. {suggest(pin, self.pins)}")

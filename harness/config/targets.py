@@ -2,28 +2,30 @@
 
 from typing import NamedTuple
 
-from harness.system.gpus import Gpu, visible_gpus
+from harness.system.gpus import Gpu, Platform, visible_gpus
 
 
 class Target(NamedTuple):
     name: str
-    toolchain: str
+    platform: Platform
     capability: tuple[int, int] | None = None
     # nvcc's "a" suffix unlocks instructions such as WGMMA, and ties the code to one capability.
     exact: bool = False
 
     @property
     def on_gpu(self) -> bool:
-        return self.capability is not None
+        return self.platform != "cpu"
 
     def runs_on(self, gpu: Gpu) -> bool:
-        if self.capability is None or self.exact:
+        if self.capability is None:
+            return gpu.gfx == self.name
+        if self.exact:
             return gpu.capability == self.capability
         return gpu.capability[0] == self.capability[0] and gpu.capability >= self.capability
 
     def gpus(self) -> list[Gpu]:
         """Those of this machine that can run the target."""
-        return list(filter(self.runs_on, visible_gpus())) if self.on_gpu else []
+        return list(filter(self.runs_on, visible_gpus(self.platform)))
 
     def gpu(self) -> Gpu | None:
         return next(iter(self.gpus()), None)
@@ -35,12 +37,14 @@ class Target(NamedTuple):
 TARGETS = {
     target.name: target
     for target in (
-        Target("cpu", "g++"),
-        Target("sm80", "nvcc", (8, 0)),
-        Target("sm86", "nvcc", (8, 6)),
-        Target("sm89", "nvcc", (8, 9)),
-        Target("sm90", "nvcc", (9, 0), exact=True),
-        Target("sm100", "nvcc", (10, 0), exact=True),
-        Target("sm120", "nvcc", (12, 0), exact=True),
+        Target("cpu", "cpu"),
+        Target("sm80", "cuda", (8, 0)),
+        Target("sm86", "cuda", (8, 6)),
+        Target("sm89", "cuda", (8, 9)),
+        Target("sm90", "cuda", (9, 0), exact=True),
+        Target("sm100", "cuda", (10, 0), exact=True),
+        Target("sm120", "cuda", (12, 0), exact=True),
+        Target("gfx90a", "hip"),
+        Target("gfx942", "hip"),
     )
 }

@@ -46,6 +46,14 @@ class Fetcher:
             self._need_network(wheels[0])  # Before any write, since `doctor` only looks.
         return self._cache.ensure("toolchains", entry, fill)
 
+    def rocm(self) -> Path:
+        from harness.fetch import rocm
+
+        entry = f"rocm-{hash_value(rocm.CONTENTS)[:16]}"
+        if self._offline and not self._cache.path("toolchains", entry).is_dir():
+            raise UnavailableError("offline", "ROCm is not in the cache, and --offline was given")
+        return self._cache.ensure("toolchains", entry, lambda to: rocm.assemble(to, self._download))
+
     def _commit(self, pin: GitPin) -> Source:
         pin = replace(pin, revision=self._resolve(pin))
 

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from harness.build.blame import judge_base, judge_head
 from harness.build.builder import Attempt, Broken, Builder, Built
-from harness.build.recipe import Recipe, write_recipe
+from harness.build.generate import Generator
+from harness.build.recipe import Recipe, roots_of, write_recipe
 from harness.build.toolchains import Toolchains
 from harness.config.kernels import Instance
 from harness.config.targets import TARGETS
@@ -42,11 +43,17 @@ def build_units(
 ) -> tuple[list[Unit], list[Result]]:
     orders: dict[Check, _Order] = {}
     attempts: dict[Check, Attempt | _NoRivalError] = {}
+    generator = Generator(builder.cache, sides.head.settings.timeouts.compile)
     for unit, side in itertools.product(units, sides.names()):
         try:
-            orders[unit.build_check(side)] = _order(unit, side, sides, fetched, toolchains)
+            order = _order(unit, side, sides, fetched, toolchains, generator)
         except (_NoRivalError, UnavailableError) as error:
             attempts[unit.build_check(side)] = error
+            continue
+        if isinstance(order, Broken):
+            attempts[unit.build_check(side)] = order
+        else:
+            orders[unit.build_check(side)] = order
     built = builder.build_all([order.recipe for order in orders.values()])
     attempts |= zip(orders, built, strict=True)
 
@@ -118,8 +125,13 @@ def _judge(check: Check, attempt: Attempt | _NoRivalError, base: Attempt | _NoRi
 
 
 def _order(
-    unit: Unit, side: Side, sides: Sides, fetched: Fetched, toolchains: Toolchains
-) -> _Order:
+    unit: Unit,
+    side: Side,
+    sides: Sides,
+    fetched: Fetched,
+    toolchains: Toolchains,
+    generator: Generator,
+) -> _Order | Broken:
     if not (project := sides.projects().get(side)):
         raise _NoRivalError(sides.why_no_base)
     kernel = project.kernels.get(unit.kernel)
@@ -141,9 +153,14 @@ def _order(
         trees[name] = source.tree
 
     toolchain = toolchains.for_target(TARGETS[unit.target], instance.cuda_headers)
+    roots = roots_of(instance, project.root, trees)
+    if instance.generate:
+        if isinstance(generated := generator.output(instance, roots), Broken):
+            return generated
+        roots["generated"] = generated
     label = f"{unit.label} ({side})"
     timeout = sides.head.settings.timeouts.compile
-    recipe = write_recipe(label, kernel, instance, toolchain, project.root, trees, timeout)
+    recipe = write_recipe(label, kernel, instance, toolchain, roots, timeout)
     return _Order(instance, recipe)
 
 

@@ -1,6 +1,7 @@
 """What this machine can build and run, and how to get the rest. It downloads nothing."""
 
 import importlib.metadata
+import re
 import shutil
 
 from msgspec import Struct
@@ -13,6 +14,15 @@ from harness.fetch.fetcher import Fetcher
 from harness.runtime import sanitizer
 from harness.system import capacity, gpus, process
 from harness.system.cache import Cache
+
+_NEVER_ON_AMD = (
+    "kernel-harness has never been run on an AMD GPU. It builds and inspects for them, "
+    "but its testing and timing there are untried."
+)
+_FETCHED = {
+    "cuda": f"nvcc {WHEELS_VERSION} from NVIDIA's wheels",
+    "hip": "clang and HIP from conda-forge",
+}
 
 
 class Ability(Struct):
@@ -34,10 +44,11 @@ class Examination(Struct):
     gpus: list[str]
     sanitizer: Ability
     targets: dict[str, TargetAbilities]
+    caveats: list[str]
 
 
 def examine_machine(cache: Cache) -> Examination:
-    toolchains = Toolchains(Fetcher(cache, offline=True).toolkit)
+    toolchains = Toolchains(Fetcher(cache, offline=True))
     torch = _torch()
     return Examination(
         cores=capacity.cores(),
@@ -45,12 +56,15 @@ def examine_machine(cache: Cache) -> Examination:
         cache=str(cache.root),
         git=_git(),
         torch=torch,
-        gpus=[gpus.with_driver(gpu) for gpu in gpus.visible_gpus()],
+        gpus=[
+            gpus.with_driver(gpu) for gpu in (*gpus.visible_gpus("cuda"), *gpus.visible_gpus("hip"))
+        ],
         sanitizer=_sanitizer(),
         targets={
             name: TargetAbilities(_build(target, toolchains), _run(target, torch))
             for name, target in TARGETS.items()
         },
+        caveats=[_NEVER_ON_AMD],
     )
 
 
@@ -78,9 +92,7 @@ def _build(target: Target, toolchains: Toolchains) -> Ability:
         return Ability(True, toolchains.for_target(target).description)
     except UnavailableError as error:
         if error.code == "offline":
-            return Ability(
-                True, f"the first build fetches nvcc {WHEELS_VERSION} from NVIDIA's wheels"
-            )
+            return Ability(True, f"the first build fetches {_FETCHED[target.platform]}")
         return Ability(False, error.message)
 
 
@@ -88,8 +100,12 @@ def _run(target: Target, torch: Ability) -> Ability:
     gpu = target.gpu()
     if target.capability and not gpu:
         return Ability(False, "needs a GPU of compute capability {}.{}".format(*target.capability))
+    if target.on_gpu and not gpu:
+        return Ability(False, f"needs a {target.name} GPU")
     if not torch.ready:
         return Ability(False, "needs torch")
-    if gpu and torch.detail.endswith("+cpu"):
+    if target.platform == "hip" and "rocm" not in torch.detail:
+        return Ability(False, "needs a ROCm build of torch")
+    if target.platform == "cuda" and re.search(r"\+(cpu|rocm)", torch.detail):
         return Ability(False, "needs a CUDA build of torch")
     return Ability(True, gpu.name if gpu else "this processor")

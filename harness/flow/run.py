@@ -64,7 +64,7 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
     manifest = Manifest(sides=_records(sides, fetched), limits=limits, units=units)
     ledger.enter(list(fetched.results()), manifest)
 
-    toolchains = Toolchains(fetcher.toolkit)
+    toolchains = Toolchains(fetcher)
     if options.last_stage == "fetch":
         for unit in units:
             instance = sides.head.kernels[unit.kernel].instances[unit.instance]

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import torch
 
 from harness.runtime.client import Worker
-from harness.runtime.cuda import CudaBlock
+from harness.runtime.drivers import open_driver
+from harness.runtime.gpu import GpuBlock
 from harness.runtime.host import HostBlock
 from harness.runtime.protocol import Shared
 from harness.system import capacity
+from harness.system.gpus import Platform
 
 _USUAL_BYTES = 256 << 20
 
@@ -17,9 +19,10 @@ class Arena:
     bytes: torch.Tensor
     shared: Shared
 
-    def __init__(self, device: torch.device, workers: Sequence[Worker]) -> None:
-        self.device, self._workers = device, workers
-        self._block: CudaBlock | HostBlock | None = None
+    def __init__(self, platform: Platform, workers: Sequence[Worker]) -> None:
+        self.platform, self._workers = platform, workers
+        self.device = torch.device("cpu" if platform == "cpu" else "cuda")  # Torch's name for both.
+        self._block: GpuBlock | HostBlock | None = None
 
     def reserve(self, size: int) -> None:
         """What it held may be lost."""
@@ -30,7 +33,7 @@ class Arena:
         size = max(size, _USUAL_BYTES, min(1 << (size - 1).bit_length(), 4 * _USUAL_BYTES))
         if self.device.type == "cuda":
             torch.cuda.empty_cache()
-            self._block = CudaBlock(size)
+            self._block = GpuBlock(open_driver(self.platform), size)
             self.bytes = torch.as_tensor(self._block, device=self.device)
         else:
             self._block = HostBlock(size)

@@ -15,6 +15,7 @@ import msgspec
 from harness.runtime.outcome import Code, Outcome, StoppedError
 from harness.runtime.protocol import Detach, Greet, Load, Reply, Request
 from harness.system import process
+from harness.system.gpus import Platform
 from harness.system.text import one_line
 
 _START_SECONDS = 300  # A cold network disk, or a GPU that is not kept initialised.
@@ -28,8 +29,8 @@ _SOCKET_ON_3 = "/bin/sh", "-c", 'exec "$@" 3>&1 >&2', "sh"
 class Worker:
     """Starts when first needed, and again after a fault. `wrapper` is a command to run it under."""
 
-    def __init__(self, on_gpu: bool, wrapper: Sequence[str] = ()) -> None:
-        self._on_gpu, self._wrapper = on_gpu, wrapper
+    def __init__(self, platform: Platform, wrapper: Sequence[str] = ()) -> None:
+        self._platform, self._wrapper = platform, wrapper
         self._running: contextlib.ExitStack | None = None
 
     @property
@@ -46,7 +47,7 @@ class Worker:
             self._channel = stack.enter_context(Connection(ours.detach()))
             self._output = stack.enter_context(tempfile.TemporaryFile("a+b"))
             self._child = process.Child(
-                [*_SOCKET_ON_3, *self._wrapper, *command, "cuda" if self._on_gpu else "cpu"],
+                [*_SOCKET_ON_3, *self._wrapper, *command, self._platform],
                 stdout=theirs,
                 stderr=self._output,
                 env=os.environ | variables,

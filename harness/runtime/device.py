@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from harness.runtime.protocol import Shared, Turn
+from harness.system.gpus import Platform
 
 Action = Callable[[], None]
 
@@ -29,6 +30,9 @@ class Device(Protocol):
     def capture(self, launch: Action) -> Action:
         """Returns what replays the launch."""
 
+    def kernels(self, launch: Action) -> list[str]:
+        """The symbols of the device kernels that it would start."""
+
     def time(self, launch: Action, count: int, flush: range) -> Turn:
         """`flush` holds the addresses to write before each launch."""
 
@@ -39,8 +43,9 @@ def on_the_clock(action: Action) -> float:
     return time.perf_counter() - began
 
 
-def open_device(on_gpu: bool) -> Device:
-    from harness.runtime.cuda import Cuda
+def open_device(platform: Platform) -> Device:
+    from harness.runtime.drivers import open_driver
+    from harness.runtime.gpu import GpuDevice
     from harness.runtime.host import Host
 
-    return Cuda() if on_gpu else Host()
+    return Host() if platform == "cpu" else GpuDevice(open_driver(platform))

@@ -21,7 +21,7 @@ Poisoned = Literal["workspace", "outputs", "surroundings"]
 # NaNs in any format that can lie there. They differ, since one that is read may be written whole.
 _AROUND_INPUTS, _AROUND_OUTPUTS, _UNWRITTEN = 0x7FFF7FFF, 0x7FFB7FFB, -1
 _IN_WORKSPACE, _AFTER_WORKSPACE = 0xFF, 0xA5
-_FLUSH_BYTES = {"cuda": 256 << 20, "cpu": 0}  # Several times any GPU's L2.
+_FLUSH_BYTES = {"cuda": 256 << 20, "hip": 1 << 30, "cpu": 0}  # Several times the largest cache.
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32}
 
 
@@ -60,7 +60,7 @@ class Field:
 
     def scatter(self, workspace_bytes: int, dice: Random) -> tuple[Call, tuple[int, int]]:
         """Puts the operands at new addresses, for timing. Also returns a span to flush with."""
-        layout, flush = scatter(self._layout, dice), _FLUSH_BYTES[self._arena.device.type]
+        layout, flush = scatter(self._layout, dice), _FLUSH_BYTES[self._arena.platform]
         end = self._layout.end + SCATTER_BYTES + workspace_bytes + -workspace_bytes % GUARD_BYTES
         self._arena.reserve(end + flush)
         self._scattered = layout.buffers

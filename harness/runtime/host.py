@@ -51,6 +51,9 @@ class Host:
     def capture(self, launch: Action) -> Action:
         return launch
 
+    def kernels(self, launch: Action) -> list[str]:
+        return []
+
     def time(self, launch: Action, count: int, flush: range) -> Turn:
         seconds = [on_the_clock(launch) for _ in range(count)]
         return Turn(seconds, sum(seconds))

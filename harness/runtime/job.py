@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from harness.config.targets import TARGETS
 from harness.errors import UnavailableError
 from harness.results.checks import Result, Side, Stage
 from harness.results.folder import OutputFolder
@@ -39,6 +40,10 @@ class Job(Struct):
     @classmethod
     def read(cls, path: Path) -> "Job":
         return msgspec.json.decode(path.read_bytes(), type=cls)
+
+    @property
+    def platform(self) -> gpus.Platform:
+        return TARGETS[self.work[0].unit.target].platform
 
     def cases(self) -> Iterator[tuple[Unit, str]]:
         return ((item.unit, text) for item in self.work for text in item.cases)
@@ -72,9 +77,7 @@ def run_job(
     stage: Stage, module: str, arguments: Sequence[str], job: Job, folder: OutputFolder
 ) -> list[Result]:
     """The job's file is the last argument. A case that is never reached has no result."""
-    used = (
-        (gpu for gpu in gpus.visible_gpus() if gpu.selector in job.lanes) if any(job.lanes) else ()
-    )
+    used = (gpu for gpu in gpus.visible_gpus(job.platform) if gpu.selector in job.lanes)
     with contextlib.ExitStack() as stack:
         try:
             for uuid in sorted(gpu.uuid for gpu in used):

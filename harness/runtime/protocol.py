@@ -69,7 +69,11 @@ class Time(Struct, tag=True):
     launches: int
 
 
-Request = Greet | Load | SizeWorkspace | Launch | Detach | Settle | Time
+class NameKernels(Struct, tag=True):
+    """Those that the timed call starts."""
+
+
+Request = Greet | Load | SizeWorkspace | Launch | Detach | Settle | Time | NameKernels
 
 
 class Turn(Struct, frozen=True):
@@ -86,6 +90,7 @@ class Reply(Struct, frozen=True):
     message: str = ""
     workspace_bytes: int = 0
     turn: Turn | None = None
+    kernels: list[str] = []
 
 
 class KernelError(Exception):

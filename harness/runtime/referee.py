@@ -4,7 +4,6 @@ import contextlib
 import functools
 import itertools
 import math
-import os
 import random
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -27,7 +26,7 @@ from harness.runtime.oracle import Oracle
 from harness.runtime.outcome import Outcome, StoppedError
 from harness.runtime.protocol import KernelError
 from harness.runtime.trial import Contender, Trial
-from harness.system.gpus import visible_gpus
+from harness.system.gpus import keep_only
 from harness.system.text import one_line, size
 
 _LARGE_BYTES = 2 << 30  # Such cases take turns on a device, and leave this much to each other lane.
@@ -38,27 +37,26 @@ _WORK_PER_TIMEOUT = {True: 1 << 40, False: 1 << 29}  # On a GPU, and on the CPU.
 class Referee:
     def __init__(self, job: Job, lane: int = 0) -> None:
         self._job, selector = job, job.lanes[lane % len(job.lanes)]
-        self._on_gpu = selector is not None
-        os.environ["CUDA_VISIBLE_DEVICES"] = selector or ""
-        self.gpu = next(iter(visible_gpus()), None) if self._on_gpu else None
-        self._device = torch.device("cuda" if self._on_gpu else "cpu")
+        platform, self._on_gpu = job.platform, job.platform != "cpu"
+        self.gpu = keep_only(platform, selector)
         self._turn = FileLock(Path(job.scratch, f"device-{job.lanes.index(selector)}.lock"))
 
         self._left_to_others = (job.lanes.count(selector) - 1) * _LARGE_BYTES
 
         sides: tuple[Side, ...] = job.rival, "head"
-        self._workers = {side: [Worker(self._on_gpu) for _ in range(_MOST_PAIRS)] for side in sides}
+        self._workers = {side: [Worker(platform) for _ in range(_MOST_PAIRS)] for side in sides}
         self._watched = {} if self._on_gpu else {side: self._workers[side][0] for side in sides}
-        if self._on_gpu and (wrapper := sanitizer.command()):
-            self._watched = {side: Worker(True, wrapper) for side in sides}
+        if platform == "cuda" and (wrapper := sanitizer.command()):
+            self._watched = {side: Worker(platform, wrapper) for side in sides}
         everyone = itertools.chain(*self._workers.values(), self._watched.values())
         self._everyone = list(dict.fromkeys(everyone))
-        self._arena = Arena(self._device, self._everyone)
+        self._arena = Arena(platform, self._everyone)
+        self._device = self._arena.device
 
     @functools.cached_property
     def room_for_pairs(self) -> int:
         """How many pairs of workers a timing can have. Each takes up to 1 GiB of a GPU."""
-        if not self._on_gpu or not torch.cuda.is_available():
+        if not self._on_gpu or not self._suits_torch():
             return 1
         return max(2, min(_MOST_PAIRS, self._arena.free_bytes() // _BYTES_PER_PAIR))
 
@@ -86,7 +84,7 @@ class Referee:
     @contextlib.contextmanager
     def trial(self, unit: Unit, case: Case, timeout: float | None = None) -> Iterator[Trial]:
         """Raises StoppedError if the case cannot be judged on this machine, or at all."""
-        if self._on_gpu and not torch.cuda.is_available():
+        if self._on_gpu and not self._suits_torch():
             raise StoppedError(
                 Outcome("unavailable", f"torch {torch.__version__} cannot use this GPU")
             )
@@ -110,6 +108,11 @@ class Referee:
         terms = random.randrange(1000, 2000)
         if int(torch.arange(terms, device=self._device).sum()) != terms * (terms - 1) // 2:
             raise StoppedError(Outcome("unavailable", "the GPU has stopped working"))
+
+    def _suits_torch(self) -> bool:
+        return (
+            bool(torch.version.hip) == (self._job.platform == "hip") and torch.cuda.is_available()
+        )
 
     def _set_up(self, unit: Unit, case: Case, layout: Layout, need: int, timeout: float) -> Trial:
         saved = Path(self._job.folder, unit.saved_path(case.saved)) if case.saved else None

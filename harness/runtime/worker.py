@@ -1,4 +1,4 @@
-"""The worker process: `python -m harness.runtime.worker DEVICE`, with a socket as file 3."""
+"""The worker process: `python -m harness.runtime.worker PLATFORM`, with a socket as file 3."""
 
 import contextlib
 import faulthandler
@@ -15,14 +15,15 @@ from harness.runtime.device import Action, Device, open_device
 from harness.runtime.layout import ALIGNMENT
 from harness.runtime.library import Library
 from harness.runtime.protocol import Buffer, Call, KernelError, Reply, Request, Shared
+from harness.system.gpus import Platform
 from harness.system.text import one_line
 
 _load = functools.cache(Library)
 
 
 class Session:
-    def __init__(self, on_gpu: bool) -> None:
-        self._on_gpu = on_gpu
+    def __init__(self, platform: Platform) -> None:
+        self._platform, self._on_gpu = platform, platform != "cpu"
         self._arena: Shared | None = None
 
     def handle(self, request: Request) -> Reply:
@@ -36,7 +37,7 @@ class Session:
     def _do(self, request: Request) -> Reply | None:
         match request:
             case protocol.Greet():
-                self._device: Device = open_device(self._on_gpu)
+                self._device: Device = open_device(self._platform)
             case protocol.Load(library, op):
                 self._library = _load(library, op)
             case protocol.SizeWorkspace(arguments):
@@ -62,6 +63,8 @@ class Session:
                 if not self._on_gpu:  # Only move there: a kernel's threads would inherit a limit.
                     _keep_to(_keep_to({self._core}))
                 return Reply(turn=self._device.time(self._timed, launches, self._flush))
+            case protocol.NameKernels():
+                return Reply(kernels=self._device.kernels(self._timed))
         return None
 
     def _run(self, launch: Action) -> None:
@@ -117,7 +120,7 @@ def main() -> None:
     channel = Connection(3)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
-    session = Session(on_gpu=sys.argv[1] == "cuda")
+    session = Session(msgspec.convert(sys.argv[1], Platform))
     requests = msgspec.msgpack.Decoder(Request)
     while True:
         try:

@@ -43,7 +43,7 @@ def read_state(gpu: Gpu, own_processes: int) -> GpuState | None:
         except pynvml.NVMLError:
             return None
 
-    if not (handle := _handle(gpu.uuid)):
+    if gpu.gfx or not (handle := _handle(gpu.uuid)):
         return None
     reasons = ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
     milliwatts = ask(pynvml.nvmlDeviceGetPowerUsage)

@@ -1,35 +1,72 @@
-"""The NVIDIA GPUs that this process may use, found without torch."""
+"""The GPUs that this process may use, found without torch."""
 
 import ctypes
 import functools
 import os
-from typing import NamedTuple
+import re
+from typing import Literal, NamedTuple
+
+from harness.system import hip
+
+Platform = Literal["cpu", "cuda", "hip"]
 
 # Values of CUdevice_attribute.
 _MAJOR, _MINOR, _MULTIPROCESSORS, _KILOHERTZ, _MEMORY_KILOHERTZ, _BUS_BITS = 75, 76, 16, 13, 36, 37
+# The first that is set chooses the GPUs.
+_VARIABLES: dict[Platform, tuple[str, ...]] = {
+    "cuda": ("CUDA_VISIBLE_DEVICES",),
+    "hip": ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
+}
 
 
 class Gpu(NamedTuple):
-    selector: str  # The CUDA_VISIBLE_DEVICES that shows this GPU alone.
+    selector: str  # The value of its platform's variable that shows this GPU alone.
     name: str
-    capability: tuple[int, int]
+    capability: tuple[int, int]  # This and the rates are zero for AMD's.
     uuid: str
     multiprocessors: int
     hertz: int  # At its highest clock.
     bytes_per_second: int
+    gfx: str | None = None  # AMD's name for the architecture.
 
 
 @functools.cache
-def visible_gpus() -> tuple[Gpu, ...]:
+def visible_gpus(platform: Platform) -> tuple[Gpu, ...]:
     """Asks the driver library, because NVML ignores CUDA_VISIBLE_DEVICES."""
-    try:
-        cuda = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return ()
     count = ctypes.c_int()
-    if cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)):
-        return ()
-    return tuple(_query(cuda, ordinal) for ordinal in range(count.value))
+    if platform == "hip" and (runtime := hip.runtime()):
+        if not runtime.hipGetDeviceCount(ctypes.byref(count)):
+            return tuple(_query_amd(runtime, ordinal) for ordinal in range(count.value))
+    elif platform == "cuda":
+        try:
+            cuda = ctypes.CDLL("libcuda.so.1")
+        except OSError:
+            return ()
+        if not cuda.cuInit(0) and not cuda.cuDeviceGetCount(ctypes.byref(count)):
+            return tuple(_query(cuda, ordinal) for ordinal in range(count.value))
+    return ()
+
+
+def keep_only(platform: Platform, selector: str | None) -> Gpu | None:
+    """For this process and its children. No driver may have been started yet."""
+    os.environ.update(dict.fromkeys(_VARIABLES["hip"], selector or ""))
+    return next(iter(visible_gpus(platform)), None)
+
+
+def _selector(platform: Platform, ordinal: int) -> str:
+    chosen = next(filter(None, map(os.environ.get, _VARIABLES[platform])), None)
+    return chosen.split(",")[ordinal].strip() if chosen else str(ordinal)
+
+
+def _query_amd(runtime: ctypes.CDLL, ordinal: int) -> Gpu:
+    """The properties' layout differs between releases, but they start with the GPU's name."""
+    properties, bus = ctypes.create_string_buffer(8192), ctypes.create_string_buffer(64)
+    runtime.hipGetDeviceProperties(properties, ordinal)
+    runtime.hipDeviceGetPCIBusId(bus, len(bus), ordinal)
+    found = re.search(rb"gfx[0-9a-f]+", properties.raw)
+    gfx = found[0].decode() if found else "unknown"
+    name = properties.value.decode(errors="replace") or gfx
+    return Gpu(_selector("hip", ordinal), name, (0, 0), bus.value.decode(), 0, 0, 0, gfx)
 
 
 def _query(cuda: ctypes.CDLL, ordinal: int) -> Gpu:
@@ -45,9 +82,8 @@ def _query(cuda: ctypes.CDLL, ordinal: int) -> Gpu:
     cuda.cuDeviceGet(ctypes.byref(device), ordinal)
     cuda.cuDeviceGetName(name, len(name), device)
     cuda.cuDeviceGetUuid_v2(identity, device)
-    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
     return Gpu(
-        selector=chosen.split(",")[ordinal].strip() if chosen else str(ordinal),
+        selector=_selector("cuda", ordinal),
         name=name.value.decode(),
         capability=(attribute(_MAJOR), attribute(_MINOR)),
         uuid=str(uuid.UUID(bytes=identity.raw)),
@@ -60,15 +96,19 @@ def _query(cuda: ctypes.CDLL, ordinal: int) -> Gpu:
 def describe(gpu: Gpu | None) -> dict[str, str]:
     """What a result was obtained on."""
     machine = {"cpu": os.uname().machine}
-    return machine | {"gpu": gpu.name, "driver": _driver_version()} if gpu else machine
+    return machine | {"gpu": gpu.name, "driver": _driver_version(gpu)} if gpu else machine
 
 
 def with_driver(gpu: Gpu) -> str:
-    return f"{gpu.name}, driver {_driver_version()}"
+    return f"{gpu.name}, driver {_driver_version(gpu)}"
 
 
 @functools.cache
-def _driver_version() -> str:
+def _driver_version(gpu: Gpu) -> str:
+    if gpu.gfx and (runtime := hip.runtime()):
+        version = ctypes.c_int()
+        runtime.hipRuntimeGetVersion(ctypes.byref(version))
+        return f"HIP {version.value // 10**7}.{version.value // 10**5 % 100}"
     import pynvml
 
     try:

@@ -7,11 +7,12 @@ import shutil
 import pytest
 
 from harness.build.builder import Broken, Builder, Built
-from harness.build.recipe import write_recipe
+from harness.build.recipe import roots_of, write_recipe
 from harness.build.toolchains import Toolchains
 from harness.config.project import read_project
 from harness.config.targets import TARGETS
 from harness.errors import UnavailableError
+from harness.fetch.fetcher import Fetcher
 from tests.support.repositories import write
 
 ENTRY = 'extern "C" __attribute__((visibility("default"))) int kh_gemm() { return VALUE; }\n'
@@ -42,9 +43,11 @@ def build(tmp_path, cache):
         write(root / "project", project)
         write(root / "up", upstream)
         described = read_project(root / "project").kernels["k"]
-        toolchain = Toolchains(lambda *_: None).for_target(TARGETS[target])
+        toolchain = Toolchains(Fetcher(cache, offline=True)).for_target(TARGETS[target])
         instance, trees = described.instances["default"], {"up": root / "up"}
-        recipe = write_recipe("k", described, instance, toolchain, root / "project", trees, 120)
+        recipe = write_recipe(
+            "k", described, instance, toolchain, roots_of(instance, root / "project", trees), 120
+        )
         [attempt] = Builder(cache).build_all([recipe])
         return attempt
 

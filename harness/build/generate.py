@@ -1,0 +1,57 @@
+"""Runs a kernel's generator.
+
+Nothing tells which files it reads, so it runs in every build. Its output is stored by content, and
+so a bump that leaves that alone still compiles nothing.
+"""
+
+import functools
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.build.builder import Broken
+from harness.build.diagnostics import Diagnosis, as_the_user_writes_paths
+from harness.build.recipe import in_sandbox, lay_out
+from harness.config.kernels import GENERATED, OUTPUT_FOLDER, Instance, Location
+from harness.system import capacity, process, progress
+from harness.system.cache import Cache
+from harness.system.files import files_under, hash_files
+from harness.system.text import one_line, printable
+
+
+class Generator:
+    def __init__(self, cache: Cache, timeout: float) -> None:
+        self._cache, self._timeout = cache, timeout
+        self._run_once = functools.cache(self._run)
+
+    def output(self, instance: Instance, roots: Mapping[str, Path]) -> Path | Broken:
+        words = [
+            in_sandbox(word) if isinstance(word, Location) else word.replace(OUTPUT_FOLDER, "out")
+            for word in instance.generate
+        ]
+        made = self._run_once(tuple(words), tuple(roots.items()))
+        for pin, pattern in instance.sources:
+            if pin == GENERATED and isinstance(made, Path) and not any(made.glob(pattern)):
+                return Broken(Diagnosis(f"the generator wrote no {pattern}", ""), " ".join(words))
+        return made
+
+    def _run(self, words: tuple[str, ...], roots: tuple[tuple[str, Path], ...]) -> Path | Broken:
+        script = as_the_user_writes_paths(words[0])
+        with self._cache.scratch() as sandbox, progress.task(f"generate with {script}"):
+            lay_out(dict(roots), sandbox)
+            (out := sandbox / "out").mkdir()
+            if not (sandbox / words[0]).is_file():
+                return Broken(Diagnosis(f"the generator {script} does not exist", ""), "")
+            # Python would leave its bytecode in the pins' trees.
+            variables = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0", "LC_ALL": "C"}
+            command = [sys.executable, *words]
+            finished = process.run(command, cwd=sandbox, env=variables, timeout=self._timeout)
+            if finished.returncode:
+                capacity.require_disk_space(self._cache.root)
+                lines = printable(finished.output).strip().splitlines() or ["no message"]
+                ending = process.describe_exit(finished.returncode)
+                line = f"the generator {script} ended with {ending}: {one_line(lines[-1])}"
+                log = f"{' '.join(words)}\n\n{finished.output}"
+                return Broken(Diagnosis(line, "\n".join(lines[-12:])), log)
+            name = f"generated-{hash_files(out, files_under(out, ['.']))[:32]}"
+            return self._cache.ensure("sources", name, out.replace)

@@ -1,0 +1,66 @@
+"""Puts together enough of ROCm to compile, link and inspect, laid out like AMD's own."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from harness.config.pins import ReleasePin
+from harness.errors import UnavailableError
+from harness.system import progress
+from harness.system.text import one_line, without_credentials
+
+_LLVM = "19"
+_PACKAGES = (
+    f"clang-{_LLVM} 19.1.7.*",
+    f"llvm-tools-{_LLVM} 19.1.7.*",
+    "lld 19.1.7.*",
+    "rocm-device-libs 6.4.3.*",
+    "hip-runtime-amd 6.3.3.*",
+)
+# conda-forge has no HIP headers, and this wheel carries AMD's.
+_HEADERS = ReleasePin(
+    name="triton",
+    origin="the ROCm toolchain",
+    project="triton",
+    version="3.5.1",
+    sha256="61413522a48add32302353fdbaaf92daaaab06f6b5e3229940d21b5207f47579",
+)
+_HIP_VERSION = "HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=2\nHIP_VERSION_PATCH=41134\n"
+CONTENTS = (*_PACKAGES, _HEADERS.sha256)
+
+
+def assemble(root: Path, unpack: Callable[[ReleasePin, Path], object]) -> None:
+    """Works beside `root`."""
+    if (machine := os.uname().machine) != "x86_64":
+        raise UnavailableError("no-compiler", f"there are no ROCm packages for {machine}")
+    with progress.task("download clang and the HIP runtime"):
+        asyncio.run(_install(root, root.with_name("conda")))
+    (wheel := root.with_name("wheel")).mkdir()
+    unpack(_HEADERS, wheel)
+    (wheel / "triton/backends/amd/include/hip").rename(root / "include/hip")
+    (root / "bin/.hipVersion").write_text(_HIP_VERSION)
+    (root / "amdgcn").symlink_to("lib/amdgcn")
+    (root / "llvm/bin").mkdir(parents=True)
+    for name in ("clang++", "llvm-objdump", "llvm-cxxfilt"):
+        (root / "llvm/bin" / name).symlink_to(f"../../bin/{name}-{_LLVM}")
+
+
+async def _install(prefix: Path, cache: Path) -> None:
+    import rattler
+
+    channel = os.environ.get("KERNEL_HARNESS_CONDA_CHANNEL") or "conda-forge"
+    try:
+        records = await rattler.solve(
+            [channel],
+            _PACKAGES,
+            gateway=rattler.Gateway(cache_dir=cache / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(
+            records, prefix, cache / "packages", show_progress=False, execute_link_scripts=False
+        )
+    except Exception as error:  # Its errors have no common class.
+        cause = one_line(str(error).replace(channel, without_credentials(channel)))
+        message = f"ROCm's packages could not be had from {without_credentials(channel)}: {cause}"
+        raise UnavailableError("unreachable", message) from None

@@ -1,0 +1,45 @@
+#include <ck_tile/core.hpp>
+#include <ck_tile/host/kernel_launch.hpp>
+#include <ck_tile/ops/epilogue.hpp>
+#include <ck_tile/ops/gemm.hpp>
+
+#include "ck_glue.h"
+
+namespace glue {
+
+using namespace ck_tile;
+using Element = ELEMENT;
+using Rows = tensor_layout::gemm::RowMajor;
+using Columns = tensor_layout::gemm::ColumnMajor;
+
+// Four waves, each with a quarter of the tile, in matrix instructions of 32 x 32.
+constexpr index_t kTile = 128, kDepth = 64, kWaves = 2, kMatrix = 32, kMatrixDepth = 16;
+constexpr bool kPadded = true;
+
+using Shape = TileGemmShape<sequence<kTile, kTile, kDepth>, sequence<kWaves, kWaves, 1>,
+                            sequence<kMatrix, kMatrix, kMatrixDepth>>;
+using Problem = GemmPipelineProblem<Element, Element, float, Shape,
+                                    TileGemmTraits<kPadded, kPadded, kPadded, Rows, Columns, Rows>>;
+using Epilogue = CShuffleEpilogue<CShuffleEpilogueProblem<
+    Element, Element, tuple<>, float, Element, tuple<>, Rows, element_wise::PassThrough,
+    Problem::kBlockSize, kTile, kTile, kWaves, kWaves, kMatrix, kMatrix, kMatrixDepth,
+    Problem::TransposeC, memory_operation_enum::set>>;
+using Kernel =
+    GemmKernel<GemmTile1DPartitioner<Shape>, GemmPipelineAGmemBGmemCRegV1<Problem>, Epilogue>;
+
+}  // namespace glue
+
+kh_status kh_gemm(const kh_gemm_args *args, kh_context *context) {
+  using glue::Kernel;
+  const kh_tensor &a = args->a, &b = args->b, &d = args->d;
+  const ck_tile::GemmHostArgs problem(a.data, b.data, d.data, /*k_batch=*/1, a.size[0], b.size[1],
+                                      a.size[1], a.stride[0], b.stride[1], d.stride[0]);
+  const auto arguments = Kernel::MakeKernelArgs(problem);
+  if (!Kernel::IsSupportedArgument(arguments))
+    return kh_explain(context, KH_REFUSED, "CK does not support these sizes");
+  return run({a, b, d}, context, [&](const ck_tile::stream_config &stream) {
+    constexpr dim3 block = Kernel::BlockSize();
+    const dim3 grid = Kernel::GridSize(problem.M, problem.N, problem.k_batch);
+    launch_kernel(stream, ck_tile::make_kernel<block.x, 1>(Kernel{}, grid, block, 0, arguments));
+  });
+}

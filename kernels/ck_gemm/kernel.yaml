@@ -1,0 +1,15 @@
+# CK Tile's GEMM on the matrix cores. It has never run on an AMD GPU.
+op: gemm
+targets: [gfx90a, gfx942]
+sources: [gemm.cpp]
+include: [../ck_common, "ck:include"]
+flags: [-DNDEBUG, -Wno-invalid-constexpr, -fno-offload-uniform-block]
+takes: {features: [strides, graphs]}
+tile: {m: 128, n: 128, k: 64}
+multiple: {n: 8, k: 8}
+bitwise: [d]
+
+instances:
+  fp16:
+    takes: {dtype: fp16}
+    defines: {ELEMENT: ck_tile::half_t}
