@@ -13,4 +13,5 @@ head:
   flash-attention: *flash
 kernels: [flash_fwd]
 instances: [hdim128_bf16]
-targets: [sm90]
+targets: []
+optional_targets: [sm90]

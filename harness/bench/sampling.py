@@ -11,7 +11,7 @@ from harness.bench.evidence import Setup
 from harness.bench.procedure import Enough
 from harness.results.checks import Side
 from harness.runtime.outcome import Outcome, StoppedError
-from harness.runtime.protocol import Reply, Request, Settle, Time, Turn
+from harness.runtime.protocol import NameKernels, Reply, Request, Settle, Time, Turn
 from harness.runtime.trial import Contender, Trial
 from harness.system import capacity
 from harness.system.gpu_state import GpuState
@@ -55,6 +55,15 @@ class Sampler:
             lambda side: self._trial.judge_scattered(lambda: self._turn(first, side, 1))
         )
         return setups
+
+    def launched(self) -> list[str]:
+        """The symbols of head's device kernels. None if its call cannot be captured in a graph."""
+        worker = self._pairs[0]["head"].worker
+        try:
+            return worker.ask(NameKernels(), self._trial.timeout).kernels
+        except StoppedError:
+            worker.stop()  # The library may have kept the error, for its next call to find.
+            return []
 
     def _pace(self, pair: Pair) -> tuple[int, int]:
         """The launches of a turn, and the rounds of a setup."""

@@ -31,12 +31,15 @@ class Timer:
             unit.check("bench", text, job.rival): (unit, text) for unit, text in job.cases()
         }
         self._spent = Counter[Check]()  # Nanoseconds.
+        self._launched = dict[Check, list[str]]()
 
     def time_all(self) -> None:
         subjects = {check: self._subject(check, *case) for check, case in self._cases.items()}
         terms = {check: subject.terms for check, subject in subjects.items()}
         for check, conclusion in Procedure(terms, self, FALSE_ALARM_RISK / self._job.parts):
-            self._report(judge(subjects[check], conclusion))
+            result = judge(subjects[check], conclusion)
+            launched = {"launched": symbols} if (symbols := self._launched.get(check)) else {}
+            self._report(replace(result, figures=result.figures | launched))
 
     def restart(self, confirming: bool) -> None:
         order: list[Side] = [self._job.rival, "head"]
@@ -50,7 +53,7 @@ class Timer:
             return None
         start, was_sampled = time.monotonic_ns(), case in self._spent
         try:
-            return self._sample(*self._cases[case], enough)
+            return self._sample(case, enough)
         except SideFailedError as error:
             failure = untimed(case, error)
         except StoppedError as error:
@@ -63,13 +66,18 @@ class Timer:
         self._report(failure)
         return None
 
-    def _sample(self, unit: Unit, text: str, enough: Enough) -> list[Setup]:
+    def _sample(self, case: Check, enough: Enough) -> list[Setup]:
+        unit, text = self._cases[case]
         pairs = [
             {side: self._referee.contender(unit, side, number) for side in self._order}
             for number in range(self._referee.room_for_pairs)
         ]
         with self._referee.trial(unit, unit.case(text)) as trial:
-            return Sampler(trial, pairs, self._read_gpu).sample(enough)
+            sampler = Sampler(trial, pairs, self._read_gpu)
+            setups = sampler.sample(enough)
+            if unit.on_gpu and case not in self._launched:
+                self._launched[case] = sampler.launched()
+            return setups
 
     def _read_gpu(self) -> GpuState | None:
         gpu = self._referee.gpu

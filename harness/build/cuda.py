@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +39,16 @@ _WHEELS = {
         "aarch64": "6f0203e29fed809ee2b7fe9b1344df66ecab990c37d6a2e0e189b26d6c97ed7c",
     },
 }
+_READERS = {
+    ("nvidia-cuda-cuobjdump", "13.2.86"): {
+        "x86_64": "d332c2ffe78e703ca0a3894be927f83124244e2acf0d792b8c12b4362d44d837",
+        "aarch64": "9a025b92d5faca837f69841317760df9b27f3871bfa089d80cc428399743fd56",
+    },
+    ("nvidia-cuda-nvdisasm", "13.2.86"): {
+        "x86_64": "53606e719ecae07a2335f95902d5a1393a0cc1c317499ee7ffcf628a44385f2c",
+        "aarch64": "d02c627f7aecfcac4dd5e923e94adeaa6607c5fdae8df750b01ad948d38941d3",
+    },
+}
 
 
 class Cuda(NamedTuple):
@@ -51,16 +61,26 @@ class Cuda(NamedTuple):
 
 
 def find_cuda(wheels: WheelSource) -> Cuda:
-    choice = os.environ.get("KERNEL_HARNESS_CUDA", "").lower() or "auto"
-    if choice not in ("auto", "wheels"):
-        raise InputError(f"KERNEL_HARNESS_CUDA must be 'auto' or 'wheels', not '{choice}'")
-    if choice == "auto" and (own := _own_nvcc()):
+    if own := _own_nvcc():
         return _examine(own, from_wheels=False)
-    tree = wheels(f"cuda-{WHEELS_VERSION}", _wheel_pins())
+    tree = wheels(f"cuda-{WHEELS_VERSION}", _wheel_pins(_WHEELS))
     return _examine(tree / "nvidia/cu13/bin/nvcc", from_wheels=True)
 
 
+def find_readers(wheels: WheelSource) -> Path:
+    """The folder of cuobjdump and nvdisasm, which a toolkit need not have."""
+    own = _own_nvcc()
+    if own and all(own.resolve().with_name(name).is_file() for name in ("cuobjdump", "nvdisasm")):
+        return own.resolve().parent
+    return wheels("cuda-readers", _wheel_pins(_READERS)) / "nvidia/cu13/bin"
+
+
 def _own_nvcc() -> Path | None:
+    choice = os.environ.get("KERNEL_HARNESS_CUDA", "").lower() or "auto"
+    if choice not in ("auto", "wheels"):
+        raise InputError(f"KERNEL_HARNESS_CUDA must be 'auto' or 'wheels', not '{choice}'")
+    if choice == "wheels":
+        return None
     if named := os.environ.get("CUDACXX"):
         if not (found := shutil.which(named)):
             raise UnavailableError("no-compiler", f"CUDACXX is {named}, which is not a program")
@@ -71,10 +91,10 @@ def _own_nvcc() -> Path | None:
     return Path(found).absolute() if found else None
 
 
-def _wheel_pins() -> list[ReleasePin]:
+def _wheel_pins(wheels: Mapping[tuple[str, str], Mapping[str, str]]) -> list[ReleasePin]:
     machine = os.uname().machine
-    if not all(machine in hashes for hashes in _WHEELS.values()):
-        message = f"NVIDIA has no nvcc wheels for {machine}. Install the CUDA toolkit."
+    if not all(machine in hashes for hashes in wheels.values()):
+        message = f"NVIDIA has no CUDA wheels for {machine}. Install the CUDA toolkit."
         raise UnavailableError("no-compiler", message)
     return [
         ReleasePin(
@@ -84,7 +104,7 @@ def _wheel_pins() -> list[ReleasePin]:
             version=version,
             sha256=hashes[machine],
         )
-        for (project, version), hashes in _WHEELS.items()
+        for (project, version), hashes in wheels.items()
     ]
 
 

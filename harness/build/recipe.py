@@ -34,9 +34,12 @@ class Recipe(NamedTuple):
 
     def compile_commands(self) -> list[list[str]]:
         compiler = [*self.toolchain.command, *self.flags]
+        passes = {"o": ("-c",), "i": self.toolchain.device_pass}
         return [
-            [*compiler, "-c", source, "-o", f"{number}.o", "-MD", "-MF", f"{number}.d"]
+            [*compiler, *flags, source, "-o", output, "-MD", "-MF", f"{output}.d"]
             for number, source in enumerate(self.sources)
+            for suffix, flags in passes.items()
+            if flags and (output := f"{number}.{suffix}")
         ]
 
     def link_command(self) -> list[str]:

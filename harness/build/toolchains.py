@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
-from harness.build.cuda import Cuda, find_cuda
+from harness.build.cuda import Cuda, find_cuda, find_readers
 from harness.build.rocm import Rocm, find_rocm
 from harness.config.pins import ReleasePin
 from harness.config.targets import Target
@@ -59,6 +59,8 @@ class Toolchain(NamedTuple):
     peak_memory: int
     kit: Kit | None
     quote: Callable[[str], str] = str  # Makes a macro's value reach the preprocessor as it is.
+    # The compile lists only the files of its host pass. With these, it preprocesses for the GPU.
+    device_pass: tuple[str, ...] = ()
 
 
 class _Host(NamedTuple):
@@ -73,6 +75,7 @@ class Toolchains:
     def __init__(self, packages: Packages) -> None:
         self._hosts: dict[str, _Host] = {}
         self.cuda: Callable[[], Cuda] = _once(lambda: find_cuda(packages.toolkit))
+        self.cuda_readers: Callable[[], Path] = _once(lambda: find_readers(packages.toolkit))
         self.rocm: Callable[[], Rocm] = _once(lambda: find_rocm(packages.rocm))
 
     def for_target(self, target: Target, cuda_headers: bool = False) -> Toolchain:
@@ -147,6 +150,7 @@ def _hip(toolchains: Toolchains, target: Target, cuda_headers: bool) -> Toolchai
         link_flags=(*common, "-shared", "-Lrocm/lib", "-lamdhip64"),
         peak_memory=2 * GIB,
         kit=Kit("rocm", rocm.root, ("include",)),
+        device_pass=("--offload-device-only", "-E"),
     )
 
 

@@ -30,11 +30,13 @@ _BUILT_FOLDER = click.argument("folder", metavar="DIR", type=click.Path(path_typ
 @options.work
 @options.draft
 def check(no_run: bool, **given: Any) -> int:
-    """Verify the moved pins, then fetch, build, test and time both sides.
+    """Verify the moved pins, then fetch, build, inspect, test and time both sides.
 
     Head is the working tree. Exits 0 for pass, 1 for fail, 2 for bad input, 3 for incomplete.
     """
-    return _check_project("build" if no_run else "bench", ["check", *["--no-run"] * no_run], given)
+    return _check_project(
+        "inspect" if no_run else "bench", ["check", *["--no-run"] * no_run], given
+    )
 
 
 @click.command()
@@ -50,8 +52,8 @@ def check(no_run: bool, **given: Any) -> int:
 def demo(name: str, no_run: bool, **given: Any) -> int:
     """Check a real bump that comes bundled.
 
-    The plain demo is a good bump, and needs no repository and no GPU. `demo regression` is the bump
-    that slowed PyTorch's attention, and needs an sm90 GPU to show it.
+    The plain demo is a good bump, and `demo regression` is the one that slowed PyTorch's attention.
+    Neither needs a repository or a GPU.
     """
     from harness.flow import run
     from harness.flow.demo import load_demo
@@ -63,7 +65,7 @@ def demo(name: str, no_run: bool, **given: Any) -> int:
     title, sides, scope = load_demo(name.lower(), _scope(given))
     progress.say(title)
     command = [PROGRAM, "demo", *[name] * (name != "bump"), *["--no-run"] * no_run]
-    stage: Stage = "build" if no_run else "bench"
+    stage: Stage = "inspect" if no_run else "bench"
     work = given["offline"], given["jobs"], given["out"]
     rerun = Rerun([*command, *_generated(given, "smoke")])
     how = run.Options(rerun, None, stage, True, Terms(), *work, _pace(given))
@@ -91,8 +93,23 @@ def fetch(**given: Any) -> int:
 @options.jobs
 @options.work
 def build(**given: Any) -> int:
-    """Build both sides into a folder for `test` and `bench`."""
+    """Build both sides into a folder for `inspect`, `test` and `bench`."""
     return _check_project("build", ["build"], given)
+
+
+@click.command()
+@_BUILT_FOLDER
+@options.units
+@options.offline
+@options.as_json
+def inspect(folder: Path, **given: Any) -> int:
+    """Compare the device code in a built folder. Needs no GPU."""
+    from harness.flow.run import inspect_built
+    from harness.system.cache import Cache
+
+    scope, command = _scope(given | {"tier": "nightly"}), [PROGRAM, "inspect", str(folder)]
+    run = inspect_built(folder, scope, given["offline"], command, Cache.from_environment())
+    return conclude(run, given["as_json"], in_full=True)
 
 
 @click.command()
@@ -153,7 +170,7 @@ def _run_built(stage: "RunStage", folder: Path, given: dict[str, Any]) -> int:
 
     command = [PROGRAM, stage, str(folder), *_generated(given)]
     run = run_built(stage, folder, _scope(given), _pace(given), command)
-    return conclude(run, given["as_json"], all_times=stage == "bench")
+    return conclude(run, given["as_json"], in_full=stage == "bench")
 
 
 def _scope(given: dict[str, Any]) -> "Scope":

@@ -22,6 +22,7 @@ _COMMANDS = [
     pins.pins,
     checking.fetch,
     checking.build,
+    checking.inspect,
     checking.test,
     checking.bench,
     machine.doctor,

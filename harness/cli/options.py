@@ -109,7 +109,9 @@ testing = _together(
     ),
 )
 
-no_run = click.option("--no-run", is_flag=True, help="Compile only. Needs no GPU and no torch.")
+no_run = click.option(
+    "--no-run", is_flag=True, help="Stop after inspection. Needs no GPU and no torch."
+)
 
 jobs = click.option(
     "--jobs",
@@ -125,9 +127,9 @@ out = click.option(
     help="Where libraries and results go. Default: a new folder in the cache.",
 )
 
-work = _together(
-    click.option("--offline", is_flag=True, help="Use only what the cache holds."), out, as_json
-)
+offline = click.option("--offline", is_flag=True, help="Use only what the cache holds.")
+
+work = _together(offline, out, as_json)
 
 draft = click.option("--draft", is_flag=True, help="Allow pins that are not merged upstream yet.")
 

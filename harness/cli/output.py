@@ -16,7 +16,7 @@ def print_json(value: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
 
 
-def conclude(run: "Run", as_json: bool, all_times: bool = False) -> int:
+def conclude(run: "Run", as_json: bool, in_full: bool = False) -> int:
     """Prints the verdict, and returns its exit code."""
     from harness.report.terminal import summarise
     from harness.results.verdict import EXIT_CODES
@@ -24,7 +24,7 @@ def conclude(run: "Run", as_json: bool, all_times: bool = False) -> int:
     if as_json:
         print_json(run.verdict)
     else:
-        click.echo("\n" + summarise(run.manifest, run.results, run.verdict, all_times))
+        click.echo("\n" + summarise(run.manifest, run.results, run.verdict, in_full))
     return EXIT_CODES[run.verdict.verdict]
 
 

@@ -6,10 +6,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 from yaml.nodes import Node
 
 from harness.config.document import Document, Keys, Verbatim
+from harness.config.inspection import Inspection, InspectionKeys, merge
 from harness.config.targets import TARGETS
 from harness.config.testing import TestingKeys, TestingReader, require_among
 from harness.config.timing import Timing
@@ -63,6 +64,7 @@ class Instance(Struct, frozen=True):
     generate: tuple[Location | str, ...]  # A script, and its arguments.
     testing: Testing
     timing: Timing
+    inspection: Inspection
 
     @property
     def pins(self) -> list[str]:
@@ -97,6 +99,7 @@ class _Section(TestingKeys, kw_only=True):
     flags: tuple[_Flag, ...] = ()
     link_flags: tuple[_Flag, ...] = ()
     generate: tuple[Verbatim, ...] = ()
+    inspect: InspectionKeys = field(default_factory=InspectionKeys)
 
 
 class _KernelFile(_Section, kw_only=True):
@@ -148,6 +151,7 @@ class _Reader:
             generate=self._command(own, keys),
             testing=testing,
             timing=timing,
+            inspection=merge(shared.inspect, own.inspect),
         )
         for key in ("targets", "sources"):
             if not getattr(instance, key):

@@ -32,6 +32,13 @@ def _percentage(text: str) -> float:
     return float(match[1]) / 100
 
 
+def _loss(text: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,2}(?:\.[0-9]+)?)\s*%", text.strip())
+    if not match:
+        raise ValueError(f"'{text}' is not a percentage below 100, such as 25%")
+    return float(match[1]) / 100
+
+
 def _duration(text: str) -> float:
     units = {"ns": 1e9, "us": 1e6, "\N{GREEK SMALL LETTER MU}s": 1e6, "ms": 1e3}
     match = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)\s*(\w+)", text.strip().casefold())
@@ -69,9 +76,11 @@ Reason = Annotated[Verbatim, _reason]
 
 if TYPE_CHECKING:
     Share = float
+    Loss = float
     Duration = float
     Date = datetime.date
 else:
     Share = Annotated[Verbatim, _percentage]  # Written "2.5%", held as 0.025.
+    Loss = Annotated[Verbatim, _loss]  # The same, and it may be zero.
     Duration = Annotated[Verbatim, _duration]  # Held in seconds.
     Date = Annotated[Verbatim, _date]

@@ -13,6 +13,7 @@ from harness.system.text import one_line, without_credentials
 _LLVM = "19"
 _PACKAGES = (
     f"clang-{_LLVM} 19.1.7.*",
+    "clang-tools 19.1.7.*",  # For clang-offload-bundler.
     f"llvm-tools-{_LLVM} 19.1.7.*",
     "lld 19.1.7.*",
     "rocm-device-libs 6.4.3.*",

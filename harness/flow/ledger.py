@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harness.gate.judge import Rerun, judge
+from harness.gate.overrule import overrule
 from harness.results.checks import Check, Omission, Plan, Result
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Manifest, Selection
@@ -44,6 +45,12 @@ class Ledger:
         self.folder.write_results(results + silent, manifest)
 
     def close(self, manifest: Manifest, rerun: Rerun) -> Run:
+        if (revised := overrule(self.results)) != self.results:
+            reports = {
+                r.check.report for r, old in zip(revised, self.results, strict=True) if r != old
+            }
+            self.folder.write_results((r for r in revised if r.check.report in reports), manifest)
+            self.results = revised
         verdict = judge(self.plan, self.results, rerun, str(self.folder.root))
         verdict = replace(verdict, notes=[*self._notes, *verdict.notes])
         self.folder.write_verdict(verdict)

@@ -10,13 +10,15 @@ from msgspec.structs import replace
 from harness.build.builder import Builder
 from harness.build.toolchains import Toolchains
 from harness.config.targets import TARGETS
+from harness.errors import InputError
 from harness.fetch.fetcher import Fetcher
 from harness.flow import left_out
 from harness.flow.building import build_units
 from harness.flow.fetching import Fetched, fetch_pins
+from harness.flow.inspecting import run_inspection, tools_for
 from harness.flow.ledger import Ledger, Run, fresh_folder
 from harness.flow.running import Pace, RunStage, obstacle_to_running, run_tests, run_timings
-from harness.flow.scope import Scope, beyond_the_tier, choose, units_of
+from harness.flow.scope import Scope, beyond_the_tier, choose, narrow, not_named, units_of
 from harness.flow.sides import Sides
 from harness.flow.strictness import held_to, loosened_settings
 from harness.flow.verifying import unfetched_manifest, verify_moved
@@ -28,6 +30,8 @@ from harness.results.manifest import Manifest, SideRecord, Unit
 from harness.results.verdict import Note
 from harness.system import progress
 from harness.system.cache import Cache
+
+_NOT_RUN = Omission("not-run", "correctness and speed: no kernel was run")
 
 
 class Options(NamedTuple):
@@ -69,6 +73,8 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
         for unit in units:
             instance = sides.head.kernels[unit.kernel].instances[unit.instance]
             toolchains.for_target(TARGETS[unit.target], instance.cuda_headers)
+            if unit.on_gpu:
+                tools_for(TARGETS[unit.target].platform, toolchains)
         omissions.append(Omission("not-run", "everything else: `fetch` only downloads"))
         return ledger.close(manifest, options.rerun)
 
@@ -79,8 +85,10 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
     ledger.enter(results, manifest, [u.build_check(side) for u in units for side in sides.names()])
     omissions[:0] = left_out.no_change(sides, units)
 
-    if options.last_stage == "build":
-        omissions.append(Omission("not-run", "correctness and speed: no kernel was run"))
+    if options.last_stage != "build":
+        run_inspection(units, toolchains, manifest, ledger, cache)
+    if options.last_stage != "bench":
+        omissions.append(_NOT_RUN)
     else:
         compiled_only = [unit for unit in units if _is_excused(unit, scope)]
         omissions[:0] = left_out.compiled_only(compiled_only)
@@ -107,6 +115,22 @@ def run_built(stage: RunStage, root: Path, scope: Scope, pace: Pace, command: Se
         run_tests(units, scope, pace, manifest, ledger)
     else:
         run_timings(units, scope, pace, manifest, ledger, any_named=True)
+    return ledger.close(manifest, Rerun(command))
+
+
+def inspect_built(
+    root: Path, scope: Scope, offline: bool, command: Sequence[str], cache: Cache
+) -> Run:
+    """Takes every GPU target of the folder, since none has to run."""
+    folder = OutputFolder(root, scope.selection)
+    manifest = folder.read_manifest()
+    units = narrow(manifest.units, scope)
+    if not any(unit.on_gpu for unit in units):
+        raise InputError("there is nothing to inspect: the `cpu` target has no device code")
+    omissions = [*not_named(manifest.units, units), _NOT_RUN]
+    folder.forget({unit.inspect_check().report for unit in units})
+    ledger = Ledger(folder, omissions)
+    run_inspection(units, Toolchains(Fetcher(cache, offline)), manifest, ledger, cache)
     return ledger.close(manifest, Rerun(command))
 
 

@@ -54,6 +54,7 @@ def units_of(project: Project) -> list[Unit]:
             instance.takes,
             testing=instance.testing,
             timing=instance.timing,
+            inspection=instance.inspection,
         )
         for kernel in project.kernels.values()
         for instance in kernel.instances.values()
@@ -115,7 +116,7 @@ def choose(
     named_targets = scope.targets or scope.optional_targets
     chosen = [unit for unit in named if named_targets or TARGETS[unit.target].runs_here()]
     foreign = [unit for unit in named if unit not in chosen]
-    omissions = [*_foreign(foreign, scope, compile_command), *_not_named(units, named)]
+    omissions = [*_foreign(foreign, scope, compile_command), *not_named(units, named)]
     if scope.cases:
         omissions.append(Omission("not-selected", "cases that --case does not match"))
     if scope.selection.suffix:
@@ -145,7 +146,7 @@ def _foreign(units: list[Unit], scope: Scope, command: Sequence[str] | None) -> 
         )
 
 
-def _not_named(units: Iterable[Unit], named: Iterable[Unit]) -> Iterator[Omission]:
+def not_named(units: Iterable[Unit], named: Iterable[Unit]) -> Iterator[Omission]:
     total = Counter(unit.kernel for unit in units)
     left = total - Counter(unit.kernel for unit in named)
     names = [k if n == total[k] else f"{n} of {total[k]} builds of {k}" for k, n in left.items()]

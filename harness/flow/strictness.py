@@ -1,4 +1,4 @@
-"""A change cannot loosen the tests or the timing of its own kernels."""
+"""A change cannot loosen the tests, the timing or the inspection of its own kernels."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ def held_to(
         # A new instance may be a renamed one, so it gets no more than some instance had.
         peers = [old] if old else [other for other in base if other.op == unit.op]
         tested = _with_excuses_of(peers, _with_cases_of(old, asked) if old else asked)
-        held = _with_limits_of(peers, tested)
+        held = _with_inspection_of(peers, _with_limits_of(peers, tested))
         chosen.append(asked if accept else held)
         for key in _differences(asked, held, limits):
             loosened.setdefault(key, []).append(unit.label)
@@ -121,6 +121,28 @@ def _with_limits_of(peers: Sequence[Unit], head: Unit) -> Unit:
     return replace(head, timing=replace(new, earlier_limits=earlier, waivers=waivers))
 
 
+def _with_inspection_of(peers: Sequence[Unit], head: Unit) -> Unit:
+    new, before, tighter = head.inspection, [peer.inspection for peer in peers], {}
+    for key in ("spill_growth", "occupancy_loss"):
+        given, asked = [getattr(each, key) for each in before], getattr(new, key)
+        if given and None not in given and (asked is None or asked > max(given)):
+            tighter[key] = max(given)
+    # Where the change only extends one of base's waivers, base's date holds.
+    waivers = tuple(
+        replace(waiver, expires=min(waiver.expires, max(dates)))
+        for waiver in new.waivers
+        if (
+            dates := [
+                old.expires
+                for each in before
+                for old in each.waivers
+                if old.code == waiver.code and old.kernel in (waiver.kernel, "*")
+            ]
+        )
+    )
+    return replace(head, inspection=replace(new, waivers=waivers, **tighter))
+
+
 def _is_within(new: Waiver, old: Waiver) -> bool:
     is_no_wider = old.case == "*" or (old.case == new.case and old.is_id <= new.is_id)
     is_same_kind = new.code == old.code and is_no_wider
@@ -144,7 +166,9 @@ def _differences(asked: Unit, held: Unit, limits: Limits) -> list[str]:
     for case in held.timed_cases() if held.timing.earlier_limits else ():
         wanted, granted = (unit.timing.bounds_of(case.id, usual) for unit in (asked, held))
         timing += (name for name in usual if wanted[name] != granted[name])
-    return keys + [f"timing.{key}" for key in dict.fromkeys(timing)]
+    keys += (f"timing.{key}" for key in dict.fromkeys(timing))
+    old, new = asdict(asked.inspection), asdict(held.inspection)
+    return keys + [f"inspect.{key}" for key in old if old[key] != new[key]]
 
 
 def _both(one: Sequence[T], other: Sequence[T]) -> tuple[T, ...]:

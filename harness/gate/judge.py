@@ -23,6 +23,7 @@ _WORTH_A_NOTE = (
     "policy-changed",
     "new-pin",
     "bug-gone",
+    "code-warning",
 )
 _LEFT_OPEN = ("offline", "inconclusive", "identical")
 

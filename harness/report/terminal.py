@@ -7,7 +7,7 @@ import click
 
 from harness.config.pins import short
 from harness.config.targets import TARGETS
-from harness.report import times
+from harness.report import device_code, times
 from harness.results.checks import Result
 from harness.results.manifest import Manifest
 from harness.results.verdict import Reason, Verdict
@@ -19,16 +19,25 @@ _MOST_DIFF_LINES = 40
 _COLOURS = {"pass": "green", "fail": "red", "incomplete": "yellow"}
 # In the grid, these codes say more than their status does.
 _WORDS = {
-    **{code: code for code in ("cached", "compiled", "same", "faster", "slower", "inconclusive")},
-    **{code: code for code in ("identical", "waived", "disturbed", "drifted")},
+    **{word: word for word in ("cached", "compiled", "same", "faster", "slower", "inconclusive")},
+    **{word: word for word in ("identical", "waived", "disturbed", "drifted")},
     "slow-launch": "slower to launch",
     **dict.fromkeys(("no-source", "not-built", "not-run", "not-correct", "no-gpu"), "not run"),
     **dict.fromkeys(("no-base", "base-broken"), "without base"),
     "no-anchor": "without anchor",
+    "same-code": "identical machine code",
+    "code-changed": "changed",
+    "code-warning": "with a warning",
 }
 _EXCUSES = {"draft": "allowed in a draft only", "waived": "waived"}
 _FAULTS = {
     "build-error": ("build", "broken"),
+    "lost-vectorisation": ("instance", "with lost vectorisation"),
+    "lost-tensor-cores": ("instance", "off the tensor cores"),
+    "unresolved-symbol": ("instance", "with an unresolved symbol"),
+    "more-spills": ("instance", "with more spills"),
+    "lower-occupancy": ("instance", "with lower occupancy"),
+    "no-kernels": ("instance", "with no device kernel"),
     "slower": ("case", "slower"),
     "slow-launch": ("case", "slower to launch"),
     "drifted": ("case", "slower than the anchor"),
@@ -48,14 +57,15 @@ _FAULTS = {
 
 
 def summarise(
-    manifest: Manifest, results: Sequence[Result], verdict: Verdict, all_times: bool = False
+    manifest: Manifest, results: Sequence[Result], verdict: Verdict, in_full: bool = False
 ) -> str:
     failures = [reason for reason in verdict.reasons if reason.blames_change]
     doubts = [reason for reason in verdict.reasons if not reason.blames_change]
     sections = (
         table(_provenance(manifest, results)),
         table(_grid(results)),
-        _section(*times.tabulate(results, None if all_times else _MOST_LINES)),
+        _section("Device code", device_code.describe(results, None if in_full else _MOST_LINES)),
+        _section(*times.tabulate(results, None if in_full else _MOST_LINES)),
         _section("Failed", _failures(failures, results), "red"),
         _section("Cannot tell", _doubts(doubts), "yellow"),
         _section("Worth a look", _notes(verdict), "yellow"),
@@ -101,7 +111,9 @@ def _grid(results: Sequence[Result]) -> Iterator[tuple[str, ...]]:
                 used = (each["margin"] for each in result.figures["head"])
                 margins[check.kernel, check.target] += used
     stages = [
-        s for s in ("build", "test", "bench", "anchor") if any(s in row for row in rows.values())
+        s
+        for s in ("build", "inspect", "test", "bench", "anchor")
+        if any(s in row for row in rows.values())
     ]
     if rows:
         yield "kernel", "target", *stages, *["error"] * bool(margins)
@@ -113,7 +125,7 @@ def _grid(results: Sequence[Result]) -> Iterator[tuple[str, ...]]:
 
 def _failures(reasons: Sequence[Reason], results: Sequence[Result]) -> Iterator[str]:
     logs = {result.check: result.figures["log"] for result in results if "log" in result.figures}
-    diffs = {result.check: result.detail for result in results if result.check.rule}
+    diffs = {r.check: r.detail for r in results if r.check.rule or _is_about_code(r)}
     shrunk = {r.check: r.figures["smallest"] for r in results if "smallest" in r.figures}
     by_place = defaultdict(list)
     for reason in reasons:
@@ -123,7 +135,8 @@ def _failures(reasons: Sequence[Reason], results: Sequence[Result]) -> Iterator[
         yield place
         rows = [(*filter(None, [c.case or (c.rule and r.code)]), r.finding) for r, c in members]
         yield from (f"  {line}" for line in _cut(table(rows)))
-        yield from (line for _, check in members for line in _diff(diffs.get(check, "")))
+        details = dict.fromkeys(diffs.get(check, "") for _, check in members)
+        yield from (line for detail in details for line in _diff(detail))
         yield from (f"  the whole output is in {logs[c]}" for _, c in members if c in logs)
         examples = [(reason, shrunk[check]) for reason, check in members if check in shrunk]
         for reason, smallest in examples:
@@ -131,6 +144,10 @@ def _failures(reasons: Sequence[Reason], results: Sequence[Result]) -> Iterator[
             yield f"  $ {reason.reproduce}"
         if not examples:
             yield f"  $ {members[0][0].reproduce}"
+
+
+def _is_about_code(result: Result) -> bool:
+    return result.check.stage == "inspect" or result.code == "slower"
 
 
 def _smallest(code: str, found: dict[str, str] | None) -> str:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 Side = Literal["base", "head", "anchor"]  # The anchor is an older state, which is only timed.
 
-Stage = Literal["verify", "fetch", "build", "test", "bench"]
+Stage = Literal["verify", "fetch", "build", "inspect", "test", "bench"]
 
 Status = Literal[
     "passed",

@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from harness.config.inspection import Inspection
 from harness.config.settings import Seconds, Settings, Thresholds
 from harness.config.targets import TARGETS
 from harness.config.timing import Bounds, Timing
@@ -59,6 +60,7 @@ class Unit(Struct, frozen=True):
     missing: dict[Side, str] = {}  # Why a side has no library.
     testing: Testing = Testing()
     timing: Timing = Timing()
+    inspection: Inspection = Inspection()
 
     @property
     def label(self) -> str:
@@ -74,6 +76,9 @@ class Unit(Struct, frozen=True):
 
     def build_check(self, side: Side) -> Check:
         return Check("build", self.kernel, self.target, self.instance, side=side)
+
+    def inspect_check(self) -> Check:
+        return Check("inspect", self.kernel, self.target, self.instance)
 
     def library_path(self, side: Side) -> str:
         return f"libs/{side}/{self.kernel}.{self.target}.{self.instance}.so"

@@ -1,0 +1,1 @@
+"""What the compiled code shows, with no GPU."""

@@ -1,0 +1,84 @@
+"""What is read from a library, in the same terms for every vendor."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+Access = Literal["loads", "stores", "shared loads", "shared stores"]
+Widths = dict[int, int]  # The number of instructions, by the bits that each moves for a thread.
+
+
+class UnreadableError(Exception):
+    """The library is sound, for all we know, but its device code cannot be read."""
+
+
+class Resources(Struct, frozen=True, omit_defaults=True):
+    registers: int
+    spill_bytes: int
+    stack_bytes: int
+    shared_bytes: int
+    occupancy: int  # Warps of a multiprocessor, or waves of a SIMD.
+    scalar_registers: int = 0
+    scalar_spills: int = 0  # Registers, which go to vector registers and not to memory.
+
+
+class DeviceKernel(Struct, frozen=True):
+    symbol: str
+    resources: Resources
+    code_bytes: int
+    sha256: str
+    accesses: dict[Access, Widths]
+    bulk_copies: int  # By the copy engine, for a whole tile.
+    tensor_instructions: dict[str, int]
+    opcodes: dict[str, int]
+    name: str = ""  # Demangled.
+
+    def is_identical_to(self, other: "DeviceKernel") -> bool:
+        return (self.sha256, self.resources) == (other.sha256, other.resources)
+
+
+class Code(Struct, frozen=True):
+    kernels: list[DeviceKernel]
+    imports: list[str]  # The host code's undefined symbols.
+
+
+class Instruction(NamedTuple):
+    opcode: str
+    access: tuple[Access, int] | None = None  # With its bits.
+    is_bulk: bool = False
+    is_tensor: bool = False
+
+
+class Function(NamedTuple):
+    machine_code: bytes
+    instructions: list[Instruction]
+    calls: list[str]
+
+
+def describe(symbol: str, resources: Resources, functions: Mapping[str, Function]) -> DeviceKernel:
+    """With all that it calls, so that a change in inlining is not taken for a loss."""
+    reached = [symbol]
+    for name in reached:
+        reached += (c for c in functions[name].calls if c in functions and c not in reached)
+    machine_code = b"".join(functions[name].machine_code for name in reached)
+    instructions = [each for name in reached for each in functions[name].instructions]
+    accesses = dict[Access, Widths]()
+    for (kind, bits), number in sorted(Counter(i.access for i in instructions if i.access).items()):
+        accesses.setdefault(kind, {})[bits] = number
+    return DeviceKernel(
+        symbol=symbol,
+        resources=resources,
+        code_bytes=len(machine_code),
+        sha256=hashlib.sha256(machine_code).hexdigest(),
+        accesses=accesses,
+        bulk_copies=sum(each.is_bulk for each in instructions),
+        tensor_instructions=_tally(each for each in instructions if each.is_tensor),
+        opcodes=_tally(instructions),
+    )
+
+
+def _tally(instructions: Iterable[Instruction]) -> dict[str, int]:
+    return dict(Counter(each.opcode for each in instructions))

@@ -1,0 +1,67 @@
+"""Device kernels' names, which run to thousands of characters, made short enough to read."""
+
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from harness.inspect.tools import Tools, output_of
+
+_LONGEST = 72
+_CAST = re.compile(r"\([\w: ]+\)(?=-?\d)")  # As in (bool)1, or (ns::Enum)2.
+_LITERALS = {"true": "1", "false": "0"}
+
+
+def demangle(symbols: Sequence[str], tools: Tools) -> dict[str, str]:
+    if not symbols:
+        return {}
+    with tempfile.NamedTemporaryFile("w") as file:  # They can outgrow a command line.
+        Path(file.name).write_text("\n".join(symbols))
+        names = output_of(*tools.demangler, f"@{file.name}").splitlines()
+    return dict(zip(symbols, names, strict=True))
+
+
+def function_of(name: str) -> str:
+    """Without its type, namespaces, template arguments and parameters."""
+    return _split(name)[0]
+
+
+def short_names(names: Iterable[str]) -> list[str]:
+    """Those that would read alike are numbered."""
+    short = [_shorten(name) for name in names]
+    total, seen, numbered = Counter(short), Counter[str](), []
+    for name in short:
+        seen[name] += 1
+        numbered.append(f"{name} #{seen[name]}" if total[name] > 1 else name)
+    return numbered
+
+
+def _shorten(name: str) -> str:
+    """Template arguments are kept, but not their own."""
+    function, arguments = _split(name)
+    words = [_LITERALS.get(word, word) for word in map(function_of, arguments)]
+    text = ",".join(re.sub(r"(?<=^\d)u?l*$", "", word) for word in words)
+    if len(function) + len(text) > _LONGEST:
+        text = text[: max(0, _LONGEST - len(function))].rpartition(",")[0] + ",..."
+    return f"{function}<{text.lstrip(',')}>" if arguments else function
+
+
+def _split(name: str) -> tuple[str, list[str]]:
+    outer, arguments, depth = "", list[str](), 0
+    for character in _CAST.sub("", name.replace("(anonymous namespace)::", "")):
+        if character == "(" and not depth:
+            break
+        depth -= character in ">)"
+        if not depth and character == "<":
+            arguments = [""]  # An earlier list was a namespace's or the type's.
+        elif depth == 1 and character == ",":
+            arguments.append("")
+        elif depth > 0:
+            arguments[-1] += character
+        elif character != ">":
+            outer += character
+            arguments = []
+        depth += character in "<("
+    words = outer.rpartition("::")[2].split()
+    return words[-1] if words else "?", [argument.strip() for argument in arguments]

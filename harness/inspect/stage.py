@@ -1,0 +1,59 @@
+"""Reads and compares each unit's libraries."""
+
+import datetime
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec.structs import replace
+
+from harness.config.targets import TARGETS
+from harness.errors import UnavailableError
+from harness.inspect.blame import Reading, judge
+from harness.inspect.code import UnreadableError
+from harness.inspect.names import demangle
+from harness.inspect.reader import read_code
+from harness.inspect.symbols import unresolved
+from harness.inspect.tools import Tools
+from harness.results.checks import Result, Side
+from harness.results.folder import OutputFolder
+from harness.results.manifest import Unit
+from harness.system import capacity
+from harness.system.cache import Cache
+from harness.system.gpus import Platform
+
+
+def inspect_units(
+    units: Sequence[Unit],
+    folder: OutputFolder,
+    tools_for: Callable[[Platform], Tools],
+    cache: Cache,
+) -> list[Result]:
+    def inspect(unit: Unit) -> Result:
+        start, check = time.monotonic(), unit.inspect_check()
+        if "head" not in unit.libraries:
+            return Result(check, "incomplete", "not-built", unit.missing.get("head", "no library"))
+        try:
+            result = _inspect(unit, folder, tools_for(TARGETS[unit.target].platform), cache)
+        except UnavailableError as error:
+            result = Result(check, "incomplete", error.code, error.message)
+        return replace(result, seconds=time.monotonic() - start)
+
+    with ThreadPoolExecutor(capacity.cores()) as pool:
+        return list(pool.map(inspect, units))
+
+
+def _inspect(unit: Unit, folder: OutputFolder, tools: Tools, cache: Cache) -> Result:
+    def read(side: Side) -> Reading:
+        path, sha256 = folder.root / unit.library_path(side), unit.libraries[side].sha256
+        try:
+            code = read_code(path, sha256, TARGETS[unit.target], tools, cache)
+        except UnreadableError as error:
+            message = f"{side}'s device code cannot be read: {error}"
+            raise UnavailableError("unreadable-code", message) from None
+        return Reading(code, unresolved(path, tools))
+
+    head = read("head")
+    base = read("base") if "base" in unit.libraries else unit.missing.get("base", "no base")
+    symbols = demangle(sorted(head.unresolved.symbols), tools)
+    return judge(unit, base, head, symbols, datetime.datetime.now(datetime.UTC).date())

@@ -1,0 +1,23 @@
+"""Asks the loader which of a library's symbols nothing defines. None of its code is run."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.inspect.tools import Tools
+from harness.system import process
+
+
+class Unresolved(NamedTuple):
+    symbols: frozenset[str]
+    absent_libraries: tuple[str, ...]  # Such as the driver's, which might define them.
+
+
+def unresolved(library: Path, tools: Tools) -> Unresolved:
+    """A symbol with a version was found in some library by the linker, and is left out."""
+    folders = os.environ.get("LD_LIBRARY_PATH"), str(tools.libraries or "")
+    variables = {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders)), "LC_ALL": "C"}
+    output = process.run(["ldd", "-r", str(library)], env=variables, timeout=60).output
+    symbols = re.findall(r"^undefined symbol: ([^\s,]+)\t", output, re.MULTILINE)
+    return Unresolved(frozenset(symbols), tuple(re.findall(r"(\S+) => not found", output)))
