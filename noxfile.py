@@ -14,7 +14,15 @@ import nox
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".nox" / "shared"
 TORCH = "torch==2.13.0"
-BENCHMARKS = ["startup", "demo", "build_cache", "pins_history", "pins_discover", "giving_up"]
+BENCHMARKS = [
+    "startup",
+    "demo",
+    "build_cache",
+    "inspect_cost",
+    "pins_history",
+    "pins_discover",
+    "giving_up",
+]
 
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "typecheck", "tests"]

@@ -55,12 +55,12 @@ def label(result: dict[str, Any]) -> str:
 
 def identical(root: Path) -> Path:
     instances = "--instance=tma_bf16", "--instance=hdim128_bf16"
-    return _shipped(root / "identical", "--base-pin=cutlass=4.2.0.0", *instances)
+    return shipped(root / "identical", "--base-pin=cutlass=4.2.0.0", *instances)
 
 
 def real(root: Path) -> Path:
     pins = "--base-pin=cutlass=3.8.0.0", "--pin=cutlass=3.7.0.0"
-    return _shipped(root / "real", *pins, "--kernel=flash_fwd", "--instance=hdim128_bf16")
+    return shipped(root / "real", *pins, "--kernel=flash_fwd", "--instance=hdim128_bf16")
 
 
 def stretched(root: Path) -> Path:
@@ -70,7 +70,7 @@ def stretched(root: Path) -> Path:
 
     if not (root / "stretched" / "manifest.json").exists():
         with tempfile.TemporaryDirectory() as scratch:
-            kernel = _copy_project(Path(scratch)) / "kernels" / "stretched"
+            kernel = copy_project(Path(scratch)) / "kernels" / "stretched"
             kernel.mkdir()
             shutil.copy(ROOT / "benchmarks" / "stretched.cu", kernel)
             describe(0)
@@ -87,14 +87,14 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return made
 
 
-def _shipped(out: Path, *flags: str) -> Path:
+def shipped(out: Path, *flags: str) -> Path:
     if not (out / "manifest.json").exists():
         with tempfile.TemporaryDirectory() as scratch:
-            _build(_copy_project(Path(scratch)), out, *flags)
+            _build(copy_project(Path(scratch)), out, *flags)
     return out
 
 
-def _copy_project(to: Path) -> Path:
+def copy_project(to: Path) -> Path:
     for name in ("pins", "kernels"):
         shutil.copytree(ROOT / name, to / name)
     shutil.copy(ROOT / "harness.yaml", to)

@@ -1,17 +1,38 @@
 """The shipped kernels, on real upstream releases."""
 
 import shutil
+import sys
 from collections import Counter
 
 import pytest
 
+from harness.build.toolchains import Toolchains
 from harness.config.targets import TARGETS
+from harness.fetch.fetcher import Fetcher
 from tests.support.command import ROOT, harness
 
 pytestmark = pytest.mark.upstream
 
 GPU_KERNELS = {"cutlass_gemm", "flash_fwd", "flash_bwd"}
 needs_sm90 = pytest.mark.skipif(not TARGETS["sm90"].runs_here(), reason="needs an H100 or H200")
+CALL_EACH = """\
+import sys
+from pathlib import Path
+from harness.results.folder import OutputFolder, Selection
+from harness.runtime.layout import lay_out
+from harness.runtime.library import Library
+from harness.runtime.protocol import KernelError
+from harness.system import hip
+
+assert hip.runtime()
+for unit in OutputFolder(Path(sys.argv[1]), Selection()).read_manifest().units:
+    library = Library(f"{sys.argv[1]}/{unit.library_path('head')}", unit.op)
+    arguments = lay_out(unit.timed_cases()[0]).arguments
+    try:
+        library.bind(arguments, (0, 0), lambda offset: offset, 0)()
+    except KernelError as error:
+        print(library.workspace_bytes(arguments), error.reply.code, error)
+"""
 
 
 @pytest.fixture
@@ -28,6 +49,48 @@ def test_demo_passes_and_says_what_it_left_out():
     assert (ran.code, ran.json["skipped"]) == (0, 0)
     assert {r["check"]["kernel"] for r in ran.results("bench")} == {"cpu_gemm", "cpu_attention"}
     assert "flash_fwd sm90 hdim128_bf16: compiled, but neither tested nor timed" in ran.not_checked
+    assert [result["code"] for result in ran.results("inspect")] == ["same-code"]
+
+
+def test_real_regression_fails_with_no_gpu():
+    ran = harness("demo", "regression", "--json", CUDA_VISIBLE_DEVICES="")
+    assert (ran.code, ran.codes) == (1, {"lost-vectorisation"})
+    assert "128-bit stores became byte stores in flash_fwd_kernel<" in ran.message
+
+
+def test_faster_bump_whose_spills_moved_is_not_blocked(check):
+    scope = "--kernel flash_fwd --instance hdim128_bf16 --target sm90 --no-run"
+    ran = check(f"--base-pin cutlass=3.7.0.0 --pin cutlass=3.8.0.0 {scope}")
+    assert ran.code == 0
+    assert "spills " in ran.notes["code-warning"]["message"]
+
+
+def test_real_ck_bump_warns_and_a_tree_that_clang_rejects_is_a_build_break(check):
+    scope = "--kernel ck_fmha_fwd --target gfx942 --no-run"
+    packages = {"KERNEL_HARNESS_ROCM": "packages"}  # A finding belongs to its compiler.
+
+    ran = check(f"--base-pin ck=2.7.4.post1 --pin ck=2.8.3 {scope}", **packages)
+
+    assert ran.code == 0
+    for part in ("VGPRs ", "scratch 0 -> 384 bytes", "LDS 27,648 -> 31,744 bytes", "by clang 19"):
+        assert part in ran.notes["code-warning"]["message"]
+    broken = check(f"--base-pin ck=2.8.3 --pin ck=2.8.1 {scope}", **packages)
+    assert (broken.code, broken.codes) == (1, {"build-error"})
+    assert "__builtin_amdgcn_ds_read_tr" in broken.message
+
+
+@pytest.mark.skipif(TARGETS["gfx942"].runs_here(), reason="expects a launch to find no GPU")
+def test_ck_libraries_load_size_their_workspace_and_reach_the_runtime(check, cache):
+    ran = check("--kernel ck_fmha_bwd --kernel ck_gemm --target gfx942 --no-run")
+    assert ran.code == 0
+    rocm = Toolchains(Fetcher(cache, offline=True)).rocm().root
+
+    call = [sys.executable, "-c", CALL_EACH, ran.json["out"]]
+    said = harness(command=call, ROCM_PATH=str(rocm)).out.splitlines()
+
+    dq_and_sums = 256 * 16 * (128 + 1) * 4
+    assert [line.split()[:2] for line in said] == [[str(dq_and_sums), "error"], ["0", "error"]]
+    assert all("no ROCm-capable device" in line for line in said)
 
 
 def test_real_build_break_fails_with_its_first_error_and_its_repair_passes(check):

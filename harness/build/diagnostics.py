@@ -24,7 +24,7 @@ _MACHINE_FAULTS = {
     "disk-full": r"No space left on device|Disk quota exceeded|Could not (?:open|write)\w* output",
     "out-of-memory": r"Killed signal|^Killed$|due to signal 9|memory exhausted|(?i:out of memory)",
     "no-compiler": r"Unsupported gpu architecture|unsupported (?:GNU|clang) version|cannot execute"
-    r"|Executable .* doesn't exist|invalid target ID|cannot find (?:ROCm device library|HIP runtime)",
+    r"|Executable .* doesn't exist|invalid target ID|cannot find (?:ROCm device|HIP runtime)",
 }
 _SOURCE_EXCERPT = re.compile(r"\s|[^:]*:\d+:\d+: (?:warning|note):|.*\(\d+\): warning")
 _QUOTES_THE_SOURCE = re.compile(r"#error|static.assert")

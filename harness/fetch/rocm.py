@@ -14,6 +14,7 @@ _LLVM = "19"
 _PACKAGES = (
     f"clang-{_LLVM} 19.1.7.*",
     "clang-tools 19.1.7.*",  # For clang-offload-bundler.
+    "libclang13 19.1.7.*",  # Else the newest would bring a second LLVM.
     f"llvm-tools-{_LLVM} 19.1.7.*",
     "lld 19.1.7.*",
     "rocm-device-libs 6.4.3.*",

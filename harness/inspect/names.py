@@ -41,7 +41,7 @@ def _shorten(name: str) -> str:
     """Template arguments are kept, but not their own."""
     function, arguments = _split(name)
     words = [_LITERALS.get(word, word) for word in map(function_of, arguments)]
-    text = ",".join(re.sub(r"(?<=^\d)u?l*$", "", word) for word in words)
+    text = ",".join(re.sub(r"^(-?\d+)u?l*$", r"\1", word) for word in words)
     if len(function) + len(text) > _LONGEST:
         text = text[: max(0, _LONGEST - len(function))].rpartition(",")[0] + ",..."
     return f"{function}<{text.lstrip(',')}>" if arguments else function

@@ -59,9 +59,9 @@ def _selector(platform: Platform, ordinal: int) -> str:
 
 
 def _query_amd(runtime: ctypes.CDLL, ordinal: int) -> Gpu:
-    """The properties' layout differs between releases, but they start with the GPU's name."""
+    """Only two of its many properties are needed. The name comes first."""
     properties, bus = ctypes.create_string_buffer(8192), ctypes.create_string_buffer(64)
-    runtime.hipGetDeviceProperties(properties, ordinal)
+    runtime.hipGetDevicePropertiesR0600(properties, ordinal)
     runtime.hipDeviceGetPCIBusId(bus, len(bus), ordinal)
     found = re.search(rb"gfx[0-9a-f]+", properties.raw)
     gfx = found[0].decode() if found else "unknown"

@@ -1,4 +1,4 @@
-// What the TMA and WGMMA kernels share.
+// What the TMA kernels share: those of Hopper, and with BLACKWELL, its successor's.
 #pragma once
 
 #include <cute/tensor.hpp>
@@ -9,7 +9,12 @@
 
 #include "common.h"
 
-using cutlass::arch::Sm90;
+#ifdef BLACKWELL
+using Architecture = cutlass::arch::Sm100;
+#else
+using Architecture = cutlass::arch::Sm90;
+#endif
+
 using Problem = cute::Shape<int, int, int, int>;  // m, n, k, batch
 using Tile = cute::Shape<cute::_128, cute::Int<TILE_N>, cute::Int<TILE_K>>;
 using Cluster = cute::Shape<cute::_2, cute::_1, cute::_1>;
@@ -17,14 +22,14 @@ using Scaled = cutlass::epilogue::fusion::LinearCombination<ElementD, float>;
 
 template <typename OpClass, typename LayoutD, typename Schedule, typename Fusion = Scaled>
 using EpilogueOf = typename cutlass::epilogue::collective::CollectiveBuilder<
-    Sm90, OpClass, Tile, Cluster, cutlass::epilogue::collective::EpilogueTileAuto, float, float,
-    ElementD, LayoutD, kAlignment<ElementD>, ElementD, LayoutD, kAlignment<ElementD>, Schedule,
-    Fusion>::CollectiveOp;
+    Architecture, OpClass, Tile, Cluster, cutlass::epilogue::collective::EpilogueTileAuto, float,
+    float, ElementD, LayoutD, kAlignment<ElementD>, ElementD, LayoutD, kAlignment<ElementD>,
+    Schedule, Fusion>::CollectiveOp;
 
 template <typename OpClass, typename A, typename B, typename Schedule, typename Epilogue>
 using MainloopOf = typename cutlass::gemm::collective::CollectiveBuilder<
-    Sm90, OpClass, ElementA, A, kAlignment<ElementA>, ElementB, B, kAlignment<ElementB>, float,
-    Tile, Cluster,
+    Architecture, OpClass, ElementA, A, kAlignment<ElementA>, ElementB, B, kAlignment<ElementB>,
+    float, Tile, Cluster,
     cutlass::gemm::collective::StageCountAutoCarveout<sizeof(typename Epilogue::SharedStorage)>,
     Schedule>::CollectiveOp;
 

@@ -49,6 +49,11 @@ instances:
     tier: smoke
     takes: {dtype: bf16}
     defines: {ELEMENT: cutlass::bfloat16_t, TILE_N: 256, TILE_K: 64}
+  tcgen05_bf16:  # It has been compiled and inspected, and never run.
+    <<: *tma
+    targets: [sm100]
+    takes: {dtype: bf16}
+    defines: {ELEMENT: cutlass::bfloat16_t, TILE_N: 256, TILE_K: 64, BLACKWELL: 1}
   bias_relu_bf16:
     <<: *tma
     takes: {dtype: bf16, layout: crr, epilogue: bias_relu}

@@ -10,10 +10,16 @@ using Fusion = cutlass::epilogue::fusion::LinCombPerColBiasEltAct<cutlass::epilo
 using Fusion = Scaled;
 #endif
 
-using Epilogue =
-    EpilogueOf<OpClassTensorOp, RowMajor, cutlass::epilogue::TmaWarpSpecializedCooperative, Fusion>;
-using Mainloop = MainloopOf<OpClassTensorOp, LayoutA, LayoutB,
-                            cutlass::gemm::KernelTmaWarpSpecializedCooperative, Epilogue>;
+#ifdef BLACKWELL
+using EpilogueSchedule = cutlass::epilogue::TmaWarpSpecialized1Sm;
+using MainloopSchedule = cutlass::gemm::KernelTmaWarpSpecialized1SmSm100;
+#else
+using EpilogueSchedule = cutlass::epilogue::TmaWarpSpecializedCooperative;
+using MainloopSchedule = cutlass::gemm::KernelTmaWarpSpecializedCooperative;
+#endif
+
+using Epilogue = EpilogueOf<OpClassTensorOp, RowMajor, EpilogueSchedule, Fusion>;
+using Mainloop = MainloopOf<OpClassTensorOp, LayoutA, LayoutB, MainloopSchedule, Epilogue>;
 using Gemm = GemmOf<Problem, Mainloop, Epilogue>;
 
 static Gemm::Arguments describe(const kh_gemm_args &args) {

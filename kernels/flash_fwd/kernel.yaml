@@ -1,6 +1,6 @@
 # FlashAttention-2's forward pass, built against the cutlass pin instead of its own copy.
 op: attention
-targets: [sm80, sm90]
+targets: [sm80, sm90, sm100]
 sources: [flash_fwd.cu]
 include:
   - ../flash_common

@@ -1,0 +1,66 @@
+"""A kernel whose sources come from a script of its upstream."""
+
+import pytest
+
+from tests.support.repositories import GLUE, KERNEL_YAML
+
+KERNEL = "kernels/mm/kernel.yaml"
+SCRIPT = """\
+import pathlib, sys
+from values import VALUE
+out, name = sys.argv[1:]
+pathlib.Path(out, f"{name}.cpp").write_text(f"int {name}() {{ return {VALUE}; }}")
+"""
+GENERATE = 'generate: ["tiny:gen/make.py", "{out}"]\ninstances: {one: {generate: [made]}}\n'
+DESCRIPTION = KERNEL_YAML.replace("[glue.cpp]", '[glue.cpp, "generated:*.cpp"]') + GENERATE
+
+
+@pytest.fixture
+def generating(project):
+    project.bump({"gen/make.py": SCRIPT, "gen/values.py": "VALUE = 1"})
+    glue = GLUE.replace("kh_status kh_gemm", "int made();\nkh_status kh_gemm")
+    project.commit({KERNEL: DESCRIPTION, "kernels/mm/glue.cpp": glue.replace("done ?", "made() ?")})
+    return project
+
+
+def test_only_a_change_in_its_output_compiles_again(generating, cache):
+    generating.build()
+    generating.bump({"gen/values.py": "VALUE = 1  # The same."})
+    same = generating.build()
+    assert (same.code, same.compiles) == (0, 0)
+
+    generating.bump({"gen/values.py": "VALUE = 2"})
+    assert generating.build().compiles == 1
+    assert not list(cache.root.rglob("__pycache__"))
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"gen/values.py": ""}, "tiny:gen/make.py ended with exit code 1: ImportError: cannot"),
+        ({"gen/make.py": None}, "the generator tiny:gen/make.py does not exist"),
+        ({"gen/make.py": "pass"}, "the generator wrote no *.cpp"),
+        ({"gen/values.py": "VALUE = 'oops'"}, "generated:made.cpp:1:21: error: 'oops' was not"),
+    ],
+)
+def test_bump_that_breaks_it_is_a_build_error_with_the_cause(generating, files, cause):
+    generating.bump(files)
+    ran = generating.build()
+    assert (ran.code, ran.codes) == (1, {"build-error"})
+    assert cause in ran.message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "advice"),
+    [
+        (GENERATE, "", "has generated files, and no `generate`"),
+        ("{out}", "out", 'Give it "{out}"'),
+        ('["tiny:gen/make.py", "{out}"]', '"tiny:gen/make.py {out}"', "as a list"),
+        ("tiny:gen/make.py", "make.py", "kernels/mm/make.py does not exist"),
+    ],
+)
+def test_mistakes_name_their_cause(project, old, new, advice):
+    project.write({KERNEL: DESCRIPTION.replace(old, new)})
+    ran = project.build()
+    assert ran.code == 2
+    assert advice in ran.message

@@ -1,0 +1,142 @@
+"""Inspection through the command, with the real compilers."""
+
+import shlex
+
+import pytest
+
+from tests.inspect.device_project import (
+    BYTEWISE,
+    COPY,
+    KERNEL,
+    MULTIPLY,
+    bump,
+    description,
+    hoarding,
+)
+from tests.support.command import harness
+
+pytestmark = pytest.mark.upstream  # For the toolchains.
+both_vendors = pytest.mark.parametrize("target", ["sm90", "gfx942"])
+
+NO_KERNEL = "inline void launch(float *, float *) {}\n"
+WAIVER = "inspect: {waivers: {code: lost-vectorisation, kernel: scale, expires: %s, reason: why}}"
+
+
+def check(project, target, *flags):
+    return project.check("--no-run", "--target", target, *flags)
+
+
+def kernels(ran):
+    [result] = ran.results("inspect")
+    return {kernel["name"]: kernel["state"] for kernel in result["figures"]["kernels"]}
+
+
+@pytest.mark.parametrize("target", ["sm80", "sm100", "gfx90a", "gfx942"])
+def test_lost_vectorisation_fails_and_names_its_kernel(project, target):
+    bump(project, target, COPY, BYTEWISE)
+
+    ran = check(project, target)
+
+    assert (ran.code, ran.codes) == (1, {"lost-vectorisation"})
+    assert (
+        "128-bit stores became byte stores in scale<5,1> (wide 1 -> 0, narrow 0 -> 16)"
+        in ran.message
+    )
+    assert kernels(ran) == {"scale<3,0>": "identical", "scale<5,1>": "changed"}
+
+
+def test_built_folder_is_inspected_alone_and_its_failure_is_reproduced(project, tmp_path):
+    bump(project, "sm80", COPY, BYTEWISE)
+    project.build("--target=sm80", "--out", out := tmp_path / "out")
+
+    [reason] = harness("inspect", out, "--json").json["reasons"]
+
+    assert "<failure" in (out / "results/inspect.mm.sm80.xml").read_text()
+    again = harness(*shlex.split(reason["reproduce"])[1:])
+    assert "1 128-bit  ->  16 8-bit" in again.out
+    assert again.out.endswith("FAIL: 1 instance with lost vectorisation\n")
+
+
+@both_vendors
+def test_renamed_and_reordered_arguments_are_still_identical_code(project, target):
+    head = COPY.replace("int Scale, bool Negate", "bool Negate, long Scale")
+    head = head.replace("3, false", "false, 3").replace("5, true", "true, 5")
+    bump(project, target, COPY, head.replace("scale", "resize"))
+    ran = check(project, target)
+    assert [result["code"] for result in ran.results("inspect")] == ["same-code"]
+    assert (ran.code, list(kernels(ran))) == (0, ["resize<0,3>", "resize<1,5>"])
+
+
+@both_vendors
+def test_lost_tensor_cores_fail_and_a_call_that_is_not_inlined_does_not(project, target):
+    bump(project, target, MULTIPLY, f"#define PLAIN\n{MULTIPLY}")
+    ran = check(project, target)
+    assert (ran.code, ran.codes) == (1, {"lost-tensor-cores"})
+    assert "multiply no longer uses the tensor cores" in ran.message
+
+    outlined = MULTIPLY.replace("__forceinline__", "__attribute__((noinline))")
+    project.bump({"include/tiny/gemm.h": outlined})
+    ran = check(project, target)
+    assert (ran.code, kernels(ran)) == (0, {"multiply": "changed"})
+
+
+@both_vendors
+def test_spills_warn_and_name_the_compiler_until_a_limit_is_set(project, target):
+    bump(project, target, hoarding((8, 1024, 4)), hoarding((160, 1024, 4)))
+    ran = check(project, target)
+    assert ran.code == 0
+    assert "spills 0 -> " in (note := ran.notes["code-warning"]["message"])
+    assert f"(built by {'nvcc' if target == 'sm90' else 'clang'} " in note
+
+    project.write({KERNEL: description(target, "inspect: {spill_growth: 16}")})
+    assert check(project, target).codes == {"more-spills"}
+
+
+@both_vendors
+def test_library_with_no_kernel_is_never_the_same(project, target):
+    bump(project, target, COPY, NO_KERNEL)
+    lost = check(project, target)
+    assert (lost.code, lost.codes) == (1, {"no-kernels"})
+
+    project.commit()
+    on_both = check(project, target)
+    assert (on_both.code, on_both.codes) == (3, {"no-kernels"})
+
+
+@both_vendors
+def test_new_symbol_that_nothing_defines_fails_where_the_link_allows_it(project, target):
+    head = "void helper(int);\n" + COPY.replace("  scale<3", '  helper(1), puts("");\n  scale<3')
+    bump(project, target, COPY, head, "link_flags: [-Xlinker, -z, -Xlinker, undefs]")
+    ran = check(project, target)
+    assert (ran.code, ran.codes) == (1, {"unresolved-symbol"})
+    assert ran.message.endswith("nothing defines helper(int)")
+
+
+def test_waiver_counts_once_accepted_and_until_it_expires(project):
+    bump(project, "sm80", COPY, BYTEWISE)
+    project.write({KERNEL: description("sm80", WAIVER % "2999-01-01")})
+
+    held, accepted = check(project, "sm80"), check(project, "sm80", "--accept-policy")
+
+    assert held.codes == {"lost-vectorisation"}
+    assert "loosens `inspect.waivers`" in held.notes["policy-changed"]["message"]
+    assert accepted.code == 0
+    assert accepted.notes["waived"]["message"].endswith("Waived until 2999-01-01: why")
+    project.write({KERNEL: description("sm80", WAIVER % "2020-01-01")})
+    assert "expired on 2020-01-01" in check(project, "sm80", "--accept-policy").message
+
+
+def test_code_that_cannot_be_read_is_incomplete(project):
+    bump(project, "gfx942", COPY, COPY, "flags: [--offload-compress]")
+    ran = check(project, "gfx942")
+    assert (ran.code, ran.codes) == (3, {"unreadable-code"})
+
+
+def test_header_that_only_the_device_pass_reads_counts_as_a_change(project):
+    guarded = '#ifdef __HIP_DEVICE_COMPILE__\n#include "device.h"\n#endif\n' + COPY
+    project.bump({"include/tiny/device.h": ""})
+    bump(project, "gfx942", guarded, guarded)
+    project.bump({"include/tiny/device.h": "#error only on the GPU"})
+    ran = check(project, "gfx942")
+    assert (ran.code, ran.codes) == (1, {"build-error"})
+    assert "tiny:include/tiny/device.h:1:2: error: only on the GPU" in ran.message

@@ -1,0 +1,124 @@
+"""Our figures beside those that the vendors' own tools give for the same compile."""
+
+import re
+import subprocess
+
+import pytest
+
+from harness.build.toolchains import Toolchains
+from harness.config.targets import TARGETS
+from harness.fetch.fetcher import Fetcher
+from harness.flow.inspecting import tools_for
+from harness.inspect.occupancy import warps_per_multiprocessor
+from harness.inspect.reader import read_code
+from harness.system.files import hash_file
+from tests.inspect.device_project import hoarding
+
+pytestmark = pytest.mark.upstream
+
+VARIANTS = (4, 64, 4), (40, 256, 3000), (100, 128, 12000), (160, 1024, 64), (70, 192, 6000)
+ARRAY = """\
+__global__ void indexed(float *a) {
+  float held[40];
+  for (int i = 0; i < 40; ++i) held[i] = a[i];
+  a[0] = held[int(a[99])];
+}
+void anchor(float *a) { launch(a, a); }
+"""
+OCCUPANCY = """\
+#include <cstdio>
+#include <cuda_occupancy.h>
+int main() {
+  cudaOccDeviceProp p; cudaOccFuncAttributes f; cudaOccDeviceState s; cudaOccResult r;
+  int kib, shared, threads;
+  while (scanf("%d %d %d %d %d %d %d", &p.computeMajor, &p.computeMinor,
+               &p.maxThreadsPerMultiprocessor, &kib, &f.numRegs, &shared, &threads) == 7) {
+    p.maxThreadsPerBlock = f.maxThreadsPerBlock = 1024, p.warpSize = 32, p.numSms = 1;
+    p.regsPerBlock = p.regsPerMultiprocessor = 65536, p.reservedSharedMemPerBlock = 1024;
+    p.sharedMemPerMultiprocessor = kib * 1024, p.sharedMemPerBlock = 48 * 1024;
+    p.sharedMemPerBlockOptin = (kib - 1) * 1024, f.sharedSizeBytes = shared;
+    if (cudaOccMaxActiveBlocksPerMultiprocessor(&r, &p, &f, &s, threads, 0)) return 1;
+    printf("%d\\n", r.activeBlocksPerMultiprocessor * (threads / 32));
+  }
+}
+"""
+
+
+@pytest.fixture
+def toolchains(cache):
+    return Toolchains(Fetcher(cache, offline=False))
+
+
+def run(*command, **options):
+    finished = subprocess.run(command, capture_output=True, text=True, check=True, **options)
+    return finished.stdout + finished.stderr
+
+
+@pytest.fixture
+def build(toolchains, cache, tmp_path):
+    def with_flag(target, flag):
+        toolchain = toolchains.for_target(TARGETS[target])
+        include = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n"
+        (tmp_path / "k.cu").write_text(include + hoarding(*VARIANTS) + ARRAY)
+        (tmp_path / toolchain.kit.name).symlink_to(toolchain.kit.root)
+        said = run(*toolchain.command, *toolchain.compile_flags, flag, "-c", "k.cu", cwd=tmp_path)
+        run(*toolchain.command, "k.o", *toolchain.link_flags, "-o", "k.so", cwd=tmp_path)
+        library, tools = tmp_path / "k.so", tools_for(TARGETS[target].platform, toolchains)
+        code = read_code(library, hash_file(library), TARGETS[target], tools, cache)
+        assert len(code.kernels) == len(VARIANTS) + 1
+        assert any(kernel.resources.spill_bytes for kernel in code.kernels)
+        return code.kernels, said, tools
+
+    return with_flag
+
+
+def figures_after(heading, text, *patterns):
+    rest = text.partition(heading)[2]
+    return [int(re.search(pattern, rest)[1]) for pattern in patterns]
+
+
+@pytest.mark.parametrize("target", ["sm80", "sm90", "sm100"])
+def test_nvidias(build, tmp_path, target):
+    kernels, ptxas, tools = build(target, "-Xptxas=-v")
+    usage = run(tools.extractor, "-res-usage", tmp_path / "k.so")
+    for kernel in kernels:
+        ours = kernel.resources
+        assert [ours.registers, ours.stack_bytes, ours.shared_bytes] == figures_after(
+            f"{kernel.symbol}:", usage, r"REG:(\d+)", r"STACK:(\d+)", r"SHARED:(\d+)"
+        )
+        assert [ours.spill_bytes] == figures_after(
+            kernel.symbol, ptxas, r"(\d+) bytes spill stores"
+        )
+
+
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942"])
+def test_amds(build, target):
+    kernels, remarks, _ = build(target, "-Rpass-analysis=kernel-resource-usage")
+    names = "VGPRs", "AGPRs", "SGPRs", "VGPRs Spill", "ScratchSize", "LDS Size", "Occupancy"
+    for kernel in kernels:
+        patterns = (rf"{name}(?: \[.*?\])?: (\d+)" for name in names)
+        vector, matrix, scalar, spilled, *rest = figures_after(
+            f"Function Name: {kernel.symbol}", remarks, *patterns
+        )
+        ours = kernel.resources
+        assert ours.registers == (vector + -vector % 4 + matrix if matrix else vector)
+        assert [ours.scalar_registers, ours.spill_bytes] == [scalar, 4 * spilled]
+        assert [ours.stack_bytes, ours.shared_bytes, ours.occupancy] == rest
+
+
+def test_occupancy_is_that_of_nvidias_calculator(toolchains, tmp_path):
+    cuda = toolchains.cuda()
+    (tmp_path / "o.cpp").write_text(OCCUPANCY)
+    run("g++", *(f"-I{cuda.root / each}" for each in cuda.include), "o.cpp", cwd=tmp_path)
+    gpus = {"sm80": (2048, 164), "sm86": (1536, 100), "sm89": (1536, 100), "sm90": (2048, 228)}
+    gpus |= {"sm100": (2048, 228), "sm120": (1536, 100)}
+    questions, ours = [], []
+    for name, gpu in gpus.items():
+        for registers in (16, 33, 64, 97, 168, 255):
+            for shared, threads in ((0, 32), (400, 96), (20000, 128), (48000, 256)):
+                target = TARGETS[name]
+                questions += *target.capability, *gpu, registers, shared, threads
+                in_cubin = shared + 1024 * bool(shared and target.exact)
+                ours.append(warps_per_multiprocessor(target, registers, in_cubin, threads))
+    answers = run(tmp_path / "a.out", input=" ".join(map(str, questions)))
+    assert list(map(int, answers.split())) == ours

@@ -1,0 +1,64 @@
+// Three AMD GPUs that are not there, behind HIP's own declarations. Memory is the host's, and a
+// stream runs each call at once, unless it is capturing.
+#include <hip/hip_runtime_api.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <sstream>
+#include <vector>
+
+using Clock = std::chrono::steady_clock;
+static const char *kGpus[] = {"gfx90a:sramecc+:xnack-", "gfx942:sramecc+:xnack-", "gfx942"};
+static std::vector<const char *> *captured;
+
+static std::vector<int> visible() {
+  const char *chosen = getenv("HIP_VISIBLE_DEVICES");
+  std::istringstream text(chosen ? chosen : "0,1,2");
+  std::vector<int> found;
+  for (int number; text >> number; text.ignore()) found.push_back(number);
+  return found;
+}
+
+#define OK(...) { __VA_ARGS__; return hipSuccess; }
+#define GRAPH(handle) (*reinterpret_cast<std::vector<const char *> *>(handle))
+extern "C" {
+void launch_kernel(const char *name) { if (captured) captured->push_back(name); }
+
+hipError_t hipInit(unsigned) { return visible().empty() ? hipErrorNoDevice : hipSuccess; }
+const char *hipGetErrorString(hipError_t) { return "no ROCm-capable device is detected"; }
+hipError_t hipRuntimeGetVersion(int *version) OK(*version = 60342134)
+hipError_t hipGetDeviceCount(int *count) { return *count = visible().size(), hipInit(0); }
+hipError_t hipGetDeviceProperties(hipDeviceProp_t *p, int device)
+    OK(sprintf(p->name, "Instinct %d", visible()[device]), strcpy(p->gcnArchName, kGpus[visible()[device]]))
+hipError_t hipDeviceGetPCIBusId(char *id, int, int device) OK(sprintf(id, "0000:0%d:00.0", visible()[device]))
+hipError_t hipDeviceSynchronize() OK()
+hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned) OK(*stream = hipStream_t(8))
+
+hipError_t hipMalloc(void **memory, size_t bytes) { return (*memory = malloc(bytes)) ? hipSuccess : hipErrorOutOfMemory; }
+hipError_t hipFree(void *memory) OK(free(memory))
+hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t to, hipDeviceptr_t from, size_t bytes, hipStream_t) OK(memcpy(to, from, bytes))
+hipError_t hipMemsetD32Async(hipDeviceptr_t to, int value, size_t words, hipStream_t) OK(memset(to, value, 4 * words))
+hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t *handle, void *memory) OK(memcpy(handle->reserved + 56, &memory, 8))
+hipError_t hipIpcOpenMemHandle(void **memory, hipIpcMemHandle_t handle, unsigned flags) {
+  memcpy(memory, handle.reserved + 56, 8);
+  return flags == hipIpcMemLazyEnablePeerAccess ? hipSuccess : hipErrorInvalidValue;
+}
+hipError_t hipIpcCloseMemHandle(void *) OK()
+
+hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned) OK(*event = hipEvent_t(new Clock::time_point))
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t) OK(*(Clock::time_point *)event = Clock::now())
+hipError_t hipEventElapsedTime(float *ms, hipEvent_t a, hipEvent_t b)
+    OK(*ms = std::chrono::duration<float, std::milli>(*(Clock::time_point *)b - *(Clock::time_point *)a).count())
+
+hipError_t hipStreamBeginCapture(hipStream_t, hipStreamCaptureMode) OK(captured = new std::vector<const char *>{nullptr})
+hipError_t hipStreamEndCapture(hipStream_t, hipGraph_t *graph) OK(*graph = hipGraph_t(captured), captured = nullptr)
+hipError_t hipGraphDestroy(hipGraph_t graph) OK(delete &GRAPH(graph))
+hipError_t hipGraphGetNodes(hipGraph_t graph, hipGraphNode_t *nodes, size_t *count)
+    OK(*count = GRAPH(graph).size(); if (nodes) memcpy(nodes, GRAPH(graph).data(), 8 * *count))
+hipError_t hipGraphNodeGetType(hipGraphNode_t node, hipGraphNodeType *type)
+    OK(*type = node ? hipGraphNodeTypeKernel : hipGraphNodeTypeMemset)
+hipError_t hipGraphKernelNodeGetParams(hipGraphNode_t node, hipKernelNodeParams *parameters) OK(parameters->func = node)
+const char *hipKernelNameRefByPtr(const void *function, hipStream_t) { return (const char *)function; }
+}
