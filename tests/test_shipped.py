@@ -149,3 +149,4 @@ def test_real_regression_fails_on_the_gpu():
     ran = harness("demo", "regression", "--json")
     assert (ran.code, ran.codes) == (1, {"slower"})
     assert {result["code"] for result in ran.results("test")} == {"right", "refused"}
+    assert all("became byte stores" in result["detail"] for result in ran.results("bench"))

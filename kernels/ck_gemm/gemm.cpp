@@ -14,12 +14,15 @@ using Columns = tensor_layout::gemm::ColumnMajor;
 
 // Four waves, each with a quarter of the tile, in matrix instructions of 32 x 32.
 constexpr index_t kTile = 128, kDepth = 64, kWaves = 2, kMatrix = 32, kMatrixDepth = 16;
+constexpr index_t kVector = 16 / sizeof(Element);
 constexpr bool kPadded = true;
 
 using Shape = TileGemmShape<sequence<kTile, kTile, kDepth>, sequence<kWaves, kWaves, 1>,
                             sequence<kMatrix, kMatrix, kMatrixDepth>>;
-using Problem = GemmPipelineProblem<Element, Element, float, Shape,
-                                    TileGemmTraits<kPadded, kPadded, kPadded, Rows, Columns, Rows>>;
+using Traits = TileGemmTraits<kPadded, kPadded, kPadded, Rows, Columns, Rows>;
+// Padded operands are read one element at a time, unless told that their rows are aligned.
+using Problem =
+    GemmPipelineProblem<Element, Element, float, Shape, Traits, Element, true, kVector, kVector>;
 using Epilogue = CShuffleEpilogue<CShuffleEpilogueProblem<
     Element, Element, tuple<>, float, Element, tuple<>, Rows, element_wise::PassThrough,
     Problem::kBlockSize, kTile, kTile, kWaves, kWaves, kMatrix, kMatrix, kMatrixDepth,

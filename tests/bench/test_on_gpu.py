@@ -71,6 +71,7 @@ def test_launch_that_costs_the_host_more_fails(build):
     assert (ran.code, ran.codes) == (1, {"slow-launch"})
     [result] = ran.results("bench")
     assert result["figures"]["finding"] != "slower"
+    assert result["figures"]["launched"] == ["_Z4gemmiiiPKfS0_Pf"]
     assert all(setup["gpu"]["sm_mhz"] > 0 for setup in result["figures"]["setups"])
 
 

@@ -37,6 +37,8 @@ assert len(turn.seconds) == 2 and 0.01 <= min(turn.seconds) and sum(turn.seconds
 assert ctypes.string_at(copy, 64) == b"\\7" * 64
 assert ctypes.string_at(arena, 64) == bytes(32) + b"\\7" * 32
 names = b"second", b"first"
+for name in names:
+    device.capture(lambda: hip.runtime().launch_kernel(name))()
 print(device.kernels(lambda: [hip.runtime().launch_kernel(name) for name in names]))
 """
 
@@ -67,8 +69,8 @@ def test_each_target_gets_the_visible_gpus_of_its_architecture(stand_in):
     assert python(KEEP) == "Instinct 2, driver HIP 6.3"
 
 
-def test_device_shares_copies_times_and_names_kernels(stand_in):
-    assert python(DRIVE) == "['first', 'second']"
+def test_device_shares_copies_times_replays_and_names_kernels(stand_in):
+    assert python(DRIVE) == "replayed second\nreplayed first\n['first', 'second']"
 
 
 def test_torch_without_rocm_is_incomplete_and_doctor_says_so(stand_in, project):
