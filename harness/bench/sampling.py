@@ -56,14 +56,18 @@ class Sampler:
         )
         return setups
 
-    def launched(self) -> list[str]:
-        """The symbols of head's device kernels. None if its call cannot be captured in a graph."""
-        worker = self._pairs[0]["head"].worker
+    def launched(self, head: Contender) -> list[str] | None:
+        """The symbols of the device kernels, or None if the call cannot be captured in a graph.
+
+        A capture can upset a library's state, so `head` must have a worker that times nothing.
+        """
         try:
-            return worker.ask(NameKernels(), self._trial.timeout).kernels
-        except StoppedError:
-            worker.stop()  # The library may have kept the error, for its next call to find.
-            return []
+            self._load("head", head)
+            self._settle({"head": head})
+            return self._ask({"head": head}, "head", NameKernels()).kernels
+        except SideFailedError:
+            head.worker.stop()
+            return None
 
     def _pace(self, pair: Pair) -> tuple[int, int]:
         """The launches of a turn, and the rounds of a setup."""

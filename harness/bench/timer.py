@@ -32,6 +32,7 @@ class Timer:
         }
         self._spent = Counter[Check]()  # Nanoseconds.
         self._launched = dict[Check, list[str]]()
+        self._uncapturable = set[str]()
 
     def time_all(self) -> None:
         subjects = {check: self._subject(check, *case) for check, case in self._cases.items()}
@@ -75,9 +76,17 @@ class Timer:
         with self._referee.trial(unit, unit.case(text)) as trial:
             sampler = Sampler(trial, pairs, self._read_gpu)
             setups = sampler.sample(enough)
-            if unit.on_gpu and case not in self._launched:
-                self._launched[case] = sampler.launched()
+            if self._could_overrule(unit, text) and case not in self._launched:
+                symbols = sampler.launched(self._referee.spare(unit))
+                self._launched[case] = symbols or []
+                self._uncapturable |= {unit.label} if symbols is None else set()
             return setups
+
+    def _could_overrule(self, unit: Unit, text: str) -> bool:
+        """Whether inspection may have a finding that this case's time is to decide."""
+        is_changed = self._job.rival == "base" and not unit.is_unchanged_from("base")
+        is_worth_trying = unit.on_gpu and unit.label not in self._uncapturable
+        return is_changed and is_worth_trying and text not in unit.timing.added
 
     def _read_gpu(self) -> GpuState | None:
         gpu = self._referee.gpu

@@ -70,7 +70,12 @@ force = click.option("--force", is_flag=True, help="Time even a library that did
 
 units = _together(
     _repeating("--kernel", "kernels", "NAME", "Only this kernel. Repeats."),
-    _repeating("--target", "targets", "NAME", "Repeats. Default: those that this machine can run."),
+    _repeating(
+        "--target",
+        "targets",
+        "NAME",
+        "Repeats. Default: those that this machine can run, or all for `inspect`.",
+    ),
     _repeating("--instance", "instances", "NAME", "Only instances of this name. Repeats."),
 )
 

@@ -31,6 +31,13 @@ class CodeWaiver(Struct, frozen=True):
         names = kernel, kernel.partition("<")[0]
         return code == self.code and any(fnmatchcase(name, self.kernel) for name in names)
 
+    def includes(self, other: "CodeWaiver") -> bool:
+        is_one_name = not set(other.kernel) & set("*?[")
+        is_wider = self.kernel in ("*", other.kernel) or (
+            is_one_name and self.covers(self.code, other.kernel)
+        )
+        return is_wider and self.code == other.code and self.expires >= other.expires
+
 
 class Inspection(Struct, frozen=True, omit_defaults=True):
     """With no limit, growth is a warning."""

@@ -40,6 +40,7 @@ _Flag = Annotated[Verbatim, _check_flag]
 
 GENERATED = "(generated)"  # In the place of a pin's name.
 OUTPUT_FOLDER = "{out}"
+_FILES = r"(?!\.$)(\*\*/|((?!\*\*)[^/])+/)*((?!\*\*)[^/])+"  # ** may only be a whole folder.
 
 
 class Location(NamedTuple):
@@ -188,9 +189,9 @@ class _Reader:
                 pin, colon, _ = text.partition(":")
                 is_path = not words or (colon and pin.lower() in self.pins)
                 try:
-                    words.append(self._location(text) if is_path else text)
-                    if not text.lower().endswith(".py") and len(words) == 1:
+                    if not words and not text.lower().endswith(".py"):
                         raise ValueError("write a Python script, then each argument, as a list")
+                    words.append(self._location(text) if is_path else text)
                 except ValueError as error:
                     raise self.document.error(str(error), *at, "generate", index) from None
         if words and not any(isinstance(word, str) and OUTPUT_FOLDER in word for word in words):
@@ -209,6 +210,9 @@ class _Reader:
         for index, text in enumerate(getattr(section, keys[-1])):
             try:
                 found.append(self._location(text))
+                pin, path = found[-1]
+                if (pin, keys[-1]) == (GENERATED, "sources") and not re.fullmatch(_FILES, path):
+                    raise ValueError(f"'{text}' names no files. Write one like generated:*.cpp")
             except ValueError as error:
                 raise self.document.error(str(error), *keys, index) from None
         return tuple(found)

@@ -52,6 +52,7 @@ class Timing(Struct, frozen=True, omit_defaults=True):
     cases: tuple[str, ...] = ()  # The ids of the user's own.
     limits: Rules = ()
     waivers: tuple[Waiver, ...] = ()
+    added: tuple[str, ...] = ()  # The cases that this change adds, which overrule no inspection.
     earlier_limits: tuple[Rules, ...] = ()  # Base's. No case gets more than one of them gave it.
 
     def bounds_of(self, case: str, defaults: Bounds) -> Bounds:

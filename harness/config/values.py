@@ -35,7 +35,7 @@ def _percentage(text: str) -> float:
 def _loss(text: str) -> float:
     match = re.fullmatch(r"([0-9]{1,2}(?:\.[0-9]+)?)\s*%", text.strip())
     if not match:
-        raise ValueError(f"'{text}' is not a percentage below 100, such as 25%")
+        raise ValueError(f"'{text}' is not a percentage from 0% to 99%, with its % sign")
     return float(match[1]) / 100
 
 

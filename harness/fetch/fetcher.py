@@ -39,7 +39,7 @@ class Fetcher:
 
         def fill(folder: Path) -> None:
             for wheel in wheels:
-                self._download(wheel, folder)
+                self._download_tool(wheel, folder)
 
         entry = f"{name}-{hash_value([wheel.sha256 for wheel in wheels])[:16]}"
         if not self._cache.path("toolchains", entry).is_dir():
@@ -52,7 +52,9 @@ class Fetcher:
         entry = f"rocm-{hash_value(rocm.CONTENTS)[:16]}"
         if self._offline and not self._cache.path("toolchains", entry).is_dir():
             raise UnavailableError("offline", "ROCm is not in the cache, and --offline was given")
-        return self._cache.ensure("toolchains", entry, lambda to: rocm.assemble(to, self._download))
+        return self._cache.ensure(
+            "toolchains", entry, lambda to: rocm.assemble(to, self._download_tool)
+        )
 
     def _commit(self, pin: GitPin) -> Source:
         pin = replace(pin, revision=self._resolve(pin))
@@ -102,6 +104,13 @@ class Fetcher:
         from harness.fetch.release import download_release
 
         return download_release(pin, folder)
+
+    def _download_tool(self, wheel: ReleasePin, folder: Path) -> None:
+        """An index that lacks it is no fault of the project's files."""
+        try:
+            self._download(wheel, folder)
+        except InputError as error:
+            raise UnavailableError("no-compiler", error.message) from None
 
     def _need_network(self, pin: Pin) -> None:
         if self._offline:

@@ -66,7 +66,7 @@ def build_units(
         by_side = {
             side: head
             if side == "head"
-            else _fair_rival(side, attempts[unit.build_check(side)], head, sides)
+            else _fair_rival(side, attempts[unit.build_check(side)], head, sides, unit)
             for side in sides.names()
         }
         compiled.remember(
@@ -95,15 +95,16 @@ def build_units(
 
 
 def _fair_rival(
-    side: Side, base: Attempt | _NoRivalError, head: Attempt, sides: Sides
+    side: Side, base: Attempt | _NoRivalError, head: Attempt, sides: Sides, unit: Unit
 ) -> Attempt | _NoRivalError:
     """A broken base excuses head from comparison, and a wrong one excuses it from being right.
 
     So neither may be the result of how we made base's tree.
     """
+    own_paths = sides.head.kernels[unit.kernel].instances[unit.instance].own_paths
     match base, head:
         case Broken(), Built() as made if path := untracked_need(
-            sides, side, made.footprint.glue()
+            sides, side, [*made.footprint.glue(), *own_paths]
         ):
             return UnavailableError(
                 "base-lacks-file",
@@ -165,10 +166,11 @@ def _order(
 
 
 def _describe(built: Built, order: _Order) -> Library:
+    generated = {k: v for k, v in built.footprint.read.items() if k.startswith("generated/")}
     return Library(
         sha256=built.sha256,
         takes=order.instance.takes,
         compiler=order.recipe.toolchain.description,
         flags=(*order.recipe.flags, *order.recipe.link_flags),
-        glue_sha256=hash_value(built.footprint.glue()),
+        glue_sha256=hash_value(built.footprint.glue() | generated),
     )

@@ -146,7 +146,7 @@ def _verify(
         message = "everything else: nothing is fetched or run from a changed URL"
         ledger.plan.omissions.append(Omission("not-run", message))
     elif not units:  # Sound pins alone say nothing about kernels.
-        message = "nothing was checked: no kernel can be built or run here"
+        message = "nothing was checked: no kernel runs here. Give --no-run and a --target"
         ledger.enter([Result(Check("build"), "incomplete", "nothing-checked", message)], manifest)
     else:
         return None

@@ -1,6 +1,7 @@
 """Which units and cases a run covers, and what it leaves out."""
 
 import contextlib
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -130,7 +131,7 @@ def _named(units: Sequence[Unit], what: str, names: Sequence[str]) -> list[Unit]
     for name in names:
         if name not in known:
             # sm80 is one letter from sm90, and no likelier to be what was meant than the rest.
-            hint = suggest("" if name in TARGETS else name, known)
+            hint = suggest("" if re.fullmatch(r"cpu|sm\d+|gfx\w+", name) else name, known)
             raise InputError(f"--{what}: there is no {what} '{name}' to choose here. {hint}")
     return [unit for unit in units if not names or getattr(unit, what) in names]
 

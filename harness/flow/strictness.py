@@ -118,7 +118,12 @@ def _with_limits_of(peers: Sequence[Unit], head: Unit) -> Unit:
     asked_for = {(waiver.case, waiver.code) for waiver in new.waivers if waiver not in waivers}
     waivers += tuple(old for old in granted if (old.case, old.code) in asked_for)
     earlier = () if new.limits in given else tuple(given)
-    return replace(head, timing=replace(new, earlier_limits=earlier, waivers=waivers))
+    added = tuple(text for text in new.cases if not any(_times(peer, text) for peer in peers))
+    return replace(head, timing=replace(new, added=added, earlier_limits=earlier, waivers=waivers))
+
+
+def _times(unit: Unit, text: str) -> bool:
+    return unit.case(text) in unit.timed_cases()
 
 
 def _with_inspection_of(peers: Sequence[Unit], head: Unit) -> Unit:
@@ -127,19 +132,10 @@ def _with_inspection_of(peers: Sequence[Unit], head: Unit) -> Unit:
         given, asked = [getattr(each, key) for each in before], getattr(new, key)
         if given and None not in given and (asked is None or asked > max(given)):
             tighter[key] = max(given)
-    # Where the change only extends one of base's waivers, base's date holds.
-    waivers = tuple(
-        replace(waiver, expires=min(waiver.expires, max(dates)))
-        for waiver in new.waivers
-        if (
-            dates := [
-                old.expires
-                for each in before
-                for old in each.waivers
-                if old.code == waiver.code and old.kernel in (waiver.kernel, "*")
-            ]
-        )
-    )
+    granted = [waiver for each in before for waiver in each.waivers]
+    waivers = tuple(w for w in new.waivers if any(old.includes(w) for old in granted))
+    codes = {waiver.code for waiver in new.waivers if waiver not in waivers}
+    waivers += tuple(old for old in granted if old.code in codes and old not in waivers)
     return replace(head, inspection=replace(new, waivers=waivers, **tighter))
 
 

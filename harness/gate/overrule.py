@@ -16,7 +16,8 @@ def overrule(results: Sequence[Result]) -> list[Result]:
         if (result.check.stage, result.check.side) == ("bench", None)
         and result.status in ("passed", "known", "failed")
     ]
-    timed = {(r.check.where, symbol) for r in timings for symbol in r.figures.get("launched", ())}
+    decided = (r for r in timings if r.figures.get("finding") != "inconclusive")
+    timed = {(r.check.where, symbol) for r in decided for symbol in r.figures.get("launched", ())}
     inspections = {r.check.where: r for r in results if r.check.stage == "inspect"}
 
     def revise(result: Result) -> Result:

@@ -41,6 +41,7 @@ _ACCESSES: dict[str, Access] = {
     "read": "shared loads",
     "write": "shared stores",
 }
+_REPORTING = "__assert", "__ockl_", "__printf"  # Their accesses would drown a kernel's own.
 _SCRATCH_BUFFER = "s[0:3]"  # gfx90a reaches scratch by buffer instructions, with this descriptor.
 
 
@@ -49,10 +50,9 @@ def read_kernels(library: Path, target: Target, tools: Tools, scratch: Path) -> 
     for content in _code_objects(library, target):
         (path := scratch / "code.o").write_bytes(content)
         records = _metadata(content)
-        has_scratch = any(record[".private_segment_fixed_size"] for record in records)
         listing = output_of(tools.disassembler, "-d", f"--mcpu={target.name}", path)
-        symbols = [record[".name"] for record in records]
-        functions = _functions(listing, symbols, has_scratch and target.name == "gfx90a")
+        stacks = {record[".name"]: record[".private_segment_fixed_size"] for record in records}
+        functions = _functions(listing, stacks, target)
         kernels += (describe(each[".name"], _resources(each), functions) for each in records)
     return kernels
 
@@ -94,7 +94,8 @@ def _resources(record: Mapping[str, Any]) -> Resources:
     )
 
 
-def _functions(listing: str, kernels: list[str], buffers_scratch: bool) -> dict[str, Function]:
+def _functions(listing: str, stacks: Mapping[str, int], target: Target) -> dict[str, Function]:
+    """`stacks` has the kernels. Any other function is handed its caller's scratch."""
     _, *parts = _FUNCTION.split(listing)
     names = {int(address, 16): name for address, name in zip(parts[::3], parts[1::3], strict=True)}
     functions = {}
@@ -104,7 +105,9 @@ def _functions(listing: str, kernels: list[str], buffers_scratch: bool) -> dict[
             lines.pop()
         calls = [names[address] for address in _addresses_taken(lines) if address in names]
         if not calls and "s_swappc_b64" in body:  # Through a pointer, so it could be any.
-            calls = [other for other in names.values() if other not in kernels]
+            calls = [other for other in names.values() if other not in stacks]
+        buffers_scratch = target.name == "gfx90a" and stacks.get(name) != 0
+        calls = [other for other in calls if not other.startswith(_REPORTING)]
         instructions = [
             Instruction(opcode)
             if buffers_scratch and _SCRATCH_BUFFER in rest

@@ -28,36 +28,33 @@ class Reading(NamedTuple):
 def judge(
     unit: Unit, base: Reading | str, head: Reading, symbols: Mapping[str, str], today: datetime.date
 ) -> Result:
-    """`base` may say why there is none. `symbols` has the unresolved ones, demangled."""
+    """`base` may say why there is none. `symbols` has head's undefined ones, demangled."""
     old, platform = None if isinstance(base, str) else base, TARGETS[unit.target].platform
     matches = match(old.code.kernels if old else [], head.code.kernels)
     names = short_names(kernel.name for each in matches if (kernel := each.head or each.base))
     named = dict(zip(names, matches, strict=True))
-    lost = {name: each.base for name, each in named.items() if each.base and not each.head}
+    had = len(old.code.kernels) if old else 0
 
     findings = policy.new_unresolved(old and old.unresolved, head.unresolved, symbols)
-    for name, (before, after) in named.items():
-        if before and after:
-            findings += policy.compare(before, after, name, unit.inspection, platform)
-    if head.code.kernels:
-        findings += policy.lost_tensor_cores(lost, head.code.kernels)
-    else:
-        had = f", where base has {len(lost):,}" if lost else ""
-        message = f"no device kernel for {unit.target} was found in the library{had}"
-        findings.append(Finding("no-kernels", message, True))
+    findings += policy.examine(named, unit.inspection, platform)
+    if not head.code.kernels:
+        message = f"no device kernel for {unit.target} was found in the library"
+        findings.append(
+            Finding("no-kernels", message + f", where base has {had:,}" * bool(had), True)
+        )
 
     new_imports = sorted(set(head.code.imports) - set(old.code.imports)) if old else []
     figures = {
         "compiler": unit.libraries["head"].compiler,
         "kernels": [_figures(name, each, platform) for name, each in named.items()],
-        "new_symbols": new_imports,
+        "new_symbols": [symbols.get(symbol, symbol) for symbol in new_imports],
     }
     plain = Result(unit.inspect_check(), "passed", *_gist(matches), figures=figures)
-    if not old or not old.code.kernels:
+    if not had:
         why = base if isinstance(base, str) else "no device kernel was found in base's library"
         plain = replace(plain, status="skipped", code="no-base", message=why)
     result = conclude(plain, [_excused(finding, unit, today) for finding in findings])
-    if result.code == "no-kernels" and old and not lost:  # As on base, so not the change's doing.
+    if result.code == "no-kernels" and old and not had:  # As on base, so not the change's doing.
         return replace(result, status="incomplete")
     return result
 
@@ -77,9 +74,12 @@ def _state(each: Match) -> str:
 
 
 def _excused(finding: Finding, unit: Unit, today: datetime.date) -> Finding:
-    fitting = (w for w in unit.inspection.waivers if w.covers(finding.code, finding.kernel))
-    if not finding.blocks or not (waiver := max(fitting, key=lambda w: w.expires, default=None)):
+    alike = [waiver for waiver in unit.inspection.waivers if waiver.code == finding.code]
+    if not finding.blocks or not alike:
         return finding
+    fitting = (waiver for waiver in alike if waiver.covers(finding.code, finding.kernel))
+    if not (waiver := max(fitting, key=lambda each: each.expires, default=None)):
+        return replace(finding, message=f"{finding.message}. No waiver's `kernel` matches it")
     if waiver.expires < today:
         return replace(
             finding, message=f"{finding.message}. Its waiver expired on {waiver.expires}"
@@ -88,7 +88,11 @@ def _excused(finding: Finding, unit: Unit, today: datetime.date) -> Finding:
 
 
 def _figures(name: str, each: Match, platform: Platform) -> dict[str, Any]:
-    sides = {side: _of_side(kernel) for side, kernel in each._asdict().items() if kernel}
+    sides = {
+        side: _of_side(kernel)
+        for side, kernel in (("base", each.base), ("head", each.head))
+        if kernel
+    }
     changes = []
     if (base := each.base) and (head := each.head):
         changes = policy.changed_resources(base.resources, head.resources, platform)

@@ -31,7 +31,7 @@ class DeviceKernel(Struct, frozen=True):
     code_bytes: int
     sha256: str
     accesses: dict[Access, Widths]
-    bulk_copies: int  # By the copy engine, for a whole tile.
+    bulk_copies: dict[Access, int]  # By the copy engine, for a whole tile.
     tensor_instructions: dict[str, int]
     opcodes: dict[str, int]
     name: str = ""  # Demangled.
@@ -48,7 +48,7 @@ class Code(Struct, frozen=True):
 class Instruction(NamedTuple):
     opcode: str
     access: tuple[Access, int] | None = None  # With its bits.
-    is_bulk: bool = False
+    bulk: Access | None = None
     is_tensor: bool = False
 
 
@@ -74,7 +74,7 @@ def describe(symbol: str, resources: Resources, functions: Mapping[str, Function
         code_bytes=len(machine_code),
         sha256=hashlib.sha256(machine_code).hexdigest(),
         accesses=accesses,
-        bulk_copies=sum(each.is_bulk for each in instructions),
+        bulk_copies=dict(Counter(each.bulk for each in instructions if each.bulk)),
         tensor_instructions=_tally(each for each in instructions if each.is_tensor),
         opcodes=_tally(instructions),
     )

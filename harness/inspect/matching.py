@@ -7,9 +7,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from harness.inspect.code import DeviceKernel
-from harness.inspect.names import function_of
+from harness.inspect.names import classes_of, function_of
 
-_SAME_NAME = 0.25  # Outweighs the small differences between a template's variants.
 _ALIKE = 0.6  # How much of their code two functions of different names must share.
 
 K = TypeVar("K", bound=Hashable)
@@ -18,10 +17,11 @@ K = TypeVar("K", bound=Hashable)
 class Match(NamedTuple):
     base: DeviceKernel | None
     head: DeviceKernel | None
+    is_sure: bool = False  # That they are one kernel.
 
 
 def match(base: Sequence[DeviceKernel], head: Sequence[DeviceKernel]) -> list[Match]:
-    """Code counts for more than a name, since reordered arguments can swap two kernels' names.
+    """Identical code counts for more than a name, which reordered arguments can swap.
 
     In head's order, with the lost ones last.
     """
@@ -34,20 +34,37 @@ def match(base: Sequence[DeviceKernel], head: Sequence[DeviceKernel]) -> list[Ma
                 del new[j]
 
     twins = [(i, j) for i, j in itertools.product(old, new) if old[i].is_identical_to(new[j])]
-    pair(sorted(twins, key=lambda both: base[both[0]].name != head[both[1]].name))
+    pair([(i, j) for i, j in twins if base[i].name == head[j].name])
+    # A kernel that kept its name, and became like its own fallback, is still itself.
+    old_twins, new_twins = {i for i, _ in twins}, {j for _, j in twins}
+    changed = {k.name for i, k in old.items() if i not in old_twins} & {k.name for k in head}
+    changed |= {k.name for j, k in new.items() if j not in new_twins} & {k.name for k in base}
+    pair([(i, j) for i, j in twins if not changed & {base[i].name, head[j].name}])
 
+    is_only_one = len(base) == len(head) == 1
     traits = {kernel.name: _traits(kernel.name) for kernel in (*old.values(), *new.values())}
     scores = {}
     for (i, one), (j, other) in itertools.product(old.items(), new.items()):
         (function, words), (other_function, other_words) = traits[one.name], traits[other.name]
         code = _overlap(one.opcodes, other.opcodes)
-        if function == other_function or code >= _ALIKE or len(old) == len(new) == 1:
-            name = _overlap(words, other_words) + _SAME_NAME * (one.name == other.name)
-            scores[i, j] = function == other_function, name + code
+        if function == other_function or code >= _ALIKE or is_only_one:
+            likeness = _overlap(words, other_words) + code
+            scores[i, j] = one.name == other.name, function == other_function, likeness
     pair(sorted(scores, key=scores.__getitem__, reverse=True))
 
-    matches = [Match(partners.get(j), kernel) for j, kernel in enumerate(head)]
+    matches = [
+        Match(partners[j], kernel, is_only_one or _is_sure(partners[j], kernel))
+        if j in partners
+        else Match(None, kernel)
+        for j, kernel in enumerate(head)
+    ]
     return matches + [Match(kernel, None) for kernel in old.values()]
+
+
+def _is_sure(one: DeviceKernel, other: DeviceKernel) -> bool:
+    """Template libraries have one entry point for everything, and its classes say what it runs."""
+    is_named_alike = classes_of(one.name) == classes_of(other.name)
+    return is_named_alike or _overlap(one.opcodes, other.opcodes) >= _ALIKE
 
 
 def _traits(name: str) -> tuple[str, Counter[Hashable]]:

@@ -27,6 +27,12 @@ def function_of(name: str) -> str:
     return _split(name)[0]
 
 
+def classes_of(name: str) -> set[str]:
+    """The function, and those of its template arguments that are no number or built-in type."""
+    function, arguments = _split(name)
+    return {function, *(word for word in map(function_of, arguments) if word != word.lower())}
+
+
 def short_names(names: Iterable[str]) -> list[str]:
     """Those that would read alike are numbered."""
     short = [_shorten(name) for name in names]

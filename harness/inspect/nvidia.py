@@ -39,7 +39,10 @@ _ACCESSES: dict[str, Access] = {
 }
 _BITS = {"U8": 8, "S8": 8, "U16": 16, "S16": 16, "64": 64, "128": 128, "256": 256}
 _MATRIX_BITS = {"2": 64, "4": 128}
-_BULK = "UTMALDG", "UTMASTG", "UTMAREDG", "UBLKCP", "UBLKRED"
+_BULK: dict[str, Access] = {
+    **dict.fromkeys(("UTMALDG", "UBLKCP.S.G"), "loads"),
+    **dict.fromkeys(("UTMASTG", "UTMAREDG", "UBLKCP.G.S", "UBLKRED.G.S"), "stores"),
+}
 
 
 def read_kernels(library: Path, target: Target, tools: Tools, scratch: Path) -> list[DeviceKernel]:
@@ -121,7 +124,8 @@ def _spill_bytes(listing: str, attributes: defaultdict[int, list[tuple[int, ...]
 def _classify(opcode: str) -> Instruction:
     stem = opcode.partition(".")[0]
     access = (_ACCESSES[stem], _bits(opcode)) if stem in _ACCESSES else None
-    return Instruction(stem, access, stem in _BULK, stem.endswith("MMA"))
+    bulk = next((kind for start, kind in _BULK.items() if opcode.startswith(start)), None)
+    return Instruction(stem, access, bulk, stem.endswith("MMA"))
 
 
 def _bits(opcode: str) -> int:

@@ -1,17 +1,18 @@
 """What a difference in the code means. Pure; docs/inspection.md states the rules in words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+
+from msgspec.structs import replace
 
 from harness.config.inspection import Inspection
-from harness.inspect.code import Access, DeviceKernel, Resources, Widths
+from harness.inspect.code import DeviceKernel, Resources
+from harness.inspect.matching import Match
+from harness.inspect.names import function_of, short_names
 from harness.inspect.symbols import Unresolved
+from harness.inspect.widths import narrowings
 from harness.results.findings import Finding
 from harness.system.gpus import Platform
 from harness.system.text import some_of
-
-_VECTOR_BITS = 64
-_STRONG_NARROWING = 4
-_GLOBAL: tuple[Access, ...] = "stores", "loads"
 
 # Each resource's name and unit, as the vendor has them.
 _WORDS: dict[Platform, dict[str, tuple[str, str]]] = {
@@ -34,35 +35,67 @@ _WORDS: dict[Platform, dict[str, tuple[str, str]]] = {
 }
 
 
+def examine(
+    named: Mapping[str, Match], limits: Inspection, platform: Platform
+) -> Iterator[Finding]:
+    """`named` has all of a library's kernels, by their short names."""
+    for name, each in named.items():
+        if not each.base or not each.head:
+            continue
+        [earlier] = short_names([each.base.name])
+        label = name if name.startswith(earlier) else f"{name} (once {earlier})"
+        for finding in compare(each.base, each.head, label, limits, platform):
+            if finding.blocks and (doubt := _doubt(finding.code, each, named.values())):
+                finding = replace(finding, message=f"{finding.message}, {doubt}", blocks=False)
+            yield replace(finding, kernel=name, symbol=each.head.symbol)
+    yield from _of_library(named)
+
+
 def compare(
     base: DeviceKernel, head: DeviceKernel, name: str, limits: Inspection, platform: Platform
 ) -> Iterator[Finding]:
-    for kind in (*_GLOBAL, "shared stores", "shared loads"):
-        old, new = base.accesses.get(kind, {}), head.accesses.get(kind, {})
-        if head.bulk_copies <= base.bulk_copies and (narrowed := _narrowing(old, new)):
-            wide, narrow = narrowed
-            counts = (
-                f"{old[wide]:,} -> {new.get(wide, 0):,}",
-                f"{old.get(narrow, 0):,} -> {new[narrow]:,}",
-            )
-            message = (
-                f"{_width(wide)} {kind} became {_width(narrow)} {kind} in {name} "
-                f"(wide {counts[0]}, narrow {counts[1]})"
-            )
-            is_strong = kind in _GLOBAL and wide >= _STRONG_NARROWING * narrow
-            yield Finding("lost-vectorisation", message, is_strong, name, head.symbol)
+    for kind, narrowed in narrowings(base, head).items():
+        yield Finding("lost-vectorisation", narrowed.describe(kind, name), narrowed.is_strong)
 
     before, after = base.tensor_instructions, head.tensor_instructions
     if before and not after:
         message = f"{name} no longer uses the tensor cores (it had {_listed(before)})"
-        yield Finding("lost-tensor-cores", message, True, name, head.symbol)
+        yield Finding("lost-tensor-cores", message, True)
     elif before.keys() - after.keys():
         message = (
             f"{name} has other tensor-core instructions: {_listed(before)} -> {_listed(after)}"
         )
-        yield Finding("lost-tensor-cores", message, False, name, head.symbol)
+        yield Finding("lost-tensor-cores", message, False)
 
-    yield from _resource_findings(base, head, name, limits, platform)
+    yield from _of_resources(base.resources, head.resources, name, limits, platform)
+
+
+def _doubt(code: str, pair: Match, library: Collection[Match]) -> str | None:
+    """Why what one pair of kernels shows may be no loss to the library."""
+    assert pair.head
+    if not pair.is_sure:
+        return "if it is the same kernel"
+    if code == "lost-tensor-cores":
+        before = sum(_tensor_count(each.base) for each in library)
+        after = sum(_tensor_count(each.head) for each in library)
+        return (
+            "but another kernel gained them"
+            if 2 * (before - after) < _tensor_count(pair.base)
+            else None
+        )
+    # Reordered template arguments can swap two variants' names.
+    function = function_of(pair.head.name)
+    has_opposite = code == "lost-vectorisation" and any(
+        narrowed.is_strong
+        for base, head, _ in library
+        if base and head and function_of(head.name) == function
+        for narrowed in narrowings(head, base).values()
+    )
+    return "but another variant gained them" if has_opposite else None
+
+
+def _tensor_count(kernel: DeviceKernel | None) -> int:
+    return sum(kernel.tensor_instructions.values()) if kernel else 0
 
 
 def changed_resources(base: Resources, head: Resources, platform: Platform) -> list[str]:
@@ -73,13 +106,16 @@ def changed_resources(base: Resources, head: Resources, platform: Platform) -> l
     ]
 
 
-def lost_tensor_cores(lost: Mapping[str, DeviceKernel], head: list[DeviceKernel]) -> list[Finding]:
-    """For kernels that have no match."""
-    users = [name for name, kernel in lost.items() if kernel.tensor_instructions]
-    if not users or any(kernel.tensor_instructions for kernel in head):
-        return []
-    message = f"no kernel uses the tensor cores any more, as {some_of(users)} did"
-    return [Finding("lost-tensor-cores", message, True)]
+def _of_library(named: Mapping[str, Match]) -> Iterator[Finding]:
+    """What no pair of kernels shows for sure."""
+    after = [each.head for each in named.values() if each.head]
+    unsure = {name: each.base for name, each in named.items() if each.base and not each.is_sure}
+    users = [name for name, kernel in unsure.items() if kernel.tensor_instructions]
+    if after and users and not any(kernel.tensor_instructions for kernel in after):
+        message = f"no kernel uses the tensor cores any more, as {some_of(users)} did"
+        yield Finding("lost-tensor-cores", message, True)
+    if lost := [name for name, each in named.items() if not each.head]:
+        yield Finding("lost-kernel", f"head no longer has {some_of(lost)}", False)
 
 
 def new_unresolved(
@@ -93,49 +129,23 @@ def new_unresolved(
     return [Finding("unresolved-symbol", message, not head.absent_libraries)]
 
 
-def _narrowing(old: Widths, new: Widths) -> tuple[int, int] | None:
-    """The width that was lost, and the one that took its place.
-
-    A wide access that merely goes, or one among many that is split, is no loss of vectorisation.
-    """
-
-    def moved(widths: Widths, among: range) -> int:
-        return sum(bits * number for bits, number in widths.items() if bits in among)
-
-    everything = range(1 << 16)
-    for wide in sorted((bits for bits in old if bits >= _VECTOR_BITS), reverse=True):
-        as_wide, narrower = everything[wide:], everything[:wide]
-        lost = moved(old, as_wide) - moved(new, as_wide)
-        gained = moved(new, narrower) - moved(old, narrower)
-        # Narrow ones may be left in a loop, and then a few stand for many.
-        is_replaced = 2 * gained >= lost or (gained > 0 and not moved(new, as_wide))
-        if 2 * lost >= moved(old, everything) and is_replaced:
-            growth = {bits: bits * (n - old.get(bits, 0)) for bits, n in new.items() if bits < wide}
-            return wide, max(growth, key=growth.__getitem__)
-    return None
-
-
-def _resource_findings(
-    base: DeviceKernel, head: DeviceKernel, name: str, limits: Inspection, platform: Platform
+def _of_resources(
+    old: Resources, new: Resources, name: str, limits: Inspection, platform: Platform
 ) -> Iterator[Finding]:
-    old, new = base.resources, head.resources
     message = f"{name}: {', '.join(changed_resources(old, new, platform))}"
     growth = max(new.spill_bytes - old.spill_bytes, new.stack_bytes - old.stack_bytes)
     loss = (old.occupancy - new.occupancy) / max(old.occupancy, 1)
-    beyond = []
+    beyond = {}
     if limits.spill_growth is not None and growth > limits.spill_growth:
-        beyond.append(("more-spills", f"spill_growth is {limits.spill_growth:,} bytes"))
+        beyond["more-spills"] = f"{message}, where spill_growth is {limits.spill_growth:,} bytes"
     if limits.occupancy_loss is not None and loss > limits.occupancy_loss:
-        beyond.append(("lower-occupancy", f"occupancy_loss is {limits.occupancy_loss:.0%}"))
-    for code, limit in beyond:
-        yield Finding(code, f"{message}, where {limit}", True, name, head.symbol)
+        subject = f"{name}: occupancy fell by {loss:.0%}" if beyond else message
+        beyond["lower-occupancy"] = (
+            f"{subject}, where occupancy_loss is {limits.occupancy_loss:.0%}"
+        )
+    yield from (Finding(code, text, True) for code, text in beyond.items())
     if not beyond and (growth > 0 or loss > 0):
-        code = "more-spills" if growth > 0 else "lower-occupancy"
-        yield Finding(code, message, False, name, head.symbol)
-
-
-def _width(bits: int) -> str:
-    return "byte" if bits == 8 else f"{bits}-bit"
+        yield Finding("more-spills" if growth > 0 else "lower-occupancy", message, False)
 
 
 def _listed(instructions: Mapping[str, int]) -> str:

@@ -48,12 +48,17 @@ def _inspect(unit: Unit, folder: OutputFolder, tools: Tools, cache: Cache) -> Re
         path, sha256 = folder.root / unit.library_path(side), unit.libraries[side].sha256
         try:
             code = read_code(path, sha256, TARGETS[unit.target], tools, cache)
+            return Reading(code, unresolved(path, tools))
         except UnreadableError as error:
             message = f"{side}'s device code cannot be read: {error}"
             raise UnavailableError("unreadable-code", message) from None
-        return Reading(code, unresolved(path, tools))
 
     head = read("head")
-    base = read("base") if "base" in unit.libraries else unit.missing.get("base", "no base")
-    symbols = demangle(sorted(head.unresolved.symbols), tools)
+    try:
+        base = read("base") if "base" in unit.libraries else unit.missing.get("base", "no base")
+    except UnavailableError as error:
+        if error.code != "unreadable-code":
+            raise
+        base = error.message  # So that the repair passes.
+    symbols = demangle(head.code.imports, tools)
     return judge(unit, base, head, symbols, datetime.datetime.now(datetime.UTC).date())

@@ -5,8 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.inspect.tools import Tools
-from harness.system import process
+from harness.inspect.tools import Tools, output_of
 
 
 class Unresolved(NamedTuple):
@@ -18,6 +17,6 @@ def unresolved(library: Path, tools: Tools) -> Unresolved:
     """A symbol with a version was found in some library by the linker, and is left out."""
     folders = os.environ.get("LD_LIBRARY_PATH"), str(tools.libraries or "")
     variables = {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders)), "LC_ALL": "C"}
-    output = process.run(["ldd", "-r", str(library)], env=variables, timeout=60).output
+    output = output_of("ldd", "-r", library, env=variables)
     symbols = re.findall(r"^undefined symbol: ([^\s,]+)\t", output, re.MULTILINE)
     return Unresolved(frozenset(symbols), tuple(re.findall(r"(\S+) => not found", output)))

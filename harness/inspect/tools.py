@@ -1,6 +1,6 @@
 """The programs that read device code."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +18,10 @@ class Tools(NamedTuple):
     libraries: Path | None = None  # Where the vendor's runtime is, if the loader would not look.
 
 
-def output_of(*command: str | Path, cwd: Path | None = None) -> str:
-    finished = process.run(list(map(str, command)), cwd=cwd, timeout=_SECONDS)
+def output_of(
+    *command: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> str:
+    finished = process.run(list(map(str, command)), cwd=cwd, env=env, timeout=_SECONDS)
     if finished.returncode:
         cause = one_line(finished.output) or process.describe_exit(finished.returncode)
         raise UnreadableError(f"{Path(command[0]).name} failed: {cause}")

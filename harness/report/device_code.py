@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from harness.results.checks import Result
+from harness.results.findings import findings_of
 from harness.system.text import some_of, table
 
 _COLUMNS = {
@@ -21,15 +22,19 @@ def describe(results: Sequence[Result], most: int | None) -> Iterator[str]:
     for result in (each for each in results if "kernels" in each.figures):
         kernels = result.figures["kernels"]
         is_alone = not any("base" in kernel for kernel in kernels)
-        if most is not None and (is_alone or result.code == "same-code"):
-            continue
         shown = [each for each in kernels if most is None or each["state"] != "identical"]
-        shown = sorted(shown, key=lambda kernel: kernel["state"] == "identical")
+        if most is not None and (is_alone or not shown):
+            continue
+        gravity = {
+            each.kernel: each.blocks for each in sorted(findings_of(result), key=lambda f: f.blocks)
+        }
+        shown.sort(key=lambda k: (-gravity.get(k["name"], -1), k["state"] == "identical"))
         yield result.check.where
         rows = table([("", "", *_COLUMNS.values()), *map(_row, shown[:most])])
-        yield from (f"  {line}" for line in rows if shown)
-        if rest := len(kernels) - len(shown[:most]):
-            yield f"  and {rest:,} more, of which {len(kernels) - len(shown):,} identical"
+        yield from (f"  {line}" for line in rows)
+        rest = {"more": len(shown) - len(shown[:most]), "identical": len(kernels) - len(shown)}
+        if any(rest.values()):
+            yield "  and " + " and ".join(f"{n:,} {word}" for word, n in rest.items() if n)
         for kernel in shown if most is None else ():
             yield from _instructions(kernel)
         if symbols := result.figures["new_symbols"]:
@@ -48,9 +53,10 @@ def _instructions(kernel: dict[str, Any]) -> Iterator[str]:
             kind: {f"{bits}-bit": number for bits, number in widths.items()}
             for kind, widths in side["accesses"].items()
         }
+        for kind, number in side["bulk_copies"].items():
+            groups.setdefault(kind, {})["bulk"] = number
         groups["tensor cores"] = side["tensor_instructions"]
-        words = {k: ", ".join(f"{n:,} {what}" for what, n in v.items()) for k, v in groups.items()}
-        return words | {"bulk copies": f"{side['bulk_copies'] or ''}"}
+        return {k: ", ".join(f"{n:,} {what}" for what, n in v.items()) for k, v in groups.items()}
 
     sides = [listed(kernel[side]) for side in ("base", "head") if side in kernel]
     kinds = dict.fromkeys(kind for side in sides for kind, text in side.items() if text)

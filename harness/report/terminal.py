@@ -8,7 +8,7 @@ import click
 from harness.config.pins import short
 from harness.config.targets import TARGETS
 from harness.report import device_code, times
-from harness.results.checks import Result
+from harness.results.checks import Check, Result
 from harness.results.manifest import Manifest
 from harness.results.verdict import Reason, Verdict
 from harness.system import gpus
@@ -133,7 +133,7 @@ def _failures(reasons: Sequence[Reason], results: Sequence[Result]) -> Iterator[
         by_place[reason.check.where].append((reason, reason.check))
     for place, members in by_place.items():
         yield place
-        rows = [(*filter(None, [c.case or (c.rule and r.code)]), r.finding) for r, c in members]
+        rows = [(*_subject(reason, check), reason.finding) for reason, check in members]
         yield from (f"  {line}" for line in _cut(table(rows)))
         details = dict.fromkeys(diffs.get(check, "") for _, check in members)
         yield from (line for detail in details for line in _diff(detail))
@@ -144,6 +144,13 @@ def _failures(reasons: Sequence[Reason], results: Sequence[Result]) -> Iterator[
             yield f"  $ {reason.reproduce}"
         if not examples:
             yield f"  $ {members[0][0].reproduce}"
+
+
+def _subject(reason: Reason, check: Check) -> list[str]:
+    """The case, or the code that a waiver would need."""
+    if check.case:
+        return [check.case]
+    return [reason.code] if check.rule or check.stage == "inspect" else []
 
 
 def _is_about_code(result: Result) -> bool:

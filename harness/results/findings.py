@@ -44,5 +44,6 @@ def conclude(result: Result, findings: Sequence[Finding]) -> Result:
     code = {"failed": first.code, "known": "waived", "passed": "code-warning"}[first.status]
     # Another compiler may do otherwise with the same source.
     message = first.line + f" (built by {result.figures['compiler']})" * (code == "code-warning")
-    detail = "\n".join(each.line for each in rest)
+    kinds = {"failed": "blocks", "known": "waived", "passed": "warning"}
+    detail = "\n".join(f"{kinds[each.status]}, {each.code}: {each.line}" for each in rest)
     return replace(result, status=first.status, code=code, message=message, detail=detail)

@@ -45,7 +45,7 @@ class Library(Struct, frozen=True):
     takes: Takes
     compiler: str
     flags: tuple[str, ...]
-    glue_sha256: str  # Over the project's files that the compiler read.
+    glue_sha256: str  # Over the project's files, and generated ones, that the compiler read.
 
 
 class Unit(Struct, frozen=True):

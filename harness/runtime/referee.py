@@ -44,7 +44,7 @@ class Referee:
         self._left_to_others = (job.lanes.count(selector) - 1) * _LARGE_BYTES
 
         sides: tuple[Side, ...] = job.rival, "head"
-        self._workers = {side: [Worker(platform) for _ in range(_MOST_PAIRS)] for side in sides}
+        self._workers = {side: [Worker(platform) for _ in range(_MOST_PAIRS + 1)] for side in sides}
         self._watched = {} if self._on_gpu else {side: self._workers[side][0] for side in sides}
         if platform == "cuda" and (wrapper := sanitizer.command()):
             self._watched = {side: Worker(platform, wrapper) for side in sides}
@@ -80,6 +80,10 @@ class Referee:
     def contender(self, unit: Unit, side: Side, number: int = 0) -> Contender:
         library = Path(self._job.folder, unit.library_path(side))
         return Contender(library, self._workers[side][number], self._watched.get(side))
+
+    def spare(self, unit: Unit) -> Contender:
+        """Head, on a worker that is in no pair."""
+        return self.contender(unit, "head", _MOST_PAIRS)
 
     @contextlib.contextmanager
     def trial(self, unit: Unit, case: Case, timeout: float | None = None) -> Iterator[Trial]:

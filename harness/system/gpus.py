@@ -35,7 +35,8 @@ def visible_gpus(platform: Platform) -> tuple[Gpu, ...]:
     """Asks the driver library, because NVML ignores CUDA_VISIBLE_DEVICES."""
     count = ctypes.c_int()
     if platform == "hip" and (runtime := hip.runtime()):
-        if not runtime.hipGetDeviceCount(ctypes.byref(count)):
+        is_recent = hasattr(runtime, "hipGetDevicePropertiesR0600")  # ROCm 6 or later.
+        if is_recent and not runtime.hipGetDeviceCount(ctypes.byref(count)):
             return tuple(_query_amd(runtime, ordinal) for ordinal in range(count.value))
     elif platform == "cuda":
         try:

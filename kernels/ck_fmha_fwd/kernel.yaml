@@ -1,4 +1,6 @@
-# Composable Kernel's attention, with flash-attention's flags. It has never run on an AMD GPU.
+# Composable Kernel's attention. It has never run on an AMD GPU.
+# The flags are flash-attention's, less those that force inlining, with which clang 19 takes over
+# ten minutes, and one that only AMD's clang has.
 op: attention
 targets: [gfx90a, gfx942]
 generate: [../ck_common/choose_instances.py, "ck:example/ck_tile/01_fmha/generate.py", fwd, "{out}"]

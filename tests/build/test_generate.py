@@ -53,6 +53,8 @@ def test_bump_that_breaks_it_is_a_build_error_with_the_cause(generating, files, 
 @pytest.mark.parametrize(
     ("old", "new", "advice"),
     [
+        ("generated:*.cpp", "generated:", "names no files"),
+        ("generated:*.cpp", "generated:**.cpp", "names no files"),
         (GENERATE, "", "has generated files, and no `generate`"),
         ("{out}", "out", 'Give it "{out}"'),
         ('["tiny:gen/make.py", "{out}"]', '"tiny:gen/make.py {out}"', "as a list"),
@@ -64,3 +66,11 @@ def test_mistakes_name_their_cause(project, old, new, advice):
     ran = project.build()
     assert ran.code == 2
     assert advice in ran.message
+
+
+def test_generator_that_git_ignores_does_not_excuse_head(project):
+    script = SCRIPT.replace("from values import VALUE", "VALUE = 1")
+    description = DESCRIPTION.replace("tiny:gen/make.py", "make.py")
+    project.commit({KERNEL: description, "kernels/mm/make.py": script, ".gitignore": "make.py"})
+    project.bump({"README": "edited"})
+    assert project.build().codes == {"base-lacks-file"}

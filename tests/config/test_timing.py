@@ -152,3 +152,33 @@ def test_rename_gets_a_note_and_a_new_instance_does_not(read):
     [note] = held_to(base, units_of(read("instances: {new: {}}")), limits, False)[1]
     assert "mm sm90 new: new in place of mm sm90 old" in note.message
     assert not held_to(base, units_of(read("instances: {old: {}, new: {}}")), limits, False)[1]
+
+
+def test_only_cases_that_the_change_adds_are_marked_so(held):
+    timing, _ = held("timing: {cases: m4-n5-k6}", "timing: {cases: [m4-n5-k6, m8-n8-k8]}")
+    assert timing.added == ("bf16-m8-n8-k8",)
+
+
+CODE_WAIVER = "inspect: {waivers: {code: more-spills, kernel: '%s', expires: %d-01-01, reason: x}}"
+
+
+@pytest.mark.parametrize(
+    ("head", "left", "loosened"),
+    [
+        (CODE_WAIVER % ("copy_rows", 2029), [("copy_rows", 2029)], False),
+        (CODE_WAIVER % ("copy*", 2031), [("copy*", 2030)], True),
+        (CODE_WAIVER % ("*", 2030), [("copy*", 2030)], True),
+    ],
+)
+def test_inspections_waiver_can_shrink_and_not_grow(read, head, left, loosened):
+    base = units_of(read(CODE_WAIVER % ("copy*", 2030)))
+    [unit], notes = held_to(base, units_of(read(head)), Limits.of(Settings()), False)
+    assert [(w.kernel, w.expires.year) for w in unit.inspection.waivers] == left
+    assert bool(notes) == loosened
+
+
+def test_inspections_limit_cannot_be_raised_or_dropped(read):
+    base = units_of(read("inspect: {spill_growth: 0, occupancy_loss: 0%}"))
+    head = units_of(read("inspect: {spill_growth: 8}"))
+    [unit], notes = held_to(base, head, Limits.of(Settings()), False)
+    assert (unit.inspection, len(notes)) == (base[0].inspection, 2)

@@ -1,7 +1,5 @@
 """What a run covers, and what it says about the rest."""
 
-import shutil
-
 import pytest
 
 from harness.config.project import read_project
@@ -17,7 +15,8 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 @pytest.fixture
 def project_with_gpu_kernel(project):
     description = KERNEL_YAML.replace("[cpu]", "[sm90]").replace(".cpp", ".cu")
-    project.commit({"kernels/gpu/kernel.yaml": description, "kernels/gpu/glue.cu": GLUE})
+    glue = GLUE + "__global__ void idle() {}\n"
+    project.commit({"kernels/gpu/kernel.yaml": description, "kernels/gpu/glue.cu": glue})
     return project
 
 
@@ -35,7 +34,7 @@ def test_run_with_nothing_to_run_is_incomplete(project_with_gpu_kernel):
     assert (ran.code, ran.codes) == (3, {"nothing-checked"})
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs an nvcc on PATH")
+@pytest.mark.upstream
 def test_named_gpu_target_without_a_gpu_is_incomplete_unless_nothing_runs(project_with_gpu_kernel):
     ran = project_with_gpu_kernel.check("--target", "sm90", **NO_GPU)
     assert (ran.code, ran.json["verdict"], ran.codes) == (3, "incomplete", {"no-gpu"})
@@ -46,7 +45,7 @@ def test_named_gpu_target_without_a_gpu_is_incomplete_unless_nothing_runs(projec
     ("scope", "message"),
     [
         (Scope(kernels=["flash_fw"]), "Did you mean 'flash_fwd'"),
-        (Scope(targets=["sm120"]), "Choose from: cpu, sm80, sm90"),
+        (Scope(targets=["sm120"]), "Choose from: gfx90a, gfx942, cpu, sm80, sm90, sm100"),
         (Scope(kernels=["cpu_gemm"], instances=["tma_fp16"]), "no instance 'tma_fp16'"),
         (Scope(kernels=["cpu_gemm", "flash_fwd"], targets=["cpu"]), "leave nothing of it"),
         (Scope(cases=["fp64-*"]), "nothing matches"),

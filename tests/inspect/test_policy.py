@@ -7,14 +7,14 @@ from harness.config.inspection import Inspection
 from harness.gate.overrule import overrule
 from harness.inspect import policy
 from harness.inspect.code import DeviceKernel, Resources
-from harness.inspect.matching import match
+from harness.inspect.matching import Match, match
 from harness.inspect.names import short_names
 from harness.inspect.symbols import Unresolved
 from harness.results.checks import Check, Result
 from harness.results.findings import Finding, conclude
 
 RESOURCES = Resources(registers=64, spill_bytes=8, stack_bytes=8, shared_bytes=0, occupancy=32)
-PLAIN = DeviceKernel("k", RESOURCES, 100, "", {}, 0, {}, {})
+PLAIN = DeviceKernel("k", RESOURCES, 100, "", {}, {}, {}, {})
 
 
 def found(base, head, **limits):
@@ -68,6 +68,12 @@ def kernel(name, code, **opcodes):
             id="one became like the other",
         ),
         pytest.param(
+            [kernel("copy", "a"), kernel("fallback", "b")],
+            [kernel("copy", "b")],
+            ["ab", "b-"],
+            id="became like its fallback, which went",
+        ),
+        pytest.param(
             [kernel("f", "a", HMMA=9), kernel("g", "b", LDG=9)],
             [kernel("x", "c", STS=9), kernel("y", "A", HMMA=9, MOV=1)],
             ["-c", "aA", "b-"],
@@ -76,14 +82,17 @@ def kernel(name, code, **opcodes):
     ],
 )
 def test_matching(base, head, pairs):
-    assert ["".join(k.sha256 if k else "-" for k in each) for each in match(base, head)] == pairs
+    assert [
+        "".join(k.sha256 if k else "-" for k in each[:2]) for each in match(base, head)
+    ] == pairs
 
 
 @pytest.mark.parametrize(
     ("base", "head", "blocks"),
     [
         ({128: 16, 32: 4}, {8: 256, 32: 4}, True),
-        ({128: 16}, {32: 1}, True),  # In a loop.
+        ({128: 16}, {32: 1}, False),  # In a loop, or of a smaller type.
+        ({128: 3}, {128: 2, 32: 4}, False),
         ({256: 1, 128: 16}, {256: 1, 16: 128}, True),
         ({128: 16}, {64: 32}, False),
         ({128: 16}, {128: 15, 32: 4}, None),
@@ -99,19 +108,80 @@ def test_narrowing(base, head, blocks):
     assert found(old, new).get("lost-vectorisation") == blocks
 
 
+def moving(name, bits, **more):
+    widths = {bits: 1}
+    return replace(
+        kernel(name, f"{name}{bits}"), accesses={"loads": widths, "stores": widths}, **more
+    )
+
+
+def blocked(base, head):
+    matches = match(base, head)
+    named = dict(zip(short_names((m.head or m.base).name for m in matches), matches, strict=True))
+    return [each.message for each in policy.examine(named, Inspection(), "cuda") if each.blocks]
+
+
+def test_vectors_that_go_both_ways_block_and_name_the_kernel_as_it_was():
+    assert blocked([moving("f<4>", 128)], [moving("f<1>", 32)]) == [
+        f"128-bit {kind} became 32-bit {kind} in f<1> (once f<4>) (wide 1 -> 0, narrow 0 -> 1)"
+        for kind in ("stores", "loads")
+    ]
+    assert not blocked([moving("f<double>", 64)], [moving("f<char>", 8)])
+
+
+def test_what_only_moved_to_another_kernel_does_not_block():
+    base = [moving("f<1, 0>", 128), moving("f<0, 1>", 32)]
+    assert not blocked(base, [moving("f<1, 0>", 32), moving("f<0, 1>", 128)])
+    assert blocked(base, [moving("f<1, 0>", 32), moving("f<0, 1>", 32)])
+
+    tensor = {"tensor_instructions": {"HMMA": 8}}
+    base, plain = [moving("f", 32, **tensor)], replace(moving("f", 32), sha256="plain")
+    assert not blocked(base, [plain, moving("f_fast", 32, **tensor)])
+    assert blocked(base, [plain, moving("other", 32)])
+
+
 def test_narrow_shared_memory_warns_and_the_copy_engine_is_no_loss():
     old, new = (replace(PLAIN, accesses={"shared loads": w}) for w in ({128: 8}, {8: 128}))
     assert found(old, new) == {"lost-vectorisation": False}
     old, new = (replace(PLAIN, accesses={"loads": w}) for w in ({128: 8}, {32: 2}))
-    assert found(old, replace(new, bulk_copies=2)) == {}
+    assert found(old, replace(new, bulk_copies={"loads": 2})) == {}
 
 
 def test_other_tensor_instructions_warn_and_fewer_do_not():
     old = replace(PLAIN, tensor_instructions={"HGMMA": 8})
     assert found(old, replace(old, tensor_instructions={"HMMA": 8})) == {"lost-tensor-cores": False}
     assert found(old, replace(old, tensor_instructions={"HGMMA": 4})) == {}
-    assert policy.lost_tensor_cores({"k": old}, [PLAIN, PLAIN])[0].blocks
-    assert not policy.lost_tensor_cores({"k": old}, [PLAIN, old])
+
+
+@pytest.mark.parametrize(("kept", "blocks"), [({}, True), ({"HMMA": 1}, None)])
+def test_lost_kernel_warns_and_blocks_if_it_was_the_last_on_the_tensor_cores(kept, blocks):
+    gone, other = (replace(PLAIN, tensor_instructions=each) for each in ({"HMMA": 8}, kept))
+    named = {"gone": Match(gone, None), "other": Match(other, other, True)}
+    findings = {
+        finding.code: finding.blocks for finding in policy.examine(named, Inspection(), "cuda")
+    }
+    assert (findings["lost-kernel"], findings.get("lost-tensor-cores")) == (False, blocks)
+
+
+@pytest.mark.parametrize(("bits", "blocks"), [(8, True), (128, False)])
+def test_lost_bulk_stores(bits, blocks):
+    old = replace(PLAIN, bulk_copies={"loads": 2, "stores": 1})
+    new = replace(PLAIN, bulk_copies={"loads": 3}, accesses={"stores": {bits: 16}})
+    assert found(old, new) == {"lost-vectorisation": blocks}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_sure"),
+    [
+        ("copy<float4>", "copy<char>", True),
+        ("entry<Gemm>", "entry<Fill>", False),
+        ("f", "g", False),
+    ],
+)
+def test_unlike_code_is_one_kernel_only_if_its_name_says_so(old, new, is_sure):
+    kept = kernel("kept", "k")
+    matches = match([kernel(old, "a", HMMA=9), kept], [kernel(new, "b", STG=9), kept])
+    assert matches[0].is_sure == is_sure
 
 
 @pytest.mark.parametrize(
@@ -145,7 +215,7 @@ def inspected(*symbols):
 
 def timed(status, code, *launched, side=None, instance="default"):
     check = Check("bench", "mm", "sm90", instance, "case", side)
-    return Result(check, status, code, figures={"launched": list(launched)})
+    return Result(check, status, code, figures={"launched": list(launched), "finding": code})
 
 
 @pytest.mark.parametrize(
@@ -153,6 +223,7 @@ def timed(status, code, *launched, side=None, instance="default"):
     [
         (timed("passed", "same", "a", "b"), "passed"),
         (timed("passed", "same", "a"), "failed"),
+        (timed("passed", "inconclusive", "a", "b"), "failed"),
         (timed("passed", "identical"), "failed"),
         (timed("incomplete", "inconclusive", "a", "b"), "failed"),
         (timed("passed", "same", "a", "b", side="anchor"), "failed"),

@@ -19,6 +19,16 @@ pytestmark = pytest.mark.upstream  # For the toolchains.
 both_vendors = pytest.mark.parametrize("target", ["sm90", "gfx942"])
 
 NO_KERNEL = "inline void launch(float *, float *) {}\n"
+BUFFERED = """\
+using Four = unsigned __attribute__((ext_vector_type(4)));
+__global__ void store(void *to, Four v) {
+#ifdef __HIP_DEVICE_COMPILE__
+  auto buffer = __builtin_amdgcn_make_buffer_rsrc(to, 0, 4096, 0);
+  int at = 16 * threadIdx.x;
+  %s
+#endif
+}
+"""
 WAIVER = "inspect: {waivers: {code: lost-vectorisation, kernel: scale, expires: %s, reason: why}}"
 
 
@@ -130,6 +140,37 @@ def test_code_that_cannot_be_read_is_incomplete(project):
     bump(project, "gfx942", COPY, COPY, "flags: [--offload-compress]")
     ran = check(project, "gfx942")
     assert (ran.code, ran.codes) == (3, {"unreadable-code"})
+    project.write({KERNEL: description("gfx942")})
+    assert check(project, "gfx942").code == 0
+
+
+def test_buffer_stores_on_gfx90a_are_not_taken_for_another_kernels_scratch(project):
+    def source(statement):
+        return hoarding((160, 1024, 4)) + BUFFERED % statement
+
+    wide = "__builtin_amdgcn_raw_buffer_store_b128(v, buffer, at, 0, 0);"
+    narrow = "for (int i = 0; i < 16; ++i) "
+    narrow += "__builtin_amdgcn_raw_buffer_store_b8(v[i % 4], buffer, at * i, 0, 0);"
+    bump(project, "gfx90a", source(wide), source(narrow))
+    assert check(project, "gfx90a").codes == {"lost-vectorisation"}
+
+
+@pytest.mark.parametrize("target", ["sm90", "gfx90a"])
+def test_assert_hides_nothing(project, target):
+    base, head = (
+        "#include <cassert>\n" + each.replace("  float4 v =", "  assert(from);\n  float4 v =")
+        for each in (COPY, BYTEWISE)
+    )
+    bump(project, target, base, head)
+    assert check(project, target).codes == {"lost-vectorisation"}
+
+
+def test_bulk_store_that_becomes_bytes_fails(project):
+    bulk = 'asm("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 16;"'
+    bulk += ' :: "l"(to), "r"(threadIdx.x));'
+    base = COPY.replace("to[threadIdx.x] = v;", bulk)
+    bump(project, "sm90", base, BYTEWISE.replace("to[threadIdx.x] = v;", bulk))
+    assert "bulk stores became byte stores in scale<5,1>" in check(project, "sm90").message
 
 
 def test_header_that_only_the_device_pass_reads_counts_as_a_change(project):
