@@ -27,6 +27,7 @@ _MACHINE_FAULTS = {
     r"|Executable .* doesn't exist|invalid target ID|cannot find (?:ROCm device|HIP runtime)",
 }
 _SOURCE_EXCERPT = re.compile(r"\s|[^:]*:\d+:\d+: (?:warning|note):|.*\(\d+\): warning")
+_NVCCS_SCRATCH = re.compile(r"(?<= )/.*?/tmpxft_\w+-\d+_")  # It differs in every run.
 _QUOTES_THE_SOURCE = re.compile(r"#error|static.assert")
 
 
@@ -40,7 +41,7 @@ class Diagnosis(NamedTuple):
 
 def diagnose(finished: process.Finished) -> Diagnosis:
     """Raises UnavailableError if the failure says nothing about the code."""
-    lines = printable(finished.output).splitlines()
+    lines = _NVCCS_SCRATCH.sub("", printable(finished.output)).splitlines()
     messages = [line for line in lines if not _SOURCE_EXCERPT.match(line)]
     own_words = [line for line in messages if not _QUOTES_THE_SOURCE.search(line)]
     for code, pattern in _MACHINE_FAULTS.items():

@@ -173,6 +173,14 @@ def test_bulk_store_that_becomes_bytes_fails(project):
     assert "bulk stores became byte stores in scale<5,1>" in check(project, "sm90").message
 
 
+def test_same_assembler_error_on_both_sides_blames_nobody(project):
+    broken = COPY.replace("to[threadIdx.x] = v;", 'asm("nonsense;");')
+    bump(project, "sm90", broken, broken)
+    ran = check(project, "sm90")
+    assert (ran.code, ran.codes) == (3, {"never-built"})
+    assert "ptxas glue.ptx, line" in ran.message
+
+
 def test_header_that_only_the_device_pass_reads_counts_as_a_change(project):
     guarded = '#ifdef __HIP_DEVICE_COMPILE__\n#include "device.h"\n#endif\n' + COPY
     project.bump({"include/tiny/device.h": ""})
