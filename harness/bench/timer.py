@@ -1,6 +1,5 @@
 """`python -m harness.bench.timer JOB` runs the procedure on real workers."""
 
-import datetime
 import sys
 import time
 from collections import Counter
@@ -14,6 +13,7 @@ from harness.bench.evidence import Setup
 from harness.bench.peak import peak_of
 from harness.bench.procedure import FALSE_ALARM_RISK, Enough, Procedure
 from harness.bench.sampling import Sampler
+from harness.config import values
 from harness.results.checks import Check, Result, Side
 from harness.results.manifest import Unit
 from harness.runtime.job import Job, Journal
@@ -100,7 +100,7 @@ class Timer:
             gpu and peak_of(gpu, case),
             unit.timing.bounds_of(text, self._job.limits.bounds(unit.on_gpu)),
             unit.timing.waivers_of(text),
-            datetime.datetime.now(datetime.UTC).date(),
+            values.today(),
         )
 
     def _report(self, result: Result) -> None:

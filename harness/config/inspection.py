@@ -27,15 +27,13 @@ class CodeWaiver(Struct, frozen=True):
     expires: datetime.date
     reason: str
 
-    def covers(self, code: str, kernel: str) -> bool:
+    def covers(self, kernel: str) -> bool:
         names = kernel, kernel.partition("<")[0]
-        return code == self.code and any(fnmatchcase(name, self.kernel) for name in names)
+        return any(fnmatchcase(name, self.kernel) for name in names)
 
     def includes(self, other: "CodeWaiver") -> bool:
         is_one_name = not set(other.kernel) & set("*?[")
-        is_wider = self.kernel in ("*", other.kernel) or (
-            is_one_name and self.covers(self.code, other.kernel)
-        )
+        is_wider = self.kernel in ("*", other.kernel) or (is_one_name and self.covers(other.kernel))
         return is_wider and self.code == other.code and self.expires >= other.expires
 
 

@@ -56,6 +56,11 @@ def _date(text: str) -> datetime.date:
     raise ValueError(f"'{text}' is not a date. Write it as YYYY-MM-DD")
 
 
+def today() -> datetime.date:
+    """For waivers, which end at the same moment on every machine."""
+    return datetime.datetime.now(datetime.UTC).date()
+
+
 def _reason(text: str) -> str:
     if not text.strip():
         raise ValueError("say why, for whoever finds the waiver later")

@@ -34,13 +34,13 @@ class Place(NamedTuple):
     def base_commit(self, head_commit: str | None, ref: str | None) -> str | None:
         """None if no ref is given and there is no default branch."""
         if ref or (ref is not None and head_commit):
-            return self.named_commit(ref, "--base")
-        return (
-            self.repository.branch_point(head_commit) if self.repository and head_commit else None
-        )
+            return self.named_commit(head_commit, ref, "--base")
+        if not self.repository or not head_commit:
+            return None
+        return self.repository.branch_point(head_commit)
 
-    def named_commit(self, ref: str, flag: str) -> str:
-        if not self.repository or not self.head_commit():
+    def named_commit(self, head_commit: str | None, ref: str, flag: str) -> str:
+        if not self.repository or not head_commit:
             raise InputError(f"{flag} {ref}: {self.folder} is not in a git repository with commits")
         if not (found := self.repository.commit(ref)):
             raise InputError(f"{flag} {ref}: this clone has no such commit. Fetch it first.")

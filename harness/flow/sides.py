@@ -117,7 +117,7 @@ def with_anchor(sides: Sides, ref: str | None, pins: Mapping[str, str], cache: C
         place = Place(sides.head.root, sides.repository)
         if "=" in ref and ref.partition("=")[0] in sides.head.pins:
             raise InputError(f"--anchor takes a commit. For a pin, give --anchor-pin {ref}")
-        commit = place.named_commit(ref, "--anchor")
+        commit = place.named_commit(sides.head_commit, ref, "--anchor")
         assert place.repository
         root, borrowed = _check_out(place.repository, commit, place.folder, cache)
         try:

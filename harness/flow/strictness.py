@@ -118,12 +118,9 @@ def _with_limits_of(peers: Sequence[Unit], head: Unit) -> Unit:
     asked_for = {(waiver.case, waiver.code) for waiver in new.waivers if waiver not in waivers}
     waivers += tuple(old for old in granted if (old.case, old.code) in asked_for)
     earlier = () if new.limits in given else tuple(given)
-    added = tuple(text for text in new.cases if not any(_times(peer, text) for peer in peers))
+    timed = {case.id for peer in peers for case in peer.timed_cases()} if new.cases else set()
+    added = tuple(text for text in new.cases if text not in timed)
     return replace(head, timing=replace(new, added=added, earlier_limits=earlier, waivers=waivers))
-
-
-def _times(unit: Unit, text: str) -> bool:
-    return unit.case(text) in unit.timed_cases()
 
 
 def _with_inspection_of(peers: Sequence[Unit], head: Unit) -> Unit:

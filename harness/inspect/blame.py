@@ -77,7 +77,7 @@ def _excused(finding: Finding, unit: Unit, today: datetime.date) -> Finding:
     alike = [waiver for waiver in unit.inspection.waivers if waiver.code == finding.code]
     if not finding.blocks or not alike:
         return finding
-    fitting = (waiver for waiver in alike if waiver.covers(finding.code, finding.kernel))
+    fitting = (waiver for waiver in alike if waiver.covers(finding.kernel))
     if not (waiver := max(fitting, key=lambda each: each.expires, default=None)):
         return replace(finding, message=f"{finding.message}. No waiver's `kernel` matches it")
     if waiver.expires < today:

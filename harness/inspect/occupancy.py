@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 from harness.config.targets import Target
+from harness.system.sizes import round_up
 
 
 class _Multiprocessor(NamedTuple):
@@ -31,7 +32,7 @@ def warps_per_multiprocessor(
 ) -> int:
     """Without the kernel's launch bound, registers alone decide."""
     limits = _MULTIPROCESSORS[target.name]
-    per_quarter = 16384 // _round_up(32 * max(registers, 1), 256)
+    per_quarter = 16384 // round_up(32 * max(registers, 1), 256)
     warps = min(limits.warps, 4 * per_quarter)
     if not threads:
         return warps
@@ -39,19 +40,15 @@ def warps_per_multiprocessor(
         max(shared_bytes, _RESERVED_SHARED) if target.exact else shared_bytes + _RESERVED_SHARED
     )
     per_block = math.ceil(threads / 32)
-    by_shared = 1024 * limits.shared_kib // _round_up(shared, 128)
+    by_shared = 1024 * limits.shared_kib // round_up(shared, 128)
     return per_block * min(warps // per_block, limits.blocks, by_shared)
 
 
 def waves_per_simd(vector: int, scalar: int, lds_bytes: int, threads: int) -> int:
     """On gfx90a and gfx942, whose compute units have four SIMDs and 64 KiB of LDS."""
-    waves = min(8 if scalar <= 100 else 7, 512 // _round_up(max(vector, 1), 8))
+    waves = min(8 if scalar <= 100 else 7, 512 // round_up(max(vector, 1), 8))
     if not lds_bytes:
         return waves
     per_group = math.ceil(threads / 64)
     groups = min(65536 // lds_bytes, 32 // per_group)
     return min(waves, math.ceil(groups * per_group / 4))
-
-
-def _round_up(number: int, multiple: int) -> int:
-    return number + -number % multiple

@@ -1,12 +1,12 @@
 """Reads and compares each unit's libraries."""
 
-import datetime
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
+from harness.config import values
 from harness.config.targets import TARGETS
 from harness.errors import UnavailableError
 from harness.inspect.blame import Reading, judge
@@ -44,21 +44,19 @@ def inspect_units(
 
 
 def _inspect(unit: Unit, folder: OutputFolder, tools: Tools, cache: Cache) -> Result:
-    def read(side: Side) -> Reading:
+    def read(side: Side) -> Reading | str:
+        """Or why it cannot be."""
+        if side not in unit.libraries:
+            return unit.missing.get(side, f"no {side}")
         path, sha256 = folder.root / unit.library_path(side), unit.libraries[side].sha256
         try:
             code = read_code(path, sha256, TARGETS[unit.target], tools, cache)
             return Reading(code, unresolved(path, tools))
         except UnreadableError as error:
-            message = f"{side}'s device code cannot be read: {error}"
-            raise UnavailableError("unreadable-code", message) from None
+            return f"{side}'s device code cannot be read: {error}"
 
-    head = read("head")
-    try:
-        base = read("base") if "base" in unit.libraries else unit.missing.get("base", "no base")
-    except UnavailableError as error:
-        if error.code != "unreadable-code":
-            raise
-        base = error.message  # So that the repair passes.
-    symbols = demangle(head.code.imports, tools)
-    return judge(unit, base, head, symbols, datetime.datetime.now(datetime.UTC).date())
+    if isinstance(head := read("head"), str):
+        return Result(unit.inspect_check(), "incomplete", "unreadable-code", head)
+    # An unreadable base counts as none, so that its repair passes.
+    base = head if unit.is_unchanged_from("base") else read("base")
+    return judge(unit, base, head, demangle(head.code.imports, tools), values.today())

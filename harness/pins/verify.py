@@ -1,10 +1,10 @@
 """Holds one pin to every rule."""
 
-import datetime
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from harness.config import values
 from harness.config.pin_policy import Policy
 from harness.config.pins import GitPin
 from harness.errors import HarnessError, InputError
@@ -30,7 +30,7 @@ def verify(change: Change, terms: Terms, upstreams: "Upstreams | None") -> Itera
     policy = change.head.policy
     if not terms.accept_policy:
         policy = governing(change.policy_before, policy)
-    today = datetime.datetime.now(datetime.UTC).date()
+    today = values.today()
 
     def result(rule: Rule, finding: Finding) -> Result:
         excused = excuse(finding, change.head, policy, terms.draft, today)

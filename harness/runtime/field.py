@@ -15,6 +15,7 @@ from harness.runtime.inputs import torch_dtype
 from harness.runtime.layout import GUARD_BYTES, SCATTER_BYTES, Layout, scatter
 from harness.runtime.outcome import Outcome
 from harness.runtime.protocol import Buffer, Call
+from harness.system.sizes import round_up
 
 Poisoned = Literal["workspace", "outputs", "surroundings"]
 
@@ -61,7 +62,7 @@ class Field:
     def scatter(self, workspace_bytes: int, dice: Random) -> tuple[Call, tuple[int, int]]:
         """Puts the operands at new addresses, for timing. Also returns a span to flush with."""
         layout, flush = scatter(self._layout, dice), _FLUSH_BYTES[self._arena.platform]
-        end = self._layout.end + SCATTER_BYTES + workspace_bytes + -workspace_bytes % GUARD_BYTES
+        end = self._layout.end + SCATTER_BYTES + round_up(workspace_bytes, GUARD_BYTES)
         self._arena.reserve(end + flush)
         self._scattered = layout.buffers
         self._refill()

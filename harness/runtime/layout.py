@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from harness.ops.case import Case, Operand
 from harness.ops.dtypes import FORMATS
 from harness.runtime.protocol import Argument, Buffer
+from harness.system.sizes import round_up
 
 GUARD_BYTES = 16 << 10
 ALIGNMENT = 512
@@ -30,7 +31,7 @@ def lay_out(case: Case) -> Layout:
         for number, (name, operand) in enumerate(case.operands.items()):
             if operand.output == outputs:
                 buffers[name] = _place(case, name, operand, position, case.pad * (1 + number))
-                position = _round_up(buffers[name].end, ALIGNMENT) + GUARD_BYTES
+                position = round_up(buffers[name].end, ALIGNMENT) + GUARD_BYTES
         ends.append(position)
     arguments = [
         buffers[name] if isinstance(value, Operand) else value
@@ -61,13 +62,9 @@ def _place(case: Case, name: str, operand: Operand, position: int, pad: int) -> 
     step = 1
     for dim in reversed(operand.order or range(len(shape))):
         if dim == far:
-            step = max(step, _round_up(_FAR_ELEMENTS // (shape[dim] - 1), ALIGNMENT))
+            step = max(step, round_up(_FAR_ELEMENTS // (shape[dim] - 1), ALIGNMENT))
         strides[dim] = step
         span += step * (shape[dim] - 1)
         step = step * shape[dim] + pad * (not operand.packed)
     start = position + case.offset * width * (not operand.packed)
     return Buffer(operand.dtype, shape, tuple(strides), start, start + span * width)
-
-
-def _round_up(number: int, multiple: int) -> int:
-    return number + -number % multiple
