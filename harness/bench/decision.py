@@ -22,7 +22,7 @@ Reason = Literal[
     "disturbed",
 ]
 
-LOOKS = 5, 7, 10, 15, 20, 30, 45, 90  # The numbers of setups at which the rule is applied.
+LOOKS = 10, 15, 20, 30, 45, 90  # The numbers of setups at which the rule is applied.
 _TRIM, _TRIM_ROUNDS = 0.2, 4  # From each end: this share, or so many where that is more.
 _MAY_HIDE = 3  # Times the limit.
 _PAIRS_PER_DISSENTER = 5

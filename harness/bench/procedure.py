@@ -12,7 +12,7 @@ FALSE_ALARM_RISK = 0.001  # That a run calls any case `slower` that is within it
 MISS_RISK = 0.01  # That a case beyond its limit is called `same`.
 
 # In setups. What a case leaves of its allowance goes to a reserve for the doubtful ones.
-_ALLOWANCE, _FIRST_RESERVE, _TO_CONFIRM = 10, 70, 45
+_ALLOWANCE, _FIRST_RESERVE, _TO_CONFIRM = 15, 70, 45
 
 Key = TypeVar("Key")
 AnyKey = TypeVar("AnyKey", contravariant=True)

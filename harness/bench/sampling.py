@@ -16,7 +16,7 @@ from harness.runtime.trial import Contender, Trial
 from harness.system import capacity
 from harness.system.gpu_state import GpuState
 
-_SETUP_SECONDS = 0.04
+_SETUP_SECONDS = 0.034
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 30
 # A longer turn lets the clock answer to one side's power draw, which adds noise.
 _TURN_SECONDS, _MOST_LAUNCHES = 0.001, 12

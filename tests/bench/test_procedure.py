@@ -4,10 +4,10 @@ from tests.bench.simulation import TERMS, Kernel, Machine
 STEADY = Kernel(round_noise=0.001, setup_bias=0.0003, outliers=0)
 
 
-def test_clear_case_takes_five_setups_and_no_second_workers():
+def test_clear_case_takes_ten_setups_and_no_second_workers():
     machine = Machine([STEADY, STEADY._replace(change=-0.2)], 0)
     assert [c.evidence.time.finding for c in machine.run()] == ["same", "faster"]
-    assert (machine.taken, machine.restarts) == ([5, 5], [False])
+    assert (machine.taken, machine.restarts) == ([10, 10], [False])
 
 
 def test_suspect_is_confirmed_on_fresh_samples_alone():
@@ -16,8 +16,8 @@ def test_suspect_is_confirmed_on_fresh_samples_alone():
     assert slow.evidence.is_suspect
     assert slow.first_look.is_suspect
     assert (len(slow.evidence.setups), machine.taken, machine.restarts) == (
-        5,
-        [10, 5],
+        10,
+        [20, 10],
         [False, True],
     )
 
@@ -39,7 +39,7 @@ def test_what_clear_cases_save_goes_to_the_doubtful_ones():
 def test_case_that_would_block_is_served_before_those_near_their_limit():
     machine = Machine([*[Kernel(change=0.01)] * 4, Kernel(setup_bias=0.3)], 0)
     assert machine.run()[-1].evidence.time.reason == "noisy"
-    assert machine.taken == [20, 20, 20, 20, 90]
+    assert machine.taken == [30, 30, 30, 30, 90]
 
 
 def test_waived_case_is_sampled_until_it_is_clear_of_the_waivers_size():
