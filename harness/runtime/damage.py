@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 _MOST_RUNS = 3
+_MAP_CELLS = 32  # Each way.
 _CHUNK = 1 << 26  # Summing makes a copy that is eight times as large.
 
 
@@ -24,6 +25,15 @@ def region(mask: Tensor) -> str:
     """As slices: "[128:256, :]" is a band of whole rows, and "[:, 7::8]" every eighth column."""
     slices = (_slices(_indices(mask, dim), size) for dim, size in enumerate(mask.shape))
     return f"[{', '.join(slices)}]"
+
+
+def sketch(mask: Tensor) -> tuple[str, ...]:
+    """A small picture, with # where any element is set. The last dimension runs across."""
+    cells = mask.reshape(-1, mask.shape[-1])
+    for dim in (0, 1):
+        bands = cells.tensor_split(min(_MAP_CELLS, cells.shape[dim]), dim)
+        cells = torch.stack([band.any(dim) for band in bands], dim)
+    return tuple("".join(".#"[cell] for cell in row) for row in cells.tolist())
 
 
 def _indices(mask: Tensor, dim: int) -> list[int]:

@@ -16,7 +16,7 @@ from torch.linalg import vector_norm
 from harness.ops.case import Case, Tensors
 from harness.ops.dtypes import FORMATS, NEGLIGIBLE, Dtype
 from harness.ops.softmax import exactly
-from harness.runtime.damage import count, first, region
+from harness.runtime.damage import count, first, region, sketch
 from harness.runtime.inputs import torch_dtype
 from harness.runtime.outcome import Deviation
 
@@ -131,6 +131,8 @@ class _Expected:
             unwritten=count(as_bits == -1),
             first_wrong=first(wrong),
             region=region(wrong),
+            shape=tuple(wrong.shape),
+            map=sketch(wrong),
         )
 
     def _extremes(self, errors: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -35,6 +35,8 @@ class Deviation(Struct, frozen=True):
     unwritten: int = 0
     margin: float = 0.0  # The largest share of its own limit that any finite element's error has.
     region: str = ""  # Slices that hold all the wrong ones.
+    shape: tuple[int, ...] = ()  # Only if some are wrong, like the map.
+    map: tuple[str, ...] = ()
     # Root mean squares of error over limit: its own, and what rounding alone would leave.
     typical: float = 0.0
     unavoidable: float | None = None  # None if there are too few elements to compare sides by.

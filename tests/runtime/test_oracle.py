@@ -11,7 +11,7 @@ from harness.ops import OPS, softmax
 from harness.ops.softmax import exactly
 from harness.ops.takes import named
 from harness.ops.tiers import Testing, generate
-from harness.runtime.damage import region
+from harness.runtime.damage import region, sketch
 from harness.runtime.inputs import make_inputs
 from harness.runtime.oracle import Oracle
 
@@ -89,6 +89,10 @@ def test_unwritten_elements_are_counted_and_placed():
 
     assert (deviation.wrong, deviation.unwritten, deviation.first_wrong) == (2, 2, (2, 63))
     assert deviation.region == "[2:4, 63]"
+    assert (deviation.shape, [row[-2:] for row in deviation.map]) == (
+        (5, 64),
+        ["..", "..", ".#", ".#", ".."],
+    )
     assert deviation.error < deviation.limit
 
 
@@ -147,6 +151,22 @@ def test_region_reads_as_slices(rows, columns, text):
     mask = torch.zeros(40, 64, dtype=torch.bool)
     mask[rows, columns] = True
     assert region(mask) == text
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_sketch_loses_no_element_of_a_large_mask(device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs an NVIDIA GPU")
+    mask = torch.zeros(4, 800, 333, dtype=torch.bool, device=device)
+    mask[0, 0, 0] = mask[2, :100] = mask[3, -1, -1] = True
+    blank = "." * 32
+    assert sketch(mask) == (
+        "#" + blank[1:],
+        *[blank] * 15,
+        "#" * 32,
+        *[blank] * 14,
+        blank[1:] + "#",
+    )
 
 
 @pytest.mark.parametrize(
