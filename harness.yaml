@@ -1,2 +1,6 @@
 # Marks this folder as a project: pins/ and kernels/ lie beside it. Every key has a default.
 format: 1
+
+# The other GPU targets have no runner, and so are compiled and inspected.
+targets:
+  sm90: {runs_on: [self-hosted, sm90]}

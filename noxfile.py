@@ -22,10 +22,11 @@ BENCHMARKS = [
     "pins_history",
     "pins_discover",
     "giving_up",
+    "gate_scale",
 ]
 
 nox.options.default_venv_backend = "none"
-nox.options.sessions = ["lint", "typecheck", "tests"]
+nox.options.sessions = ["lint", "workflows", "typecheck", "tests"]
 
 
 @nox.session
@@ -34,10 +35,22 @@ def demo(session: nox.Session) -> None:
     _harness(session, "demo", *session.posargs)
 
 
-@nox.session
-def check(session: nox.Session) -> None:
-    """Check this repository's own pins and kernels. Takes the flags of `kernel-harness check`."""
-    _harness(session, "-C", os.path.relpath(ROOT, session.invoked_from), "check", *session.posargs)
+def _add_command(name: str, does: str) -> None:
+    def run(session: nox.Session) -> None:
+        folder = os.path.relpath(ROOT, session.invoked_from)
+        _harness(session, "-C", folder, name, *session.posargs)
+
+    run.__doc__ = f"{does}. Takes the arguments of `kernel-harness {name}`."
+    nox.session(run, name=name)
+
+
+_add_command("check", "Check this repository's own pins and kernels")
+# The workflows' steps call these.
+_add_command("plan", "List the jobs that a change needs")
+_add_command("job", "Do one of them")
+_add_command("gate", "Judge their results")
+_add_command("report", "Show a verdict")
+_add_command("pins", "Verify, bump or propose pins")
 
 
 @nox.session
@@ -57,6 +70,17 @@ def lint(session: nox.Session) -> None:
     """Run ruff on all code."""
     _python(session, "-m", "ruff", "check")
     _python(session, "-m", "ruff", "format", "--check")
+
+
+@nox.session
+def workflows(session: nox.Session) -> None:
+    """Run actionlint and zizmor on the workflows and the action."""
+    tools = ROOT / ".nox" / "actionlint" / "bin"
+    if not (tools / "actionlint").exists():
+        _python(session, ".ci/install_actionlint.py", str(tools.parent))
+    session.run(tools / "actionlint", f"-shellcheck={tools / 'shellcheck'}", external=True)
+    zizmor = _install(session).with_name("zizmor")
+    session.run(zizmor, "--offline", "--strict-collection", ".github", "action.yml", external=True)
 
 
 @nox.session

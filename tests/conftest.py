@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from harness.system.cache import Cache
 from tests.support.forge import Forge
+from tests.support.github import GitHub
 from tests.support.index import PackageIndex
 from tests.support.repositories import Project, Upstream
 
@@ -50,6 +51,12 @@ def project(tmp_path, upstream):
 def forge(tmp_path):
     """Serves the test's repositories over HTTP."""
     with Forge(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def github(tmp_path):
+    with GitHub(tmp_path) as server:
         yield server
 
 

@@ -67,7 +67,7 @@ def demo(name: str, no_run: bool, **given: Any) -> int:
     command = [PROGRAM, "demo", *[name] * (name != "bump"), *["--no-run"] * no_run]
     stage: Stage = "inspect" if no_run else "bench"
     work = given["offline"], given["jobs"], given["out"]
-    rerun = Rerun([*command, *_generated(given, "smoke")])
+    rerun = Rerun([*command, *options.generated(given, "smoke")])
     how = run.Options(rerun, None, stage, True, Terms(), *work, _pace(given))
     return conclude(run.check(sides, scope, how, Cache.from_environment()), given["as_json"])
 
@@ -138,22 +138,16 @@ def bench(folder: Path, **given: Any) -> int:
 
 def _check_project(last_stage: "Stage", words: list[str], given: dict[str, Any]) -> int:
     from harness.flow import run
-    from harness.flow.sides import find_sides, with_anchor
     from harness.gate.judge import Rerun
     from harness.pins.verify import Terms
     from harness.system.cache import Cache
 
-    cache, folder = Cache.from_environment(), options.project_folder().resolve()
-    sides = find_sides(folder, given["base"], given["pins"], given["base_pins"], cache)
-    sides = with_anchor(sides, given["anchor"], given["anchor_pins"], cache)
-    anchor = options.repeated_anchor(sides.anchor and sides.anchor.commit, given)
-
-    def command(*words: str) -> list[str]:
-        return options.repeated(words, sides.base_commit, given)
-
+    cache = Cache.from_environment()
+    sides = options.chosen_sides(given, cache)
+    compiling = ["check", "--no-run"] if last_stage == "bench" else words
     how = run.Options(
-        rerun=Rerun([*command(*words), *anchor, *_generated(given)], command("pins", "verify")),
-        compile_command=command("check", "--no-run") if last_stage == "bench" else command(*words),
+        rerun=Rerun(*options.reruns(words, sides, given)),
+        compile_command=options.repeated(compiling, sides.base_commit, given),
         last_stage=last_stage,
         verifies=words[0] == "check",
         terms=Terms(given.get("draft", False), given["accept_policy"]),
@@ -168,7 +162,7 @@ def _check_project(last_stage: "Stage", words: list[str], given: dict[str, Any])
 def _run_built(stage: "RunStage", folder: Path, given: dict[str, Any]) -> int:
     from harness.flow.run import run_built
 
-    command = [PROGRAM, stage, str(folder), *_generated(given)]
+    command = [PROGRAM, stage, str(folder), *options.generated(given)]
     run = run_built(stage, folder, _scope(given), _pace(given), command)
     return conclude(run, given["as_json"], in_full=stage == "bench")
 
@@ -186,10 +180,3 @@ def _pace(given: dict[str, Any]) -> "Pace":
     from harness.flow.running import Pace
 
     return Pace(given.get("workers"), given.get("fail_fast", False), given.get("force", False))
-
-
-def _generated(given: dict[str, Any], usual_tier: str = "pr") -> list[str]:
-    """The flags that make another command run the same cases."""
-    tier = ["--tier", given["tier"]] if given["tier"] != usual_tier else []
-    seed = ["--seed", str(given["seed"])] if given.get("seed") else []
-    return tier + seed + ["--force"] * given.get("force", False)

@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from harness import __version__
-from harness.cli import checking, machine, pins
+from harness.cli import checking, machine, merging, pins
 from harness.cli.output import PROGRAM, print_bad_input, print_cut_short
 from harness.errors import InputError, UnavailableError
 
@@ -25,6 +25,10 @@ _COMMANDS = [
     checking.inspect,
     checking.test,
     checking.bench,
+    merging.plan,
+    merging.job,
+    merging.gate,
+    merging.report,
     machine.doctor,
     machine.cache,
 ]

@@ -3,11 +3,15 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from harness.cli.output import PROGRAM
+
+if TYPE_CHECKING:
+    from harness.flow.sides import Sides
+    from harness.system.cache import Cache
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -97,14 +101,16 @@ cases = _together(
     ),
 )
 
+seed = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**31 - 1),
+    default=0,
+    metavar="N",
+    help="Other shapes and data.",
+)
+
 testing = _together(
-    click.option(
-        "--seed",
-        type=click.IntRange(0, 2**31 - 1),
-        default=0,
-        metavar="N",
-        help="Other shapes and data.",
-    ),
+    seed,
     click.option("--fail-fast", is_flag=True, help="Stop each instance at its first failure."),
     click.option(
         "--workers",
@@ -160,9 +166,30 @@ def repeated(words: Sequence[str], base: str | None, given: Mapping[str, Any]) -
     return command + [flag for flag, is_set in switches.items() if is_set]
 
 
-def repeated_anchor(commit: str | None, given: Mapping[str, Any]) -> list[str]:
-    ref = ["--anchor", commit[:12]] if commit and given.get("anchor") else []
-    return ref + _spelt("--anchor-pin", given.get("anchor_pins", {}))
+def chosen_sides(given: Mapping[str, Any], cache: "Cache") -> "Sides":
+    from harness.flow.sides import find_sides, with_anchor
+
+    folder = project_folder().resolve()
+    found = find_sides(folder, given["base"], given["pins"], given["base_pins"], cache)
+    return with_anchor(found, given["anchor"], given["anchor_pins"], cache)
+
+
+def reruns(
+    words: Sequence[str], found: "Sides", given: Mapping[str, Any]
+) -> tuple[list[str], list[str]]:
+    """The commands that repeat a part of this run: `words` for a kernel, and one for a pin."""
+    commit = found.anchor and found.anchor.commit
+    flags = ["--anchor", commit[:12]] if commit and given["anchor"] else []
+    flags += [*_spelt("--anchor-pin", given["anchor_pins"]), *generated(given)]
+    base = found.base_commit
+    return repeated(words, base, given) + flags, repeated(["pins", "verify"], base, given)
+
+
+def generated(given: Mapping[str, Any], usual_tier: str = "pr") -> list[str]:
+    """The flags that make another command run the same cases."""
+    flags = ["--tier", given["tier"]] if given["tier"] != usual_tier else []
+    flags += ["--seed", str(given["seed"])] if given.get("seed") else []
+    return flags + ["--force"] * given.get("force", False)
 
 
 def _spelt(flag: str, pins: Mapping[str, str]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from harness.flow.ledger import Run
+    from harness.results.record import Record
 
 PROGRAM = "kernel-harness"
 
@@ -13,26 +13,34 @@ PROGRAM = "kernel-harness"
 def print_json(value: object) -> None:
     import msgspec
 
-    click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
+    text = msgspec.json.format(msgspec.json.encode(value), indent=2)
+    # The same value, spelt so that GitHub Actions finds no workflow command in its log.
+    click.echo(text.replace(b"##[", rb"##\u005b"))
 
 
-def conclude(run: "Run", as_json: bool, in_full: bool = False) -> int:
+def print_text(text: str, err: bool = False) -> None:
+    from harness.system.text import inert
+
+    click.echo(inert(text), err=err)
+
+
+def conclude(record: "Record", as_json: bool, in_full: bool = False) -> int:
     """Prints the verdict, and returns its exit code."""
     from harness.report.terminal import summarise
     from harness.results.verdict import EXIT_CODES
 
     if as_json:
-        print_json(run.verdict)
+        print_json(record.verdict)
     else:
-        click.echo("\n" + summarise(run.manifest, run.results, run.verdict, in_full))
-    return EXIT_CODES[run.verdict.verdict]
+        print_text("\n" + summarise(record, in_full))
+    return EXIT_CODES[record.verdict.verdict]
 
 
 def print_bad_input(code: str, message: str, as_json: bool) -> None:
     from harness.system.text import printable, without_credentials
 
     message = printable(without_credentials(message))
-    click.echo(f"error: {message}", err=True)
+    print_text(f"error: {message}", err=True)
     if as_json:
         print_json({"error": {"code": code, "message": message}})
 
@@ -43,6 +51,6 @@ def print_cut_short(code: str, message: str, as_json: bool) -> None:
     from harness.system.text import printable, without_credentials
 
     message = printable(without_credentials(message))
-    click.echo(f"{click.style('INCOMPLETE', fg='yellow', bold=True)}: {message}", err=True)
+    print_text(f"{click.style('INCOMPLETE', fg='yellow', bold=True)}: {message}", err=True)
     if as_json:
         print_json(Verdict(verdict="incomplete", reasons=[Reason(code, message, False, message)]))

@@ -10,8 +10,8 @@ from harness.system.text import count, one_line, printable, some_of, table
 if TYPE_CHECKING:
     from harness.pins.discover import Discovery
     from harness.pins.listing import Listed
-    from harness.pins.log import Log, LoggedCommit
     from harness.pins.status import Status
+    from harness.results.upstream_log import Log, LoggedCommit
 
 _MOST_OTHERS = 200  # Of a log's lines that touch nothing compiled. The JSON has them all.
 

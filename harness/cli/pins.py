@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harness.cli import options
-from harness.cli.output import conclude, print_json
+from harness.cli.output import conclude, print_json, print_text
 
 if TYPE_CHECKING:
     from harness.config.project import Project
@@ -146,6 +146,26 @@ def bump(name: str, to: str | None, dry_run: bool, as_json: bool) -> None:
 
 @pins.command()
 @_NAMES
+@options.as_json
+def propose(names: Sequence[str], as_json: bool) -> int:
+    """Open or update one pull request on GitHub for each pin that is behind.
+
+    Reads GITHUB_TOKEN and GITHUB_REPOSITORY. Exits 3 if one could not be made.
+    """
+    from harness.flow.proposing import propose
+    from harness.github.client import GitHub
+    from harness.results.verdict import EXIT_CODES
+    from harness.system.text import table
+
+    (place, project), github, upstreams = _open(), GitHub(), _upstreams()
+    made = [propose(place, name, github, upstreams) for name in _chosen(project, names)]
+    rows = [(each.name, each.state, each.message, each.url or "") for each in made]
+    _show({"pins": made}, table(rows) or [_NO_PINS], as_json)
+    return EXIT_CODES["incomplete" if any(each.state == "failed" for each in made) else "pass"]
+
+
+@pins.command()
+@_NAMES
 @click.option(
     "--format",
     "style",
@@ -193,4 +213,4 @@ def _show(value: object, lines: Iterable[str], as_json: bool) -> None:
     if as_json:
         print_json(value)
     else:
-        click.echo("\n".join(lines))
+        print_text("\n".join(lines))

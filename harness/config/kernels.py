@@ -11,7 +11,8 @@ from yaml.nodes import Node
 
 from harness.config.document import Document, Keys, Verbatim
 from harness.config.inspection import Inspection, InspectionKeys, merge
-from harness.config.targets import TARGETS
+from harness.config.paths import PathPattern, read_paths
+from harness.config.targets import TargetName
 from harness.config.testing import TestingKeys, TestingReader, require_among
 from harness.config.timing import Timing
 from harness.config.values import Name, inner_path, matching
@@ -22,9 +23,8 @@ from harness.ops.tiers import Testing
 
 if TYPE_CHECKING:
     OpName = str
-    TargetName = str
 else:
-    OpName, TargetName = Literal[tuple(OPS)], Literal[tuple(TARGETS)]
+    OpName = Literal[tuple(OPS)]
 
 _Macro = Annotated[Verbatim, matching(r"[A-Za-z_]\w*", "a macro's name")]
 
@@ -87,6 +87,7 @@ class Kernel(Struct, frozen=True):
     folder: str  # Relative to the project.
     instances: dict[str, Instance]
     saved: dict[str, str]  # The files of saved inputs, relative to the project, by name.
+    paths: tuple[str, ...]  # More that it depends on, likewise.
 
 
 class _Section(TestingKeys, kw_only=True):
@@ -106,6 +107,7 @@ class _Section(TestingKeys, kw_only=True):
 class _KernelFile(_Section, kw_only=True):
     op: OpName
     cuda_headers: bool = False
+    paths: tuple[PathPattern, ...] = ()
     instances: dict[Name, _Section] = {}
 
 
@@ -117,7 +119,8 @@ def read_kernel(
     sections = reader.file.instances or {"default": _Section()}
     instances = {key: reader.instance(key, section) for key, section in sections.items()}
     reader.testing.require_patterns_used()
-    return Kernel(name, reader.file.op, folder, instances, reader.testing.saved_files())
+    paths = read_paths(document, reader.file.paths, root, folder)
+    return Kernel(name, reader.file.op, folder, instances, reader.testing.saved_files(), paths)
 
 
 class _Reader:

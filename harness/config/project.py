@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.config.document import Document
 from harness.config.kernels import Kernel, read_kernel
+from harness.config.paths import read_paths
 from harness.config.pin_file import PinFile
 from harness.config.pins import Pin, ProjectFiles
 from harness.config.settings import Settings
@@ -54,7 +56,9 @@ def read_project(root: Path, files: ProjectFiles | None = None, kernels: bool = 
         if found := next((path for path in nearby if os.path.exists(path / "harness.yaml")), None):  # noqa: PTH110
             advice = f"Did you mean `kernel-harness -C {found}`?"
         raise InputError(f"there is no harness.yaml in {root}. {advice}")
-    settings = document(marker).read(Settings)
+    must_exist, own = None if files.earlier else root, document(marker)
+    settings = own.read(Settings)
+    settings = replace(settings, paths=read_paths(own, settings.paths, must_exist, "."))
 
     paths = _by_name(((path.stem, path) for path in _yaml_files(root / "pins")), root)
     pin_files = {name: PinFile(name, document(path)) for name, path in paths.items()}
@@ -63,7 +67,6 @@ def read_project(root: Path, files: ProjectFiles | None = None, kernels: bool = 
     # A folder without a kernel.yaml holds glue that kernels share.
     described = (find_yaml(folder, "kernel") for folder in _visible(root / "kernels") if kernels)
     paths = _by_name(((path.parent.name, path) for path in described if path), root)
-    must_exist = None if files.earlier else root
     read = {
         name: read_kernel(name, document(path), must_exist, f"kernels/{path.parent.name}", pins)
         for name, path in paths.items()

@@ -3,10 +3,15 @@
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from harness.config.values import Duration, Share
+from harness.config.document import Verbatim
+from harness.config.paths import PathPattern
+from harness.config.targets import TargetName
+from harness.config.values import Duration, Share, matching
 
 Seconds = Annotated[int, Meta(ge=1, le=86_400)]
+_Label = Annotated[Verbatim, matching(r"\w[\w.:/=+-]{0,99}", "a runner's label")]
 
 
 class Timeouts(Struct, frozen=True):
@@ -24,6 +29,23 @@ class Thresholds(Struct, frozen=True):
     launch_floor: Duration = 2e-6
 
 
+class Runner(Struct, frozen=True):
+    """How a target takes part in the merge gate."""
+
+    runs_on: tuple[_Label, ...] | None = None
+    shards: Annotated[int, Meta(ge=1, le=16)] = 1
+    advisory: bool = False
+
+
 class Settings(Struct, frozen=True):
     timeouts: Timeouts = Timeouts()
     timing: Thresholds = Thresholds()
+    build_on: Annotated[tuple[_Label, ...], Meta(min_length=1)] = ("ubuntu-latest",)
+    targets: dict[TargetName, Runner] = {}
+    paths: tuple[PathPattern, ...] = ()  # That every kernel depends on.
+
+    def runner(self, target: str) -> Runner:
+        """With no labels, the target is only compiled and inspected."""
+        given = self.targets.get(target, Runner())
+        usual = self.build_on if target == "cpu" else ()
+        return replace(given, runs_on=usual) if given.runs_on is None else given

@@ -1,6 +1,6 @@
 """The architectures that a kernel can be built for."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from harness.system.gpus import Gpu, Platform, visible_gpus
 
@@ -48,3 +48,8 @@ TARGETS = {
         Target("gfx942", "hip"),
     )
 }
+
+if TYPE_CHECKING:
+    TargetName = str
+else:
+    TargetName = Literal[tuple(TARGETS)]

@@ -57,7 +57,7 @@ class Fetcher:
         )
 
     def _commit(self, pin: GitPin) -> Source:
-        pin = replace(pin, revision=self._resolve(pin))
+        written, pin = pin.revision, replace(pin, revision=self._resolve(pin))
 
         def fill(folder: Path) -> None:
             self._need_network(pin)
@@ -66,7 +66,8 @@ class Fetcher:
             download_commit(pin, folder)
 
         tree = self._cache.ensure("sources", f"git-{pin.revision}", fill)
-        return Source(tree, ResolvedPin(without_credentials(pin.url), pin.revision))
+        ref = written if written != pin.revision else None
+        return Source(tree, ResolvedPin(without_credentials(pin.url), pin.revision, ref=ref))
 
     def _resolve(self, pin: GitPin) -> str:
         if is_commit(pin.revision.lower()):

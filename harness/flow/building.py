@@ -16,12 +16,14 @@ from harness.config.targets import TARGETS
 from harness.errors import HarnessError, InputError, UnavailableError
 from harness.flow import compiled
 from harness.flow.fetching import Fetched
+from harness.flow.reach import undeclared
 from harness.flow.sides import Sides, untracked_need
 from harness.flow.submodules import why_stale
 from harness.results.checks import Check, Result, Side
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Library, Unit
 from harness.system.files import hash_value
+from harness.system.text import some_of
 
 
 class _Order(NamedTuple):
@@ -40,7 +42,9 @@ def build_units(
     toolchains: Toolchains,
     builder: Builder,
     folder: OutputFolder,
+    within_paths: bool,
 ) -> tuple[list[Unit], list[Result]]:
+    """With `within_paths`, head may read only those of the project's files that it declares."""
     orders: dict[Check, _Order] = {}
     attempts: dict[Check, Attempt | _NoRivalError] = {}
     generator = Generator(builder.cache, sides.head.settings.timeouts.compile)
@@ -83,6 +87,8 @@ def build_units(
                 libraries[side] = _describe(attempt, orders[result.check])
             else:
                 missing[side] = result.message
+            if within_paths and side == "head" and isinstance(attempt, Built):
+                result = _held_to_paths(result, sides, unit, attempt)
             if isinstance(attempt, Broken):
                 log = folder.write_log(f"{result.check.report}.{unit.instance}.{side}", attempt.log)
                 result = replace(result, figures={"log": str(log.relative_to(folder.root))})
@@ -92,6 +98,15 @@ def build_units(
     for (kernel, name), unit in saved.items():
         folder.add_saved(unit, name, sides.head.root / sides.head.kernels[kernel].saved[name])
     return finished, results
+
+
+def _held_to_paths(result: Result, sides: Sides, unit: Unit, built: Built) -> Result:
+    if not (stray := undeclared(sides.head, unit.kernel, built.footprint.glue())):
+        return result
+    message = (
+        f"it reads {some_of(stray)}, where an edit would go unchecked. Add that to its `paths`"
+    )
+    return replace(result, status="failed", code="undeclared-path", message=message)
 
 
 def _fair_rival(

@@ -1,16 +1,20 @@
-"""Chooses the two ends of `pins log`."""
+"""Chooses the two ends of an upstream's log."""
 
 import contextlib
 
 from harness.config.pins import Pin, move_pin
 from harness.config.project import read_project
-from harness.errors import InputError
+from harness.errors import HarnessError, InputError
 from harness.flow import compiled
 from harness.flow.pin_sides import PinSides
+from harness.flow.sides import Sides
+from harness.flow.verifying import upstreams_for
 from harness.pins.change import same_upstream
-from harness.pins.log import Log, log_between
+from harness.pins.log import log_between
 from harness.pins.targets import target_of
 from harness.pins.upstreams import Upstreams
+from harness.results.upstream_log import Excerpt, Log
+from harness.system.cache import Cache
 
 
 def explain(
@@ -39,3 +43,15 @@ def explain(
             upstreams.cache, read_project(sides.project.root, sides.place.now()), pin
         )
     return log_between(old, new, files, upstreams)
+
+
+def excerpts(sides: Sides, cache: Cache, offline: bool) -> list[Excerpt]:
+    """For a report, which is no worse a verdict without one."""
+    found, upstreams = [], upstreams_for(cache, offline)
+    for new in map(sides.head.pins.__getitem__, sides.moved_pins()):
+        old = sides.base.pins.get(new.name) if sides.base else None
+        if old and same_upstream(old, new):
+            with contextlib.suppress(HarnessError):
+                files = compiled.recall(cache, sides.head, new)
+                found.append(Excerpt.of(log_between(old, new, files, upstreams)))
+    return found

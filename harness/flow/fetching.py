@@ -8,7 +8,7 @@ from harness.errors import HarnessError, InputError, UnavailableError
 from harness.fetch.fetcher import Fetcher, Source
 from harness.flow.sides import Sides
 from harness.results.checks import Check, Result, Side
-from harness.results.manifest import SideRecord, Unit
+from harness.results.manifest import ResolvedPin, Unit
 
 
 class Fetched(NamedTuple):
@@ -24,13 +24,12 @@ class Fetched(NamedTuple):
             else:
                 yield Result(check, "incomplete", source.code, source.message)
 
-    def record(self, side: Side, commit: str | None, working_tree: bool) -> SideRecord:
-        pins = {
+    def resolved(self, side: Side) -> dict[str, ResolvedPin]:
+        return {
             name: source.resolved
             for (owner, name), source in self.sources.items()
             if owner == side and isinstance(source, Source)
         }
-        return SideRecord(commit, working_tree, pins)
 
 
 def fetch_pins(sides: Sides, units: Sequence[Unit], fetcher: Fetcher) -> Fetched:

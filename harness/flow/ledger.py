@@ -4,33 +4,36 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from harness.config.targets import TARGETS
+from harness.config.values import today
 from harness.gate.judge import Rerun, judge
 from harness.gate.overrule import overrule
-from harness.results.checks import Check, Omission, Plan, Result
+from harness.gate.waivers import audit
+from harness.results.checks import Check, Grant, Omission, Plan, Result
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Manifest, Selection
+from harness.results.record import Record
 from harness.results.verdict import Note, Verdict
+from harness.system import gpus
 from harness.system.cache import Cache
 
 _KEEP_RUNS_DAYS = 7
 
 
-class Run(NamedTuple):
-    manifest: Manifest
-    results: list[Result]
-    verdict: Verdict
-
-
 class Ledger:
     def __init__(
-        self, folder: OutputFolder, omissions: list[Omission], notes: Sequence[Note] = ()
+        self,
+        folder: OutputFolder,
+        omissions: list[Omission],
+        notes: Sequence[Note] = (),
+        advisory: Sequence[str] = (),
+        grants: Sequence[Grant] = (),
     ) -> None:
         self._notes = notes
-        self.folder, self.plan = folder, Plan([], omissions)
+        self.folder, self.plan = folder, Plan([], omissions, advisory, grants)
         self.results: list[Result] = []
 
     def enter(
@@ -44,17 +47,31 @@ class Ledger:
         self.results += results + silent
         self.folder.write_results(results + silent, manifest)
 
-    def close(self, manifest: Manifest, rerun: Rerun) -> Run:
+    def close(self, manifest: Manifest, rerun: Rerun) -> Record:
         if (revised := overrule(self.results)) != self.results:
             reports = {
                 r.check.report for r, old in zip(revised, self.results, strict=True) if r != old
             }
             self.folder.write_results((r for r in revised if r.check.report in reports), manifest)
             self.results = revised
-        verdict = judge(self.plan, self.results, rerun, str(self.folder.root))
-        verdict = replace(verdict, notes=[*self._notes, *verdict.notes])
-        self.folder.write_verdict(verdict)
-        return Run(manifest, self.results, verdict)
+        ran = {str(result.check.target) for result in self.results if result.check.case}
+        record = Record(
+            verdict=decide(self.plan, self.results, self._notes, rerun, str(self.folder.root)),
+            results=self.results,
+            sides=manifest.sides,
+            libraries={unit.label: unit.libraries for unit in manifest.units},
+            machines=[gpus.describe(TARGETS[target].gpu()) for target in sorted(ran)],
+            upstream=manifest.upstream,
+        )
+        self.folder.write_record(record)
+        return record
+
+
+def decide(
+    plan: Plan, results: Sequence[Result], notes: Sequence[Note], rerun: Rerun, out: str | None
+) -> Verdict:
+    verdict = judge(plan, results, rerun, out)
+    return replace(verdict, notes=[*notes, *verdict.notes, *audit(plan.grants, results, today())])
 
 
 def fresh_folder(out: Path | None, cache: Cache, selection: Selection) -> OutputFolder:

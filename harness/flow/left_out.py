@@ -4,14 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from harness.config.pins import short
 from harness.config.project import Project
-from harness.flow.scope import Scope, units_of
+from harness.flow.scope import Scope
 from harness.flow.sides import Sides
 from harness.flow.submodules import checked_out, inside
-from harness.ops.takes import accepts
 from harness.ops.tiers import TIERS
 from harness.results.checks import Omission
 from harness.results.manifest import Manifest, Unit
-from harness.system.text import count, some_of
+from harness.system.text import some_of
 
 
 def unused_bumps(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
@@ -36,21 +35,6 @@ def beside_the_pins(project: Project, names: Iterable[str]) -> Iterator[Omission
                 f"{short(pin.revision)}. `git submodule update` goes there, "
                 "and `git add` pins this one",
             )
-
-
-def removed(sides: Sides, head: Sequence[Unit]) -> Iterator[Omission]:
-    kept = {unit.label: unit for unit in head}
-    gone = []
-    for old in units_of(sides.base) if sides.base else ():
-        if not (new := kept.get(old.label)):
-            gone.append(old.label)
-            continue
-        lost = set(old.testing.cases) - set(new.testing.cases)
-        if new.takes != old.takes:
-            lost |= {case.id for case in old.cases("pr") if not accepts(new.takes, case)}
-        gone += [f"{count(len(lost), 'case')} of {old.label}"] if lost else []
-    if gone:
-        yield Omission("removed", f"{some_of(gone)}: removed by this change")
 
 
 def no_change(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:

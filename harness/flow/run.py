@@ -14,20 +14,21 @@ from harness.errors import InputError
 from harness.fetch.fetcher import Fetcher
 from harness.flow import left_out
 from harness.flow.building import build_units
-from harness.flow.fetching import Fetched, fetch_pins
+from harness.flow.explaining import excerpts
+from harness.flow.fetching import fetch_pins
+from harness.flow.governing import govern, grants_of, needs_acceptance
 from harness.flow.inspecting import run_inspection, tools_for
-from harness.flow.ledger import Ledger, Run, fresh_folder
+from harness.flow.ledger import Ledger, fresh_folder
 from harness.flow.running import Pace, RunStage, obstacle_to_running, run_tests, run_timings
-from harness.flow.scope import Scope, beyond_the_tier, choose, narrow, not_named, units_of
+from harness.flow.scope import Scope, beyond_the_tier, choose, narrow, not_named
 from harness.flow.sides import Sides
-from harness.flow.strictness import held_to, loosened_settings
-from harness.flow.verifying import unfetched_manifest, verify_moved
+from harness.flow.verifying import CHANGED_URL, unfetched_manifest, verify_moved
 from harness.gate.judge import Rerun
 from harness.pins.verify import Terms
-from harness.results.checks import Check, Omission, Result, Side, Stage
+from harness.results.checks import Check, Omission, Result, Stage
 from harness.results.folder import OutputFolder
-from harness.results.manifest import Manifest, SideRecord, Unit
-from harness.results.verdict import Note
+from harness.results.manifest import Manifest, Unit
+from harness.results.record import Record
 from harness.system import progress
 from harness.system.cache import Cache
 
@@ -44,28 +45,33 @@ class Options(NamedTuple):
     jobs: int | None
     out: Path | None
     pace: Pace = Pace()
+    is_job: bool = False  # Of a plan.
 
 
-def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
-    described, notes = units_of(sides.head), list[Note]()
-    accept = options.terms.accept_policy
-    limits = sides.limits(accept)
-    if sides.base:
-        described, notes = held_to(units_of(sides.base), described, limits, accept)
-        notes += loosened_settings(sides.base.settings, sides.head.settings, accept)
-    units, omissions = choose(described, scope, options.compile_command)
-    omissions += [*left_out.unused_bumps(sides, units), *left_out.removed(sides, described)]
+def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Record:
+    governed = govern(sides, options.terms.accept_policy)
+    units, omissions = choose(governed.units, scope, options.compile_command)
+    omissions += [*left_out.unused_bumps(sides, units), *governed.omissions]
     omissions += left_out.beside_the_pins(sides.head, sides.head.pins)
-    ledger = Ledger(fresh_folder(options.out, cache, scope.selection), omissions, notes)
+    ledger = Ledger(
+        fresh_folder(options.out, cache, scope.selection),
+        omissions,
+        governed.notes,
+        # A job stays red, so that it can be run again. The gate is what excuses it.
+        advisory=() if options.is_job else governed.advisory,
+        grants=grants_of(list(sides.head.pins.values()), governed.units),
+    )
 
-    if (options.verifies or not units) and (end := _verify(sides, units, options, ledger, cache)):
+    is_wanted = options.verifies or not units
+    if is_wanted and (end := _verify(sides, units, governed.removed, options, ledger, cache)):
         return end
     if options.last_stage == "bench":
         _warn_early(units, scope)
 
     fetcher = Fetcher(cache, options.offline)
     fetched = fetch_pins(sides, units, fetcher)
-    manifest = Manifest(sides=_records(sides, fetched), limits=limits, units=units)
+    records = {side: sides.record(side, fetched.resolved(side)) for side in sides.projects()}
+    manifest = Manifest(sides=records, limits=governed.limits, units=units)
     ledger.enter(list(fetched.results()), manifest)
 
     toolchains = Toolchains(fetcher)
@@ -79,8 +85,12 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
         return ledger.close(manifest, options.rerun)
 
     builder = Builder(cache, options.jobs)
-    units, results = build_units(units, sides, fetched, toolchains, builder, ledger.folder)
-    manifest = replace(manifest, units=units, deeper=beyond_the_tier(described, scope))
+    units, results = build_units(
+        units, sides, fetched, toolchains, builder, ledger.folder, options.is_job
+    )
+    manifest = replace(manifest, units=units, deeper=beyond_the_tier(governed.units, scope))
+    if options.last_stage != "build":
+        manifest = replace(manifest, upstream=excerpts(sides, cache, options.offline))
     ledger.folder.write_manifest(manifest)
     ledger.enter(results, manifest, [u.build_check(side) for u in units for side in sides.names()])
     omissions[:0] = left_out.no_change(sides, units)
@@ -100,7 +110,9 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Run:
     return ledger.close(manifest, options.rerun)
 
 
-def run_built(stage: RunStage, root: Path, scope: Scope, pace: Pace, command: Sequence[str]) -> Run:
+def run_built(
+    stage: RunStage, root: Path, scope: Scope, pace: Pace, command: Sequence[str]
+) -> Record:
     """Needs nothing but the folder that `build` wrote."""
     folder = OutputFolder(root, scope.selection)
     manifest = folder.read_manifest()
@@ -120,7 +132,7 @@ def run_built(stage: RunStage, root: Path, scope: Scope, pace: Pace, command: Se
 
 def inspect_built(
     root: Path, scope: Scope, offline: bool, command: Sequence[str], cache: Cache
-) -> Run:
+) -> Record:
     """Takes every GPU target of the folder, since none has to run."""
     folder = OutputFolder(root, scope.selection)
     manifest = folder.read_manifest()
@@ -135,31 +147,28 @@ def inspect_built(
 
 
 def _verify(
-    sides: Sides, units: Sequence[Unit], options: Options, ledger: Ledger, cache: Cache
-) -> Run | None:
-    """Returns the run, if it has to end here."""
+    sides: Sides,
+    units: Sequence[Unit],
+    removed: str,
+    options: Options,
+    ledger: Ledger,
+    cache: Cache,
+) -> Record | None:
+    """Returns the record, if the run has to end here."""
     pins = sides.pins()
     manifest = unfetched_manifest(pins, sides.head.pins)
     if options.verifies:
         ledger.enter(verify_moved(pins, options.terms, cache, options.offline), manifest)
+        if removed and not options.terms.accept_policy:
+            ledger.enter([needs_acceptance(f"removes {removed}")], manifest)
     if any(result.code == "url-changed" for result in ledger.results):
-        message = "everything else: nothing is fetched or run from a changed URL"
-        ledger.plan.omissions.append(Omission("not-run", message))
+        ledger.plan.omissions.append(CHANGED_URL)
     elif not units:  # Sound pins alone say nothing about kernels.
         message = "nothing was checked: no kernel runs here. Give --no-run and a --target"
         ledger.enter([Result(Check("build"), "incomplete", "nothing-checked", message)], manifest)
     else:
         return None
     return ledger.close(manifest, options.rerun)
-
-
-def _records(sides: Sides, fetched: Fetched) -> dict[Side, SideRecord]:
-    records: dict[Side, SideRecord] = {"head": fetched.record("head", sides.head_commit, True)}
-    if sides.base:
-        records["base"] = fetched.record("base", sides.base_commit, not sides.base_commit)
-    if anchor := sides.anchor:
-        records["anchor"] = fetched.record("anchor", anchor.commit, not anchor.commit)
-    return records
 
 
 def _is_excused(unit: Unit, scope: Scope) -> bool:

@@ -14,7 +14,7 @@ from harness.errors import InputError, UnavailableError
 from harness.flow.pin_sides import PinSides
 from harness.flow.place import Place, with_flags
 from harness.results.checks import Side
-from harness.results.manifest import Limits
+from harness.results.manifest import Limits, ResolvedPin, SideRecord
 from harness.system.cache import Cache
 from harness.system.files import files_under, hash_files, hash_value
 from harness.system.repository import Repository
@@ -49,6 +49,12 @@ class Sides(NamedTuple):
             "head": self.head,
         }
         return {side: project for side in self.names() if (project := known[side])}
+
+    def record(self, side: Side, pins: dict[str, ResolvedPin]) -> SideRecord:
+        if side == "head":
+            return SideRecord(self.head_commit, True, pins)
+        commit = self.anchor.commit if side == "anchor" and self.anchor else self.base_commit
+        return SideRecord(commit, not commit, pins)
 
     def is_borrowed(self, side: Side) -> bool:
         return self.anchor.borrowed if side == "anchor" and self.anchor else self.borrowed

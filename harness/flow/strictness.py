@@ -33,17 +33,17 @@ def held_to(
         chosen.append(asked if accept else held)
         for key in _differences(asked, held, limits):
             loosened.setdefault(key, []).append(unit.label)
-    notes = [_loosens(some_of(labels), key, accept) for key, labels in loosened.items()]
+    notes = [loosens(some_of(labels), key, accept) for key, labels in loosened.items()]
     return chosen, [*_renames(base, head), *notes]
 
 
 def loosened_settings(base: Settings, head: Settings, accept: bool) -> Iterator[Note]:
     for key in Thresholds.__struct_fields__:
         if getattr(head.timing, key) > getattr(base.timing, key):
-            yield _loosens("harness.yaml", f"timing.{key}", accept)
+            yield loosens("harness.yaml", f"timing.{key}", accept)
 
 
-def _loosens(where: str, key: str, accept: bool) -> Note:
+def loosens(where: str, key: str, accept: bool) -> Note:
     outcome = (
         "as accepted" if accept else "but base's applies, unless a maintainer gives --accept-policy"
     )

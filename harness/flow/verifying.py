@@ -8,18 +8,22 @@ from msgspec.structs import replace
 
 from harness.config.pins import GitPin, Pin, ReleasePin
 from harness.fetch.fetcher import Fetcher
-from harness.flow.ledger import Ledger, Run, fresh_folder
+from harness.flow.governing import grants_of
+from harness.flow.ledger import Ledger, fresh_folder
 from harness.flow.left_out import beside_the_pins
 from harness.flow.pin_sides import PinSides
 from harness.gate.judge import Rerun
 from harness.pins.verify import Terms, review, verify
 from harness.results.checks import Omission, Result, Side
 from harness.results.manifest import Limits, Manifest, ResolvedPin, Selection, SideRecord
+from harness.results.record import Record
 from harness.system.cache import Cache
 from harness.system.text import some_of, without_credentials
 
 if TYPE_CHECKING:
     from harness.pins.upstreams import Upstreams
+
+CHANGED_URL = Omission("not-run", "everything else: nothing is fetched or run from a changed URL")
 
 
 def upstreams_for(cache: Cache, offline: bool = False) -> "Upstreams":
@@ -47,12 +51,14 @@ def run_verify(
     out: Path | None,
     command: Sequence[str],
     cache: Cache,
-) -> Run:
+) -> Record:
     changes = [sides.change(name, cache, offline=False) for name in names]
     edits = (e for e in sides.policy_edits() if e.name in names or e.name not in sides.project.pins)
     upstreams, results, still = upstreams_for(cache), [*review(edits, terms)], list[str]()
     ledger = Ledger(
-        fresh_folder(out, cache, Selection()), list(beside_the_pins(sides.project, names))
+        fresh_folder(out, cache, Selection()),
+        list(beside_the_pins(sides.project, names)),
+        grants=grants_of([sides.project.pins[name] for name in names], []),
     )
     for change in changes:
         is_wanted = change.moves or not only_moved
@@ -68,15 +74,15 @@ def run_verify(
 
 def unfetched_manifest(sides: PinSides, names: Collection[str]) -> Manifest:
     """With the pins as they are written."""
-    head = {name: _as_written(sides.project.pins[name]) for name in names}
-    base = {name: _as_written(pin) for name, pin in sides.base_pins.items() if name in names}
+    head = {name: as_written(sides.project.pins[name]) for name in names}
+    base = {name: as_written(pin) for name, pin in sides.base_pins.items() if name in names}
     records: dict[Side, SideRecord] = {"head": SideRecord(sides.head_commit, True, head)}
     if base or sides.base_commit:
         records["base"] = SideRecord(sides.base_commit, not sides.base_commit, base)
     return Manifest(sides=records, limits=Limits.of(sides.project.settings), units=[])
 
 
-def _as_written(pin: Pin) -> ResolvedPin:
+def as_written(pin: Pin) -> ResolvedPin:
     if isinstance(pin, GitPin):
         return ResolvedPin(without_credentials(pin.url), pin.revision)
     return ResolvedPin(pin.project, pin.version, pin.sha256)

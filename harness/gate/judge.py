@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from harness.results.checks import Check, Omission, Plan, Result
-from harness.results.verdict import Note, Outcome, Reason, Verdict
+from harness.results.checks import Check, Omission, Plan, Result, Status
+from harness.results.verdict import Note, Reason, Verdict, outcome_of
 from harness.system.text import count, some_of
 
 # These follow from another problem, and would only bury it.
@@ -26,6 +26,7 @@ _WORTH_A_NOTE = (
     "code-warning",
 )
 _LEFT_OPEN = ("offline", "inconclusive", "identical")
+_AS_ADVICE: dict[Status, Status] = {"failed": "known", "incomplete": "known"}
 
 
 class Rerun(NamedTuple):
@@ -35,21 +36,20 @@ class Rerun(NamedTuple):
     pins: Sequence[str] | None = None  # Takes a pin's name.
 
 
-def judge(plan: Plan, reported: Iterable[Result], command: Rerun, out: str) -> Verdict:
+def judge(plan: Plan, reported: Iterable[Result], command: Rerun, out: str | None) -> Verdict:
     by_check = {result.check: result for result in reported}
     results = [by_check.get(check) or Result.of_silence(check) for check in plan.checks]
-    failures = [_blame(result, command) for result in results if result.status == "failed"]
-    doubts = list(_doubts([result for result in results if result.status == "incomplete"], command))
-    reasons = [*failures, *doubts, *_unproven(results, command), *_unanchored(results, command)]
-    reasons = [reason for reason in reasons if reason.code not in _CONSEQUENCES] or reasons
-
-    tally = Counter(result.status for result in results)
-    if not reasons and not any(r.status == "passed" or r.code == "waived" for r in results):
+    binding = [result for result in results if result.check.target not in plan.advisory]
+    advice = [result for result in results if result.check.target in plan.advisory]
+    reasons = _reasons(binding, command)
+    if not reasons and not any(r.status == "passed" or r.code == "waived" for r in binding):
         message = f"nothing was checked{': ' + results[0].message if results else ''}"
         reasons = [Reason("nothing-checked", message, False, message)]
-    outcome: Outcome = "fail" if failures else "incomplete" if reasons else "pass"
+
+    tally = Counter(result.status for result in binding)
+    tally += Counter(_AS_ADVICE.get(result.status, result.status) for result in advice)
     return Verdict(
-        verdict=outcome,
+        verdict=outcome_of(reasons),
         cases=len(results),
         passed=tally["passed"],
         failed=tally["failed"],
@@ -57,10 +57,26 @@ def judge(plan: Plan, reported: Iterable[Result], command: Rerun, out: str) -> V
         known=tally["known"],
         skipped=tally["skipped"],
         reasons=reasons,
-        notes=list(_notes(results)),
+        notes=[*_advised(_reasons(advice, command)), *_notes(results)],
         not_checked=[*_left_open(results), *plan.omissions],
         out=out,
     )
+
+
+def _reasons(results: list[Result], command: Rerun) -> list[Reason]:
+    failures = [_blame(result, command) for result in results if result.status == "failed"]
+    doubts = _doubts([result for result in results if result.status == "incomplete"], command)
+    reasons = [*failures, *doubts, *_unproven(results, command), *_unanchored(results, command)]
+    return [reason for reason in reasons if reason.code not in _CONSEQUENCES] or reasons
+
+
+def _advised(reasons: list[Reason]) -> Iterator[Note]:
+    by_target = defaultdict(list)
+    for reason in reasons:
+        by_target[reason.check and reason.check.target].append(reason.message)
+    for target, messages in by_target.items():
+        gist = f"{target} is advisory, and would have blocked for {count(len(messages), 'reason')}"
+        yield Note("advisory", gist, "\n".join(messages))
 
 
 def _blame(result: Result, command: Rerun) -> Reason:

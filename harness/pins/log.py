@@ -1,48 +1,18 @@
-"""What happened upstream between two values of a pin."""
+"""Asks an upstream what happened between two values of a pin."""
 
 import filecmp
 import functools
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Literal
-
-from msgspec import Struct
 
 from harness.config.pins import GitPin, Pin, ReleasePin
 from harness.pins.titles import title_of
 from harness.pins.upstreams import Upstreams
+from harness.results.upstream_log import ChangedFile, Log, LoggedCommit
 from harness.system.files import files_under
 from harness.system.urls import web_page
 from harness.upstream.history import Commit, History
-
-
-class LoggedCommit(Struct, frozen=True, gc=False):
-    commit: str
-    title: str
-    author: str
-    date: str
-    pull_request: str | None
-    link: str | None
-    compiled: tuple[str, ...]  # The files that it touches, of those that the kernels read.
-
-
-class ChangedFile(Struct, frozen=True):
-    path: str
-    change: Literal["added", "removed", "changed"]
-    compiled: bool
-
-
-class Log(Struct, frozen=True, kw_only=True):
-    """Whatever touches compiled files comes first."""
-
-    name: str
-    base: str
-    head: str
-    built: bool  # Whether a build has told which files are compiled.
-    commits: list[LoggedCommit] = []
-    dropped: list[LoggedCommit] = []  # Base has them, and head does not.
-    files: list[ChangedFile] = []  # For a release.
 
 
 def log_between(

@@ -7,7 +7,7 @@ from harness.results.checks import Result
 from harness.results.findings import findings_of
 from harness.system.text import some_of, table
 
-_COLUMNS = {
+COLUMNS = {
     "registers": "registers",
     "spill_bytes": "spills",
     "stack_bytes": "stack",
@@ -30,24 +30,24 @@ def describe(results: Sequence[Result], most: int | None) -> Iterator[str]:
         }
         shown.sort(key=lambda k: (-gravity.get(k["name"], -1), k["state"] == "identical"))
         yield result.check.where
-        rows = table([("", "", *_COLUMNS.values()), *map(_row, shown[:most])])
+        rows = table([("", "", *COLUMNS.values()), *map(row, shown[:most])])
         yield from (f"  {line}" for line in rows)
         rest = {"more": len(shown) - len(shown[:most]), "identical": len(kernels) - len(shown)}
         if any(rest.values()):
             yield "  and " + " and ".join(f"{n:,} {word}" for word, n in rest.items() if n)
         for kernel in shown if most is None else ():
-            yield from _instructions(kernel)
+            yield from instructions(kernel)
         if symbols := result.figures["new_symbols"]:
             yield f"  new undefined symbols: {some_of(symbols)}"
 
 
-def _row(kernel: dict[str, Any]) -> tuple[str, ...]:
+def row(kernel: dict[str, Any]) -> tuple[str, ...]:
     sides = [kernel[side] for side in ("base", "head") if side in kernel]
-    cells = (" -> ".join(dict.fromkeys(f"{side[key]:,}" for side in sides)) for key in _COLUMNS)
+    cells = (" -> ".join(dict.fromkeys(f"{side[key]:,}" for side in sides)) for key in COLUMNS)
     return kernel["name"], kernel["state"], *cells
 
 
-def _instructions(kernel: dict[str, Any]) -> Iterator[str]:
+def instructions(kernel: dict[str, Any]) -> Iterator[str]:
     def listed(side: dict[str, Any]) -> dict[str, str]:
         groups = {
             kind: {f"{bits}-bit": number for bits, number in widths.items()}

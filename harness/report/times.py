@@ -6,16 +6,20 @@ from harness.results.checks import Result
 from harness.system.text import duration, table
 
 
+def timed(results: Sequence[Result]) -> list[Result]:
+    return [result for result in results if "change" in result.figures]
+
+
 def tabulate(results: Sequence[Result], most: int | None) -> tuple[str, list[str]]:
     """A title and its lines. Unless all are wanted, failures are left to their own section."""
-    timed = [result for result in results if "change" in result.figures]
-    shown, title = timed, "Times"
+    every = timed(results)
+    shown, title = every, "Times"
     if most is not None:
-        others = (result for result in timed if result.status != "failed")
+        others = (result for result in every if result.status != "failed")
         largest = sorted(others, key=lambda result: -abs(result.figures["change"]))[:most]
-        shown = [result for result in timed if result in largest]
-        title += f", {len(shown)} of {len(timed)}" * (len(shown) < len(timed))
-    rows = [_row(result) for result in shown]
+        shown = [result for result in every if result in largest]
+        title += f", {len(shown)} of {len(every)}" * (len(shown) < len(every))
+    rows = [row(result) for result in shown]
     has_peak = any("peak_share" in result.figures for result in shown)
     heading = (
         "",
@@ -28,11 +32,11 @@ def tabulate(results: Sequence[Result], most: int | None) -> tuple[str, list[str
         "TFLOP/s",
         *["of peak"] * has_peak,
     )
-    lines, place = table([heading, *rows]), None
+    lines, last = table([heading, *rows]), None
     body = [f"  {lines[0]}"] if rows else []
     for result, line in zip(shown, lines[1:], strict=True):
-        if place != (place := _place(result)):
-            body.append(place)
+        if last != (last := place(result)):
+            body.append(last)
         body.append(f"  {line}")
     return title, body
 
@@ -59,11 +63,11 @@ def conditions(results: Sequence[Result]) -> str | None:
     return ", ".join(filter(None, words))
 
 
-def _place(result: Result) -> str:
+def place(result: Result) -> str:
     return result.check.where + ", with the anchor as base" * bool(result.check.side)
 
 
-def _row(result: Result) -> tuple[str, ...]:
+def row(result: Result) -> tuple[str, ...]:
     figures = result.figures
     share = figures.get("peak_share")
     return (

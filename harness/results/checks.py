@@ -1,12 +1,14 @@
 """A check is one thing that must be reported on, and a result is that report."""
 
+import datetime
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
 Side = Literal["base", "head", "anchor"]  # The anchor is an older state, which is only timed.
 
-Stage = Literal["verify", "fetch", "build", "inspect", "test", "bench"]
+Stage = Literal["plan", "verify", "fetch", "build", "inspect", "test", "bench"]
 
 Status = Literal[
     "passed",
@@ -64,6 +66,18 @@ class Omission(Struct, frozen=True):
     command: str | None = None  # Checks it, or as much of it as this machine can.
 
 
+class Grant(Struct, frozen=True):
+    """A waiver of any kind, as far as the gate needs to know it."""
+
+    subject: str
+    stage: Stage
+    covers: tuple[str, ...]  # The `where` or `label` of checks.
+    expires: datetime.date
+    reason: str
+
+
 class Plan(Struct, frozen=True):
     checks: list[Check]
     omissions: list[Omission]
+    advisory: Sequence[str] = ()  # Targets whose results are shown, and do not block.
+    grants: Sequence[Grant] = ()

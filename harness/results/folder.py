@@ -1,26 +1,28 @@
 """The output folder.
 
-manifest.json  libs/SIDE/*.so  inputs/*.safetensors  verdict.json
+manifest.json  libs/SIDE/*.so  inputs/*.safetensors  verdict.json  record.json
 results/STAGE[.KERNEL.TARGET[.SHARD]].{xml,json,log}
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, get_args
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from harness import __version__
 from harness.config.targets import TARGETS
 from harness.errors import InputError, UnavailableError
 from harness.ops import OPS
 from harness.ops.takes import check_takes
-from harness.results.checks import Result, Side, Stage
+from harness.results.checks import Check, Result, Side, Stage
 from harness.results.junit import to_junit
-from harness.results.manifest import FORMAT, Library, Manifest, Selection, SideRecord, Unit
-from harness.results.verdict import Verdict
+from harness.results.manifest import Library, Manifest, Selection, SideRecord, Unit
+from harness.results.record import Record
+from harness.results.stored import read_stored
+from harness.results.upstream_log import Excerpt
 from harness.system import gpus
 from harness.system.files import hash_file, write_atomically, write_json
 
@@ -40,10 +42,17 @@ class Report(Struct, kw_only=True):
     selection: Selection | None  # Of a test or a timing.
     sides: dict[Side, SideRecord]
     libraries: dict[str, dict[Side, Library]]  # By instance.
-    results: list[Result]
+    results: Annotated[list[Result], Meta(min_length=1)]
+    upstream: list[Excerpt] = []  # Of a build.
+
+    @property
+    def name(self) -> str:
+        """Of its files."""
+        cell = Check(self.stage, self.kernel, self.target).report
+        return cell + (self.selection.suffix if self.selection else "")
 
     def properties(self) -> dict[str, str]:
-        found = {"harness": self.harness, **self.machine}
+        found = {"harness": self.harness, "kernel-harness": self.name, **self.machine}
         if chosen := self.selection:
             shard = "{}/{}".format(*chosen.shard)
             found |= {"tier": chosen.tier, "seed": str(chosen.seed), "shard": shard}
@@ -58,15 +67,12 @@ class Report(Struct, kw_only=True):
         return found
 
 
-class _Versioned(Struct):
-    format: int = FORMAT
-
-
 class OutputFolder:
     def __init__(self, root: Path, selection: Selection) -> None:
         self.root, self.selection = root.absolute(), selection
         self._manifest = self.root / "manifest.json"
         self._verdict = self.root / "verdict.json"
+        self._record = self.root / "record.json"
 
     def start_afresh(self) -> None:
         """Clears out an earlier run. Files of the same names that are not ours are refused."""
@@ -77,7 +83,7 @@ class OutputFolder:
             units = earlier.units
             ours += [self.root / u.saved_path(name) for u in units for name in u.saved_names()]
         if not (self.root / _MARKER).exists() and not earlier:
-            for name in ("manifest.json", "verdict.json", "libs", "results"):
+            for name in ("manifest.json", "verdict.json", "record.json", "libs", "results"):
                 if (self.root / name).exists():
                     raise InputError(
                         f"--out {self.root} already holds '{name}', which no earlier run wrote. "
@@ -96,6 +102,7 @@ class OutputFolder:
 
     def _remove(self, patterns: Iterable[str], keep: Collection[str] = ()) -> None:
         self._verdict.unlink(missing_ok=True)
+        self._record.unlink(missing_ok=True)
         for pattern in patterns:
             for path in self.root.glob(f"results/{pattern}"):
                 if path.suffix in (".xml", ".json", ".log") and Path(path.stem).suffix not in keep:
@@ -110,8 +117,19 @@ class OutputFolder:
     def write_manifest(self, manifest: Manifest) -> None:
         write_json(self._manifest, manifest)
 
-    def write_verdict(self, verdict: Verdict) -> None:
-        write_json(self._verdict, verdict)
+    def write_record(self, record: Record) -> None:
+        write_atomically(self._record, msgspec.json.encode(record))
+        write_json(self._verdict, record.verdict)
+
+    def read_record(self) -> Record | None:
+        try:
+            return read_stored(self._record, Record) if self._record.is_file() else None
+        except ValueError as error:
+            raise InputError(f"{self._record}: {error}", "bad-report") from None
+
+    def is_unfinished(self) -> bool:
+        is_started = (self.root / _MARKER).exists() or self._earlier_manifest()
+        return bool(is_started) and not self._verdict.exists()
 
     def write_log(self, name: str, text: str) -> Path:
         path = self.root / "results" / f"{name}.log"
@@ -135,11 +153,11 @@ class OutputFolder:
                 sides=manifest.sides,
                 libraries={unit.instance: unit.libraries for unit in units},
                 results=members,
+                upstream=manifest.upstream if first.stage == "build" else [],
             )
-            stem = name + (self.selection.suffix if first.case else "")
-            write_json(self.root / "results" / f"{stem}.json", report)
+            write_json(self.root / "results" / f"{report.name}.json", report)
             junit = to_junit(name, members, report.properties())
-            write_atomically(self.root / "results" / f"{stem}.xml", junit)
+            write_atomically(self.root / "results" / f"{report.name}.xml", junit)
 
     def read_manifest(self) -> Manifest:
         if not self._manifest.is_file():
@@ -149,7 +167,7 @@ class OutputFolder:
             )
         try:
             return self._decode_manifest()
-        except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+        except (ValueError, msgspec.MsgspecError) as error:
             raise InputError(f"{self._manifest}: {error}", "bad-manifest") from None
 
     def verify_libraries(self, units: Iterable[Unit]) -> None:
@@ -171,14 +189,7 @@ class OutputFolder:
             return None
 
     def _decode_manifest(self) -> Manifest:
-        if self._manifest.stat().st_size > MAX_MANIFEST_BYTES:
-            raise ValueError(f"the file is over the limit of {MAX_MANIFEST_BYTES >> 20} MiB")
-        content = self._manifest.read_bytes().decode("utf-8-sig")
-        if (version := msgspec.json.decode(content, type=_Versioned).format) != FORMAT:
-            raise ValueError(
-                f"format {version} is unknown to this release. Upgrade kernel-harness."
-            )
-        manifest = msgspec.json.decode(content, type=Manifest)
+        manifest = read_stored(self._manifest, Manifest, MAX_MANIFEST_BYTES)
         if "head" not in manifest.sides:
             raise ValueError("`sides` has no head")
         for unit in manifest.units:

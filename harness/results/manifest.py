@@ -15,8 +15,8 @@ from harness.ops.case import Case
 from harness.ops.takes import Takes, accepts, named, why_not
 from harness.ops.tiers import Testing, Tier, generate, timed_cases
 from harness.results.checks import Check, Side, Stage
-
-FORMAT = 1
+from harness.results.stored import FORMAT
+from harness.results.upstream_log import Excerpt
 
 Name = Annotated[str, Meta(pattern=rf"\A{NAME_PATTERN}\Z")]
 Share = Annotated[float, Meta(gt=0)]
@@ -28,6 +28,7 @@ class ResolvedPin(Struct, frozen=True):
     source: str  # A package's name, or a URL without its credentials.
     revision: str  # A version or a commit.
     sha256: str | None = None
+    ref: str | None = None  # The tag or branch that stood for the commit.
 
 
 class SideRecord(Struct, frozen=True):
@@ -154,6 +155,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     limits: Limits
     units: list[Unit]
     deeper: dict[str, Tier] = {}  # The instances that were left to a deeper tier than the build's.
+    upstream: list[Excerpt] = []
 
 
 class Work(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """verdict.json, which is also what --json prints."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -20,6 +21,11 @@ class Reason(Struct, frozen=True):
     count: int = 1  # How many checks it speaks for.
     reproduce: str | None = None
     smallest: str | None = None  # The smallest case that was found to fail in the same way.
+    report: str | None = None  # The JUnit file, where it is another tool's or is at fault.
+    test: str | None = None  # These four are of another tool's test.
+    detail: str = ""
+    file: str | None = None
+    line: int | None = None
 
 
 class Note(Struct, frozen=True):
@@ -42,4 +48,26 @@ class Verdict(Struct, frozen=True, kw_only=True):
     reasons: list[Reason]
     notes: list[Note] = []
     not_checked: list[Omission] = []
+    tests: dict[str, list[str]] = {}  # The ids of other tools' tests, by what became of them.
     out: str | None = None
+
+
+def outcome_of(reasons: Sequence[Reason]) -> Outcome:
+    """A real failure outranks a doubt."""
+    if any(reason.blames_change for reason in reasons):
+        return "fail"
+    return "incomplete" if reasons else "pass"
+
+
+def joined(*parts: Verdict) -> Verdict:
+    reasons = [reason for part in parts for reason in part.reasons]
+    counts = "cases", "passed", "failed", "incomplete", "known", "skipped"
+    return Verdict(
+        verdict=outcome_of(reasons),
+        reasons=sorted(reasons, key=lambda reason: not reason.blames_change),
+        notes=[note for part in parts for note in part.notes],
+        not_checked=[omission for part in parts for omission in part.not_checked],
+        tests={kind: tests for part in parts for kind, tests in part.tests.items()},
+        out=parts[0].out,
+        **{name: sum(getattr(part, name) for part in parts) for name in counts},
+    )

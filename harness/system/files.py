@@ -45,5 +45,13 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def write_output(path: Path, content: bytes) -> None:
+    """To a file that the user named, which may be a device such as /dev/stdout."""
+    if (path.exists() and not path.is_file()) or path.is_symlink():
+        path.write_bytes(content)
+    else:
+        write_atomically(path, content)
+
+
 def write_json(path: Path, value: object) -> None:
     write_atomically(path, msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")

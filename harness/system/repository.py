@@ -64,6 +64,13 @@ class Repository:
         status = "--no-optional-locks", "status", "--porcelain", "--untracked-files=no"
         return bool(self.git.run(*status).stdout)
 
+    def changed(self, commit: str) -> list[str]:
+        """The paths at which the working tree differs, whatever git is set to overlook."""
+        diff = "diff", "--name-only", "--no-renames", "--ignore-submodules=untracked", "-z", commit
+        listing = self.git.must("--no-optional-locks", *diff, "--").data
+        listing += self.git.must("ls-files", "--others", "--exclude-standard", "-z").data
+        return sorted(set(listing.decode(errors="replace").split("\0")) - {""})
+
     def is_beyond_its_commits(self, file: Path) -> bool:
         """Whether the file is ignored or lies in a submodule, so that an export may lack it."""
         inner = (folder for folder in file.parents if folder.is_relative_to(self.top))

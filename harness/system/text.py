@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_WORKFLOW_COMMAND = re.compile(r"(?m)^([^\S\n]*)::")
 _LINE_NUMBER = re.compile(r"(?<=\w)[:(]\d+|(?i:\bline:? \d+)")
 # The second way is a password with a slash in it. That URL is broken, and no less secret.
 _CREDENTIALS = re.compile(r"(?<=://)(?:[^/\s:\[]*:(?!\d+/)[^@\s]{0,200}@)?(?:[^/\s]*@)?")
@@ -19,6 +20,11 @@ def printable(text: str) -> str:
     if text.replace("\n", "").isprintable():
         return text
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def inert(text: str) -> str:
+    """For a log, where GitHub Actions would obey a line that starts with :: or holds ##[."""
+    return _WORKFLOW_COMMAND.sub(r"\1\\::", text).replace("##[", "##\\[")
 
 
 def one_line(text: str, limit: int = 400) -> str:

@@ -10,8 +10,8 @@ _ARCHIVE = re.compile(r"/(.+)/archive/(?:refs/tags/)?(.+)\.(tar\.gz|zip)")
 
 
 class Forge(Loopback):
-    def __init__(self, root):
-        super().__init__(_Handler)
+    def __init__(self, root, handler=None):
+        super().__init__(handler or GitHandler)
         self.root = root
         self.requests = []
 
@@ -21,7 +21,7 @@ class Forge(Loopback):
         return subprocess.run(command, capture_output=True, check=False).stdout
 
 
-class _Handler(Handler):
+class GitHandler(Handler):
     def do_GET(self):
         self.server.requests.append(self.path)
         if not self.is_authorised():

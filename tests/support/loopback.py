@@ -25,10 +25,12 @@ class Handler(BaseHTTPRequestHandler):
     def is_authorised(self):
         return self.server.authorization in (None, self.headers["Authorization"])
 
-    def send(self, status, body, kind="application/octet-stream", length=None):
+    def send(self, status, body, kind="application/octet-stream", length=None, headers=None):
         self.send_response(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(length or len(body)))
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         if status == 401:
             self.send_header("WWW-Authenticate", 'Basic realm="test"')
         self.end_headers()

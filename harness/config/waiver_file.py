@@ -1,0 +1,30 @@
+"""The file of `gate --waivers`, which excuses tests that other tools ran."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+from msgspec import Struct
+
+from harness.config.document import Document, Verbatim
+from harness.config.values import Date, Reason, matching
+
+Excusable = Literal["test-failed", "test-vanished", "test-skipped", "all-skipped"]
+
+
+class SuiteWaiver(Struct, frozen=True):
+    test: Annotated[Verbatim, matching(r".{1,1000}", "a test's id, or a pattern")]
+    reason: Reason
+    expires: Date
+    code: Excusable = "test-failed"
+
+    def covers(self, code: str, test: str) -> bool:
+        # Only * and ? are wild, since pytest's ids are full of brackets.
+        return code == self.code and fnmatchcase(test, self.test.replace("[", "[[]"))
+
+
+class _File(Struct):
+    waivers: tuple[SuiteWaiver, ...] = ()
+
+
+def read_waivers(document: Document) -> tuple[SuiteWaiver, ...]:
+    return document.read(_File).waivers

@@ -1,0 +1,159 @@
+"""The verdict on results that were made elsewhere: by a plan's jobs, or by other tools."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harness.config.document import Document
+from harness.config.values import today
+from harness.config.waiver_file import SuiteWaiver, read_waivers
+from harness.errors import InputError
+from harness.flow.governing import needs_acceptance
+from harness.flow.ledger import decide
+from harness.flow.place import Place
+from harness.gate import attempts
+from harness.gate.gather import Gathered, gather
+from harness.gate.judge import Rerun
+from harness.gate.overrule import overrule
+from harness.gate.suites import Terms, doubt, judge_suites
+from harness.results import upstream_log
+from harness.results.checks import Omission, Plan
+from harness.results.folder import OutputFolder
+from harness.results.manifest import Selection
+from harness.results.plan_file import PlanFile, read_plan
+from harness.results.record import Record
+from harness.results.verdict import Note, Reason, Verdict, joined, outcome_of
+from harness.system.text import some_of
+
+_NO_PLAN = Omission("no-plan", "that every kernel and case reported: no --plan was given")
+
+
+class Hearing(NamedTuple):
+    paths: Sequence[Path]
+    rerun: Sequence[str]  # Repeats a part of a run that had no plan.
+    plan: Path | None = None
+    baseline: Sequence[Path] = ()
+    base: str | None = None
+    waivers: Path | None = None
+    accept_policy: bool = False
+    project: Path = Path()
+    out: Path | None = None
+
+
+def gate(asked: Hearing) -> Record:
+    out = _cleared(asked)
+    plan = read_plan(asked.plan) if asked.plan and asked.plan.exists() else None
+    found = gather(asked.paths)
+    if plan:  # It says what is missing, and with no jobs nothing is.
+        doubts = found.doubts if found.ours else found.doubts[1:]
+    else:
+        doubts = [*found.doubts, *_unfinished(asked.paths)]
+    if asked.plan and not plan:
+        doubts = [
+            doubt("no-plan", str(asked.plan), "does not exist, so nothing is known to be whole")
+        ]
+    record = _of_kernels(found, plan, asked.rerun)
+    omissions = [Omission("not-junit", f"{some_of(found.ignored)}: XML, but not JUnit")]
+    parts = [_of(doubts, [], omissions * bool(found.ignored)), record.verdict]
+    if found.theirs or asked.baseline or asked.waivers:
+        parts += _of_suites(found, plan, asked)
+    record = replace(record, verdict=replace(joined(*parts), out=out and str(out.root)))
+    if out:
+        out.write_record(record)
+    return record
+
+
+def _of_kernels(found: Gathered, plan: PlanFile | None, rerun: Sequence[str]) -> Record:
+    if not (plan or found.ours):
+        return Record(verdict=_of([]))
+    whole = attempts.hold_to(plan, found.ours) if plan else attempts.take_as_they_are(found.ours)
+    results, sides = (
+        overrule(whole.results),
+        attempts.sides_of(whole.reports, plan.sides if plan else {}),
+    )
+    checks = [result.check for result in results]
+    if plan:
+        terms = Plan(checks, plan.omissions, plan.advisory, plan.grants)
+        verdict = decide(terms, results, plan.notes, Rerun(plan.rerun, plan.rerun_pins), None)
+    else:
+        base = (
+            ["--base", commit[:12]] if (commit := "base" in sides and sides["base"].commit) else []
+        )
+        verdict = decide(Plan(checks, [_NO_PLAN]), results, [], Rerun([*rerun, *base]), None)
+    machines = {tuple(each.machine.items()) for each in whole.reports if each.machine}
+    return Record(
+        verdict=joined(_of(whole.doubts, whole.notes), verdict),
+        results=results,
+        sides=sides,
+        libraries={
+            f"{report.kernel} {report.target} {instance}": libraries
+            for report in whole.reports
+            for instance, libraries in report.libraries.items()
+        },
+        machines=[dict(machine) for machine in sorted(machines)],
+        upstream=upstream_log.merged(log for report in whole.reports for log in report.upstream),
+    )
+
+
+def _of_suites(found: Gathered, plan: PlanFile | None, asked: Hearing) -> list[Verdict]:
+    earlier = gather(asked.baseline, "no-baseline")
+    changed, commit = plan.changed if plan else [], plan and plan.flags.base
+    place = Place.of(asked.project) if asked.base or (commit and asked.waivers) else None
+    if place and (ref := asked.base or commit):
+        commit = place.named_commit(head := place.head_commit(), ref, "--base")
+        assert place.repository and head  # noqa: PT018
+        commit = place.repository.git.merge_base(head, commit) or commit
+        changed = place.repository.changed(commit)
+
+    waivers = read_waivers(Document(asked.waivers, str(asked.waivers))) if asked.waivers else ()
+    notes, reasons = [], earlier.doubts
+    if place and commit and asked.waivers:
+        granted = _waivers_at(place, commit, asked.waivers)
+        added = [waiver for waiver in waivers if waiver not in granted]
+        for each in added:
+            message = f"this change waives {each.code} for {each.test} until {each.expires}"
+            notes.append(Note("policy-changed", f"{asked.waivers}: {message}"))
+        if added and not (asked.accept_policy or (plan and plan.flags.accept_policy)):
+            blocker = needs_acceptance("adds a waiver")
+            reasons = [Reason(blocker.code, blocker.message, True, blocker.message), *reasons]
+            waivers = granted
+    terms = Terms(earlier.theirs or None, changed, waivers, today())
+    return [judge_suites(found.theirs, terms), _of(reasons, notes)]
+
+
+def _waivers_at(place: Place, commit: str, path: Path) -> tuple[SuiteWaiver, ...]:
+    files = place.at(commit)
+    try:
+        inner = files.from_top(str(path.resolve()))
+    except ValueError:  # No change to the repository can have written it.
+        return read_waivers(Document(path, str(path)))
+    try:
+        return read_waivers(Document(files.snapshot.read(inner) or b"", str(path)))
+    except (InputError, ValueError):
+        return ()
+
+
+def _unfinished(paths: Sequence[Path]) -> list[Reason]:
+    dead = (path for path in paths if OutputFolder(path, Selection()).is_unfinished())
+    return [doubt("no-result", str(path), "is from a run that did not finish") for path in dead]
+
+
+def _cleared(asked: Hearing) -> OutputFolder | None:
+    if not asked.out:
+        return None
+    ours = asked.out.resolve()
+    for path in (*asked.paths, *asked.baseline):
+        if path.resolve() == ours or path.resolve().is_relative_to(ours / "results"):
+            raise InputError(f"--out {asked.out} would overwrite {path}. Name another folder.")
+    folder = OutputFolder(asked.out, Selection())
+    folder.start_afresh()
+    return folder
+
+
+def _of(
+    reasons: list[Reason], notes: Sequence[Note] = (), omissions: Sequence[Omission] = ()
+) -> Verdict:
+    outcome = outcome_of(reasons)
+    return Verdict(verdict=outcome, reasons=reasons, notes=[*notes], not_checked=[*omissions])

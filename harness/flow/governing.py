@@ -1,0 +1,106 @@
+"""The terms that a change is judged by: base's where they are stricter, until it is accepted."""
+
+import datetime
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harness.config.pins import Pin
+from harness.config.settings import Settings
+from harness.config.targets import TARGETS
+from harness.flow.scope import units_of
+from harness.flow.sides import Sides
+from harness.flow.strictness import held_to, loosened_settings, loosens
+from harness.ops.takes import accepts
+from harness.results.checks import Check, Grant, Omission, Result, Stage
+from harness.results.manifest import Limits, Unit
+from harness.results.verdict import Note
+from harness.system.text import count, some_of
+
+
+class Governed(NamedTuple):
+    units: list[Unit]
+    limits: Limits
+    settings: Settings
+    notes: list[Note]  # What the change loosens.
+    removed: str  # What base checks and head cannot.
+
+    @property
+    def advisory(self) -> list[str]:
+        return [name for name, runner in self.settings.targets.items() if runner.advisory]
+
+    @property
+    def omissions(self) -> list[Omission]:
+        return [Omission("removed", f"{self.removed}: removed by this change")] * bool(self.removed)
+
+
+def govern(sides: Sides, accept: bool) -> Governed:
+    units, limits, settings = units_of(sides.head), sides.limits(accept), sides.head.settings
+    if not sides.base:
+        return Governed(units, limits, settings, [], "")
+    earlier, before = units_of(sides.base), sides.base.settings
+    units, notes = held_to(earlier, units, limits, accept)
+    notes += loosened_settings(before, settings, accept)
+    notes += (loosens("harness.yaml", key, accept) for key in _looser_matrix(before, settings))
+    if removed := some_of(_removed(earlier, units)):
+        notes.append(Note("policy-changed", f"this change removes {removed}"))
+    return Governed(units, limits, settings if accept else _held(before, settings), notes, removed)
+
+
+def needs_acceptance(deed: str) -> Result:
+    message = (
+        f"this change {deed}. A maintainer can give --accept-policy, or the label accept-policy"
+    )
+    return Result(Check("plan", rule="policy"), "failed", "policy-loosened", message)
+
+
+def grants_of(pins: Sequence[Pin], units: Sequence[Unit]) -> list[Grant]:
+    """A kernel's waiver is one, however many instances inherit it."""
+    covered = defaultdict[tuple[str, Stage, datetime.date, str], list[str]](list)
+    for pin in pins:
+        for each in pin.policy.waivers:
+            key = f"{each.code} for {pin.name}"
+            covered[key, "verify", each.expires, each.reason].append(pin.name)
+    for unit in units:
+        for code in unit.inspection.waivers:
+            key = f"{code.code} in {unit.kernel}"
+            covered[key, "inspect", code.expires, code.reason].append(unit.label)
+        for slow in unit.timing.waivers:
+            key = f"{slow.size} {slow.code} in {unit.kernel}"
+            labels = (f"{unit.label} {c.id}" for c in unit.timed_cases() if slow.covers(c.id))
+            covered[key, "bench", slow.expires, slow.reason] += labels
+    return [Grant(*key[:2], tuple(names), *key[2:]) for key, names in covered.items()]
+
+
+def _removed(base: Sequence[Unit], head: Sequence[Unit]) -> Iterator[str]:
+    kept = {unit.label: unit for unit in head}
+    for old in base:
+        if not (new := kept.get(old.label)) or new.op != old.op:
+            yield old.label
+            continue
+        lost = set(old.testing.cases) - set(new.testing.cases)
+        if new.takes != old.takes:
+            lost |= {case.id for case in old.cases("pr") if not accepts(new.takes, case)}
+        if lost:
+            yield f"{count(len(lost), 'case')} of {old.label}"
+
+
+def _looser_matrix(base: Settings, head: Settings) -> Iterator[str]:
+    """Any other label counts: it chooses the machine that the change's code runs on."""
+    yield from ["build_on"] * (base.build_on != head.build_on)
+    yield from ["paths"] * bool(set(base.paths) - set(head.paths))
+    for target in TARGETS:
+        old, new = base.runner(target), replace(head, build_on=base.build_on).runner(target)
+        yield from [f"targets.{target}.runs_on"] * (old.runs_on != new.runs_on)
+        yield from [f"targets.{target}.advisory"] * (new.advisory and not old.advisory)
+
+
+def _held(base: Settings, head: Settings) -> Settings:
+    pairs = {target: (base.runner(target), head.runner(target)) for target in TARGETS}
+    targets = {
+        target: replace(new, runs_on=old.runs_on, advisory=old.advisory and new.advisory)
+        for target, (old, new) in pairs.items()
+    }
+    return replace(head, build_on=base.build_on, targets=targets, paths=base.paths + head.paths)

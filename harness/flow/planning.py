@@ -1,0 +1,95 @@
+"""Works out what a change needs to have checked. It asks nothing of the network."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from harness.config.settings import Settings
+from harness.config.targets import TARGETS
+from harness.flow import left_out
+from harness.flow.governing import govern, grants_of, needs_acceptance
+from harness.flow.matrix import jobs_for
+from harness.flow.reach import touched
+from harness.flow.scope import Scope, narrow
+from harness.flow.sides import Sides
+from harness.flow.verifying import CHANGED_URL, as_written
+from harness.gate.judge import Rerun
+from harness.pins.verify import Terms, review, verify
+from harness.results.checks import Check, Omission, Result, Side
+from harness.results.manifest import Selection, SideRecord, Unit
+from harness.results.plan_file import Flags, Job, PlanFile
+from harness.system.cache import Cache
+from harness.system.text import count, some_of
+
+
+def make_plan(
+    sides: Sides, flags: Flags, selection: Selection, withhold: bool, rerun: Rerun, cache: Cache
+) -> PlanFile:
+    governed, scope = govern(sides, flags.accept_policy), Scope(selection=selection)
+    repository, settings = sides.repository, governed.settings
+    changed = repository.changed(sides.base_commit) if repository and sides.base_commit else []
+    in_tier = narrow(governed.units, scope)
+    units = in_tier if flags.everything else touched(sides, in_tier, changed)
+
+    pins, terms = sides.pins(), Terms(flags.draft, flags.accept_policy)
+    changes = [pins.change(name, cache, offline=True) for name in sides.head.pins]
+    changes = [change for change in changes if change.moves or flags.everything]
+    edits = list(review(pins.policy_edits(), terms))
+    results = [*edits, *(result for change in changes for result in verify(change, terms, None))]
+    if (governed.notes or edits) and not flags.accept_policy:
+        results.append(needs_acceptance("loosens its own policy"))
+
+    jobs = list(jobs_for(units, settings, selection, bool(sides.anchor)))
+    if checks := [Check("verify", pin=change.head.name, rule="revision") for change in changes]:
+        jobs.insert(0, Job(name="verify", kind="verify", runs_on=settings.build_on, checks=checks))
+    omissions = [*_omissions(sides, in_tier, units, settings, scope), *governed.omissions]
+    if any(result.code == "url-changed" for result in results):
+        jobs, omissions = [], [CHANGED_URL]
+    elif not jobs and in_tier:
+        message = (
+            f"no pin moved, and no kernel depends on the {count(len(changed), 'changed file')}"
+        )
+        results.append(Result(Check("plan", rule="reach"), "passed", "untouched", message))
+
+    return PlanFile(
+        sides=_records(sides),
+        flags=flags,
+        selection=selection,
+        changed=changed,
+        jobs=[replace(job, withheld=withhold and _needs_gpu(job)) for job in jobs],
+        results=results,
+        advisory=governed.advisory,
+        grants=grants_of(list(sides.head.pins.values()), governed.units),
+        notes=governed.notes,
+        omissions=omissions,
+        rerun=list(rerun.units),
+        rerun_pins=list(rerun.pins or ()),
+    )
+
+
+def _needs_gpu(job: Job) -> bool:
+    return job.kind == "run" and TARGETS[str(job.target)].on_gpu
+
+
+def _omissions(
+    sides: Sides, in_tier: Sequence[Unit], units: Sequence[Unit], settings: Settings, scope: Scope
+) -> Iterator[Omission]:
+    run = [unit for unit in units if settings.runner(unit.target).runs_on]
+    for target in dict.fromkeys(unit.target for unit in units):
+        if not settings.runner(target).runs_on:
+            kernels = some_of((unit.kernel for unit in units if unit.target == target), 6)
+            why = "compiled, but neither tested nor timed: it has no `runs_on`"
+            yield Omission("no-runner", f"{kernels} on {target}: {why}")
+    yield from left_out.known_bugs(run, scope)
+    planned = {unit.label for unit in units}
+    if spared := some_of((unit.kernel for unit in in_tier if unit.label not in planned), 6):
+        yield Omission("untouched", f"{spared}: out of this change's reach")
+    yield from left_out.unused_bumps(sides, units)
+    yield from left_out.beside_the_pins(sides.head, sides.head.pins)
+
+
+def _records(sides: Sides) -> dict[Side, SideRecord]:
+    return {
+        side: sides.record(side, {name: as_written(pin) for name, pin in project.pins.items()})
+        for side, project in sides.projects().items()
+    }

@@ -1,0 +1,102 @@
+"""Finds the JUnit files under some paths, and tells our own from those of other tools."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from harness.errors import InputError
+from harness.gate.junit_file import JunitFile, read_junit
+from harness.gate.suites import doubt
+from harness.results.findings import findings_of
+from harness.results.folder import Report
+from harness.results.stored import read_stored
+from harness.results.verdict import Reason
+
+_IN_JUNIT = {"incomplete": "failed", "known": "skipped"}
+
+
+class Filed(NamedTuple):
+    """One of our own reports. If it is damaged, only its failures count."""
+
+    label: str
+    name: str
+    report: Report | None
+    damage: str | None
+
+
+class Gathered(NamedTuple):
+    ours: list[Filed]
+    theirs: dict[str, JunitFile]  # By their paths below the folder that was named.
+    ignored: list[str]
+    doubts: list[Reason]
+
+
+def gather(paths: Sequence[Path], code: str = "no-report") -> Gathered:
+    """`code` is the reason for a path that gives nothing."""
+    found, seen = Gathered([], {}, [], []), dict[Path, bool]()
+    for given in paths:
+        is_fruitful = False
+        for path in _candidates(given):
+            if (real := Path(os.path.realpath(path))) not in seen:
+                name = str(path.relative_to(given) if path != given else path.name)
+                seen[real] = _add(found, path, name)
+            if path == given and not seen[real]:
+                message = f"{_label(path)} is not JUnit: its root is no testsuite or testsuites"
+                raise InputError(message, "bad-report")
+            is_fruitful |= seen[real]
+        if not is_fruitful:
+            finding = "holds no JUnit file" if given.is_dir() else "does not exist"
+            found.doubts.append(doubt(code, _label(given), finding))
+    return found
+
+
+def _candidates(given: Path) -> Iterator[Path]:
+    def complain(error: OSError) -> None:
+        raise error
+
+    if not given.is_dir():
+        yield from [given] * given.exists()
+        return
+    seen = set()
+    for folder, subfolders, names in os.walk(given, onerror=complain, followlinks=True):
+        seen.add(os.path.realpath(folder))
+        below = (name for name in sorted(subfolders) if name != ".git")
+        subfolders[:] = [n for n in below if os.path.realpath(Path(folder, n)) not in seen]
+        for path in (Path(folder, name) for name in sorted(names)):
+            # macOS puts a ._ file beside each one in an archive.
+            is_xml = path.suffix.lower() == ".xml" and not path.name.startswith("._")
+            if is_xml and not path.is_fifo():
+                yield path
+
+
+def _add(found: Gathered, path: Path, name: str) -> bool:
+    if not (file := read_junit(path, _label(path))):
+        found.ignored.append(_label(path))
+    elif filed := _as_ours(path, file):
+        found.ours.append(filed)
+    else:
+        found.theirs[file.label if name in found.theirs else name] = file
+    return file is not None
+
+
+def _as_ours(path: Path, file: JunitFile) -> Filed | None:
+    if not (file.is_ours or file.damage):
+        return None
+    try:
+        report = read_stored(beside := path.with_suffix(".json"), Report)
+        list(map(findings_of, report.results))
+    except (ValueError, msgspec.ValidationError) as error:
+        if not file.is_ours or any(f.kind.startswith("failure") for f in file.faults.values()):
+            return None  # Read like any other, it still fails.
+        return Filed(file.label, path.stem, None, f"needs {beside.name} beside it: {error}")
+    states = Counter(_IN_JUNIT.get(result.status, result.status) for result in report.results)
+    differs = f"does not agree with {beside.name}" * (states != Counter(file.states.values()))
+    return Filed(file.label, report.name, report, file.damage or differs or None)
+
+
+def _label(path: Path) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")

@@ -1,0 +1,231 @@
+"""Reads any tool's JUnit XML, in one pass. Only the cases count, and never a header."""
+
+import codecs
+import io
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+from xml.parsers import expat
+
+from harness.errors import InputError
+
+MAX_BYTES = 1 << 30
+MAX_TAG_BYTES = 32 << 20
+MAX_DEPTH = 100
+_CHUNK = 1 << 20
+_MESSAGE_LENGTH, _DETAIL_LENGTH, _MOST_DETAILS = 400, 4000, 10_000
+
+State = Literal["passed", "skipped", "failed"]
+
+_SUITES = ("testsuite", "testsuites")
+_STATES: dict[str, State] = {  # By `status` or `result`, which may be all that says so.
+    **dict.fromkeys(("notrun", "disabled", "suppressed", "skipped", "skip", "ignored"), "skipped"),
+    **dict.fromkeys(("fail", "failed", "failure", "error"), "failed"),
+}
+_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (b"<\0", "utf-16-le"),
+    (b"\0<", "utf-16-be"),
+]
+# XML forbids these, and several writers let them through.
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
+_WITHOUT_CONTROLS = bytes.maketrans(_CONTROLS, b"?" * len(_CONTROLS))
+_EXCEPTION = re.compile(r"[\w.]{0,200}(?:Error|Exception)(?=:|$)")
+_XDIST_GROUP = re.compile(r"@[^\]@]*$")
+
+
+@dataclass(slots=True)
+class Fault:
+    kind: str  # Alike for two that fail in the same way.
+    message: str
+    detail: str = ""
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass
+class JunitFile:
+    """A test's id is CLASSNAME::NAME, and a repeated one gets a number."""
+
+    label: str
+    states: dict[str, State] = field(default_factory=dict)
+    faults: dict[str, Fault] = field(default_factory=dict)  # Also those outside any case.
+    flaky: set[str] = field(default_factory=set)
+    sources: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    damage: str | None = None  # Why some cases may be missing.
+    is_ours: bool = False
+
+
+class _NotJunitError(Exception):
+    pass
+
+
+def read_junit(path: Path, label: str) -> JunitFile | None:
+    """None for XML of another kind."""
+    reader = _Reader(JunitFile(label))
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise reader.refusal(f"it is over the limit of {MAX_BYTES >> 30} GiB")
+        reader.read(_as_utf8(path))
+    except _NotJunitError:
+        return None
+    except OSError as error:
+        reader.file.damage = f"cannot be read: {error.strerror}"
+    except (LookupError, UnicodeError):
+        reader.file.damage = "is in an unknown encoding"
+    return reader.file
+
+
+def _as_utf8(path: Path) -> Iterator[bytes]:
+    """Editors and shells re-encode a file and leave its declaration, so the bytes come first."""
+    with path.open("rb") as raw:
+        start = raw.peek(200)[:200]
+        encoding = next((name for mark, name in _MARKS if start.startswith(mark)), "utf-8")
+        declared = re.match(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf))([\w.-]+)""", start)
+        text = io.TextIOWrapper(raw, declared[1].decode() if declared else encoding, "replace")
+        with text:
+            chunk = text.read(_CHUNK).lstrip()
+            while chunk:
+                yield chunk.encode(errors="replace").translate(_WITHOUT_CONTROLS)
+                chunk = text.read(_CHUNK)
+
+
+class _Reader:
+    def __init__(self, file: JunitFile) -> None:
+        self.file, self._states = file, file.states
+        self._parser = expat.ParserCreate("utf-8")
+        self._parser.buffer_text = True
+        self._parser.StartDoctypeDeclHandler = self._doctype
+        self._parser.StartElementHandler = self._root
+        self._parser.EndElementHandler = self._end
+        self._mentions_suite = self._is_pytest = False
+        self._depth = self._case_depth = self._fault_depth = 0  # 0 outside of one.
+        self._suite = self._case = ""
+        self._attributes: dict[str, str] = {}  # The case's.
+        self._repeats = Counter[str]()
+
+    def read(self, chunks: Iterator[bytes]) -> None:
+        fed, is_last = 0, False
+        try:
+            for chunk in chunks:
+                self._mentions_suite = self._mentions_suite or b"<testsuite" in chunk
+                self._parser.Parse(chunk, False)
+                fed += len(chunk)
+                if fed - self._parser.CurrentByteIndex > MAX_TAG_BYTES:
+                    raise self.refusal(f"a tag is over the limit of {MAX_TAG_BYTES >> 20} MiB")
+            is_last = True
+            self._parser.Parse(b"", True)
+        except expat.ExpatError as error:
+            cause = f"is not well-formed XML ({error})"
+            self.file.damage = "is empty" if not fed and is_last else cause
+            if fed and is_last:
+                self.file.damage = f"is cut off at line {error.lineno:,}"
+
+    def refusal(self, cause: str) -> InputError:
+        return InputError(f"{self.file.label}: {cause}", "bad-report")
+
+    def _doctype(self, _name: str, _system: object, _public: object, has_subset: bool) -> None:
+        if has_subset and not self._mentions_suite:
+            raise _NotJunitError
+        if has_subset:
+            raise self.refusal("its DOCTYPE declares entities, which no test report needs")
+
+    def _root(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag.lower() not in _SUITES:
+            raise _NotJunitError
+        self._parser.StartElementHandler = self._start
+        self._start(tag, attributes)
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise self.refusal(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
+        if tag != "testcase" and (tag := tag.lower()) != "testcase":
+            self._other(tag, attributes)
+            return
+        group, name = attributes.get("classname", self._suite), attributes.get("name", "")
+        if "@" in name and self._is_pytest:
+            name = _XDIST_GROUP.sub("", name)
+        case = f"{group}::{name}" if group else name
+        if case in self._states:
+            case = self._again(case)
+        self._states.setdefault(case, "passed")
+        self._case, self._case_depth, self._attributes = case, self._depth, attributes
+        if "file" in attributes:
+            self.file.sources[group].add(attributes["file"])
+        if "status" in attributes or "result" in attributes:
+            self._by_attributes(attributes)
+        if self._is_pytest and not name:
+            self.file.damage = "is from a run that was interrupted"
+
+    def _end(self, _tag: str) -> None:
+        if self._depth == self._case_depth:
+            self._case_depth = 0
+        elif self._depth == self._fault_depth:
+            self._fault_depth, self._parser.CharacterDataHandler = 0, None
+        self._depth -= 1
+
+    def _again(self, case: str) -> str:
+        """pytest's ids are unique. It repeats one for a retry, or for an error in teardown."""
+        if self._is_pytest:
+            self.file.flaky.add(case)
+            return case
+        numbered = case
+        while numbered in self._states:
+            self._repeats[case] += 1
+            numbered = f"{case} ({self._repeats[case] + 1})"
+        return numbered
+
+    def _by_attributes(self, attributes: dict[str, str]) -> None:
+        words = (attributes.get(key, "").lower() for key in ("status", "result"))
+        states = {_STATES.get(word) for word in words}
+        if "failed" in states:
+            self._fail("failure", {})
+        elif "skipped" in states:
+            self._skip()
+
+    def _other(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag in ("failure", "error"):
+            self._fail(tag, attributes)
+        elif tag == "skipped" and attributes.get("message") == "Unable to find executable":
+            self._fail("error", attributes)  # CTest's way to say that a test was never built.
+        elif tag == "skipped" and self._case_depth:
+            self._skip()
+        elif tag in ("flakyfailure", "flakyerror") and self._case_depth:
+            self.file.flaky.add(self._case)
+        elif tag == "testsuite":
+            self._suite = attributes.get("name", "")
+            self._is_pytest = self._suite == "pytest"
+        elif tag == "property" and attributes.get("name") == "kernel-harness":
+            self.file.is_ours = True
+
+    def _skip(self) -> None:
+        if self._states[self._case] == "passed":
+            self._states[self._case] = "skipped"
+
+    def _fail(self, tag: str, attributes: dict[str, str]) -> None:
+        case = self._case if self._case_depth else f"{self._suite}::(outside any test)"
+        if self._case_depth:
+            self._states[case] = "failed"
+        if (earlier := self.file.faults.get(case)) and (earlier.message or earlier.detail):
+            return
+        message = attributes.get("message", "").strip()[:_MESSAGE_LENGTH]
+        exception = attributes.get("type") or "".join(_EXCEPTION.findall(message)[:1])
+        fault = self.file.faults[case] = Fault(f"{tag} {exception}", message)
+        if self._case_depth and (file := self._attributes.get("file")):
+            fault.file, line = file, self._attributes.get("line", "")
+            if re.fullmatch(r"[0-9]{1,9}", line):
+                fault.line = int(line) + self._is_pytest  # It counts from 0.
+
+        def keep(text: str) -> None:
+            fault.detail += text[: _DETAIL_LENGTH - len(fault.detail)]
+
+        if len(self.file.faults) <= _MOST_DETAILS and self._depth != self._case_depth:
+            self._fault_depth, self._parser.CharacterDataHandler = self._depth, keep

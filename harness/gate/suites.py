@@ -1,0 +1,176 @@
+"""Judges the JUnit files of other tools, against those of base if there are any. Pure."""
+
+import datetime
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from harness.config.waiver_file import SuiteWaiver
+from harness.gate.baseline import Edits, Pair, pair_up, state_of
+from harness.gate.junit_file import Fault, JunitFile
+from harness.gate.waivers import expired, unused
+from harness.results.verdict import Note, Reason, Verdict, outcome_of
+from harness.system.text import count, one_line, some_of
+
+_MOST_LISTED = 200  # In a note. `tests` has them all.
+_NOTES = {
+    "known": "failed on base too",
+    "waived": "waived",
+    "flaky": "passed only when retried",
+    "fixed": "fixed",
+    "removed": "removed or skipped by an edit to the same file",
+}
+
+
+class Terms(NamedTuple):
+    baseline: Mapping[str, JunitFile] | None
+    changed: Sequence[str]  # The repository's files.
+    waivers: Sequence[SuiteWaiver]
+    today: datetime.date
+
+
+def judge_suites(files: Mapping[str, JunitFile], terms: Terms) -> Verdict:
+    hearing = _Hearing(files, terms)
+    for pair in pair_up(terms.baseline or {}, files):
+        hearing.weigh(pair)
+    return hearing.verdict()
+
+
+def doubt(code: str, report: str, finding: str) -> Reason:
+    return Reason(code, f"{report} {finding}", False, finding, report=report)
+
+
+class _Hearing:
+    def __init__(self, files: Mapping[str, JunitFile], terms: Terms) -> None:
+        self._files, self._terms, self._edits = files, terms, Edits(terms.changed)
+        self._waivers = [waiver for waiver in terms.waivers if waiver.expires >= terms.today]
+        self._used, self._tests = set[SuiteWaiver](), defaultdict[str, list[str]](list)
+        self._tally, self._failures = Counter[str](), list[Reason]()
+        self._doubts: dict[str, Reason] = {}  # By file. These say nothing of what they lack.
+        self._vanished = defaultdict[str, list[Pair]](list)
+        for file in files.values():
+            tally = Counter(file.states.values())
+            self._tally += tally
+            self._tests["flaky"] += sorted(t for t in file.flaky if file.states[t] == "passed")
+            if reason := self._unfit(file, tally["skipped"]):
+                self._doubts[file.label] = reason
+
+    def weigh(self, pair: Pair) -> None:
+        test, base, head = pair
+        before, now = state_of(test, base), state_of(test, head)
+        if head and now == "failed":
+            self._failure(pair, head, head.faults[test])
+        elif before == "failed" and (now == "passed" or (base and test not in base.states)):
+            self._tests["fixed"].append(test)
+        elif base and before != "skipped":
+            if self._edits.hold(test, base):
+                self._tests["removed"].append(test)
+            elif not head:
+                self._vanished[base.label].append(pair)
+            elif head.label not in self._doubts:
+                self._blame("test-skipped", test, head, Fault("", f"{before} on base, now skipped"))
+
+    def verdict(self) -> Verdict:
+        tally, doubts = self._tally, [*self._doubts.values(), *self._unfit_baseline()]
+        doubts += () if self._doubts else self._losses()
+        if not (self._failures or doubts or tally["passed"]) and self._files:
+            labels = some_of(file.label for file in self._files.values())
+            doubts.append(doubt("nothing-passed", labels, "has no test that passes"))
+        reasons = self._failures + doubts
+        return Verdict(
+            verdict=outcome_of(reasons),
+            cases=sum(len(file.states) for file in self._files.values()),
+            passed=tally["passed"],
+            failed=tally["failed"] - tally["known"],
+            known=tally["known"],
+            skipped=tally["skipped"],
+            reasons=reasons,
+            notes=list(self._notes()),
+            tests={kind: tests for kind, tests in self._tests.items() if tests},
+        )
+
+    def _unfit(self, file: JunitFile, skipped: int) -> Reason | None:
+        if file.damage:
+            return doubt("damaged-report", file.label, file.damage)
+        if not file.states:
+            return doubt("empty-report", file.label, "has no test cases")
+        if skipped == len(file.states) and not self._is_waived("all-skipped", *file.states):
+            return doubt("all-skipped", file.label, f"has {count(skipped, 'test')}, all skipped")
+        return None
+
+    def _unfit_baseline(self) -> Iterator[Reason]:
+        for file in (self._terms.baseline or {}).values():
+            if file.damage or not (file.states or file.faults):
+                finding = f"{file.damage or 'has no test cases'}, so base's tests are not known"
+                yield doubt("no-baseline", file.label, finding)
+
+    def _failure(self, pair: Pair, head: JunitFile, fault: Fault) -> None:
+        test, base, _ = pair
+        earlier = base.faults.get(test) if base else None
+        if is_known := earlier and earlier.kind == fault.kind:
+            self._tests["known"].append(test)
+        remark = f" (base fails in another way: {_gist(earlier)})" if earlier else ""
+        if is_known or not self._blame("test-failed", test, head, fault, remark):
+            self._tally["known"] += test in head.states
+
+    def _losses(self) -> Iterator[Reason]:
+        """A whole report that is gone was more likely lost than emptied by the change."""
+        for name, base in (self._terms.baseline or {}).items():
+            gone = self._vanished[base.label]
+            ran = sum(state != "skipped" for state in base.states.values()) if gone else -1
+            if len(gone) == ran and name not in self._files:
+                if not self._is_waived("test-vanished", *(pair.test for pair in gone)):
+                    finding = f"has {count(ran, 'test')}, and none of them was reported again"
+                    yield doubt("no-result", base.label, finding)
+                continue
+            for test, _, _ in gone:
+                self._blame("test-vanished", test, base, Fault("", "ran on base, and is gone"))
+
+    def _blame(self, code: str, test: str, file: JunitFile, fault: Fault, remark: str = "") -> bool:
+        if self._is_waived(code, test):
+            return False
+        finding, kind = _gist(fault) + remark, code.removeprefix("test-")
+        self._tests["new" if kind == "failed" else kind].append(test)
+        self._failures.append(
+            Reason(
+                code,
+                f"{file.label}: {one_line(test)}: {finding}",
+                True,
+                finding,
+                report=file.label,
+                test=test,
+                detail=fault.detail,
+                file=fault.file,
+                line=fault.line,
+            )
+        )
+        return True
+
+    def _is_waived(self, code: str, *tests: str) -> bool:
+        used = set()
+        for test in tests:
+            if not (fitting := {w for w in self._waivers if w.covers(code, test)}):
+                return False
+            used |= fitting
+        self._used |= used
+        self._tests["waived"] += tests
+        return True
+
+    def _notes(self) -> Iterator[Note]:
+        for kind, remark in _NOTES.items():
+            if tests := self._tests[kind]:
+                lines = [one_line(test) for test in tests[:_MOST_LISTED]]
+                lines += [f"and {len(tests) - len(lines):,} more"] * (len(tests) > len(lines))
+                yield Note(kind, f"{count(len(tests), 'test')} {remark}", "\n".join(lines))
+        for waiver in self._terms.waivers:
+            subject = f"{waiver.code} for {waiver.test}"
+            if waiver in self._used:
+                yield Note("waived", f"{subject}: waived until {waiver.expires}: {waiver.reason}")
+            else:
+                say = unused if waiver in self._waivers else expired
+                yield say(subject, waiver.expires, waiver.reason)
+
+
+def _gist(fault: Fault) -> str:
+    first_line = fault.detail.strip().partition("\n")[0]
+    return one_line(fault.message or first_line or fault.kind)

@@ -1,0 +1,218 @@
+"""What every report says, before any of them gives it a form. All of it is untrusted text."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from harness.config.pins import short
+from harness.report import times
+from harness.results.checks import Check, Omission, Result, Status
+from harness.results.record import Record
+from harness.results.verdict import Note, Reason, Verdict
+from harness.system.text import count, some_of
+
+_STAGES = "build", "inspect", "test", "bench", "anchor"
+_GRAVITY: list[Status] = ["skipped", "passed", "known", "incomplete", "failed"]
+# In the grid, these codes say more than their status does.
+_WORDS = {
+    **{word: word for word in ("cached", "compiled", "same", "faster", "slower", "inconclusive")},
+    **{word: word for word in ("identical", "waived", "disturbed", "drifted")},
+    "slow-launch": "slower to launch",
+    **dict.fromkeys(("no-source", "not-built", "not-run", "not-correct", "no-gpu"), "not run"),
+    **dict.fromkeys(("no-base", "base-broken"), "without base"),
+    "no-anchor": "without anchor",
+    "same-code": "identical machine code",
+    "code-changed": "changed",
+    "code-warning": "with a warning",
+}
+_EXCUSES = {"draft": "allowed in a draft only", "waived": "waived"}
+_FAULTS = {
+    "build-error": ("build", "broken"),
+    "lost-vectorisation": ("instance", "with lost vectorisation"),
+    "lost-tensor-cores": ("instance", "off the tensor cores"),
+    "unresolved-symbol": ("instance", "with an unresolved symbol"),
+    "more-spills": ("instance", "with more spills"),
+    "lower-occupancy": ("instance", "with lower occupancy"),
+    "no-kernels": ("instance", "with no device kernel"),
+    "slower": ("case", "slower"),
+    "slow-launch": ("case", "slower to launch"),
+    "drifted": ("case", "slower than the anchor"),
+    "beyond-peak": ("case", "faster than the GPU can be"),
+    "wrong": ("case", "wrong"),
+    "refused": ("case", "newly refused"),
+    "crash": ("case", "crashed"),
+    "hang": ("case", "hung"),
+    "biased": ("case", "biased"),
+    "less-accurate": ("case", "less accurate"),
+    "unrepeatable": ("case", "not repeatable"),
+    "out-of-bounds": ("case", "out of bounds"),
+    "input-changed": ("case", "with a changed input"),
+    "stale-state": ("case", "in need of zeroed memory"),
+    "undeclared-path": ("build", "with an undeclared path"),
+    "test-failed": ("test", "failed"),
+    "test-vanished": ("test", "vanished"),
+    "test-skipped": ("test", "newly skipped"),
+    "graph-replay": ("case", "wrong in a CUDA graph"),
+}
+
+
+class Failure(NamedTuple):
+    reason: Reason
+    result: Result | None  # None for another tool's test.
+
+    @property
+    def subject(self) -> str:
+        """The case, or the code that a waiver would need."""
+        if not (check := self.reason.check):
+            return self.reason.test or self.reason.code
+        return check.case or self.reason.code * bool(check.rule or check.stage == "inspect")
+
+    @property
+    def detail(self) -> str:
+        return self.result.detail if self.result else self.reason.detail
+
+
+class Cell(NamedTuple):
+    status: Status  # The gravest.
+    tallies: dict[str, str]  # By stage.
+    margin: float | None  # The largest share of its limit that a passing case's error has.
+
+
+def gist(record: Record) -> str:
+    """The verdict's one line."""
+    verdict, results = record.verdict, record.results
+    if verdict.verdict == "incomplete":
+        first = verdict.reasons[0]
+        return first.message if first.report else first.finding
+    if verdict.verdict == "fail":
+        faults = Counter(_fault(reason) for reason in verdict.reasons if reason.blames_change)
+        return ", ".join(
+            f"{count(n, noun)} {fault}" if noun else fault for (noun, fault), n in faults.items()
+        )
+    if is_untouched(record):
+        return results[-1].message
+    excused = Counter(_EXCUSES.get(r.code, "known to fail") for r in results if r.status == "known")
+    excused["excused"] = verdict.known - excused.total()
+    words = [f"{count(verdict.passed, 'check' if results else 'test')} passed"]
+    words += (f"{n:,} {excuse}" for excuse, n in excused.items() if n)
+    lone = (r.check for r in results if r.code in ("no-base", "base-broken"))
+    if alone := {check.where for check in lone if check.kernel}:
+        words.append(f"{count(len(alone), 'instance')} not compared with base")
+    return ", ".join(words)
+
+
+def is_untouched(record: Record) -> bool:
+    is_alone = [result.code for result in record.results] == ["untouched"]
+    return is_alone and record.verdict.cases == 1 and record.verdict.verdict == "pass"
+
+
+def loosened(verdict: Verdict) -> list[Note]:
+    return [note for note in verdict.notes if note.code == "policy-changed"]
+
+
+def other_notes(verdict: Verdict) -> list[Note]:
+    return [note for note in verdict.notes if note.code != "policy-changed"]
+
+
+def doubts(verdict: Verdict) -> list[Reason]:
+    return [reason for reason in verdict.reasons if not reason.blames_change]
+
+
+def omissions(verdict: Verdict) -> list[Omission]:
+    """An inconclusive case has been shown, as a note or as a reason."""
+    return [each for each in verdict.not_checked if each.code != "inconclusive"]
+
+
+def failures(record: Record) -> dict[str, list[Failure]]:
+    """By instance, pin or file."""
+    results: dict[Check | None, Result] = {result.check: result for result in record.results}
+    by_place = defaultdict(list)
+    for reason in record.verdict.reasons:
+        if reason.blames_change:
+            place = reason.check.where if reason.check else reason.report
+            by_place[place or "policy"].append(Failure(reason, results.get(reason.check)))
+    return by_place
+
+
+def grid(results: Sequence[Result]) -> dict[tuple[str, str], Cell]:
+    """By kernel and target."""
+    members = defaultdict(list)
+    for result in results:
+        if result.check.kernel and result.check.target:
+            members[result.check.kernel, result.check.target].append(result)
+    return {place: _cell(each) for place, each in members.items()}
+
+
+def stages(cells: Sequence[Cell]) -> list[str]:
+    return [stage for stage in _STAGES if any(stage in cell.tallies for cell in cells)]
+
+
+def moves(record: Record) -> dict[str, list[str]]:
+    """Each pin's values: base's and head's, or the one that they share."""
+    head, base = record.sides.get("head"), record.sides.get("base")
+    before, after = (side.pins if side else {} for side in (base, head))
+    return {
+        name: list(dict.fromkeys(short(each.revision) for each in (before.get(name, pin), pin)))
+        for name, pin in after.items()
+    }
+
+
+def provenance(record: Record) -> Iterator[tuple[str, str]]:
+    sound = (r for r in record.results if r.check.rule == "published" and r.status == "passed")
+    stands = {result.check.pin: f" ({result.message})" for result in sound}
+    for name, values in moves(record).items():
+        yield name, " -> ".join(values) + stands.get(name, "")
+    head, base = record.sides.get("head"), record.sides.get("base")
+    if head and (head.commit or not base):
+        yield "sides", f"{base.describe() if base else 'no base'} -> {head.describe()}"
+    if anchor := record.sides.get("anchor"):
+        pins = (f"{name} {short(pin.revision)}" for name, pin in anchor.pins.items())
+        yield "anchor", ", ".join([anchor.describe(), *pins])
+    libraries = (library for sides in record.libraries.values() for library in sides.values())
+    if compilers := some_of(library.compiler for library in libraries):
+        yield "built by", compilers
+    cards = {f"{m['gpu']}, driver {m.get('driver')}" for m in record.machines if "gpu" in m}
+    yield from (("run on", card) for card in sorted(cards))
+    if conditions := times.conditions(record.results):
+        yield "timed at", conditions
+
+
+def known(results: Sequence[Result]) -> list[str]:
+    """The cases of an instance that fail in one way are shown by the smallest."""
+    groups = defaultdict(list)
+    for result in results:
+        if result.status == "known" and not result.check.rule and result.code != "waived":
+            declared = result.figures.get("known", {}).get("case")
+            groups[result.check.where, result.code, declared].append(result)
+    lines = []
+    for (place, _, declared), members in groups.items():
+        first = next((m for m in members if m.check.case == declared), members[0])
+        found = (member.figures.get("smallest") for member in members)
+        shrunk: dict[str, str] = next(filter(None, found), {})
+        label = f"{place} {shrunk['case']}" if shrunk else first.check.label
+        tally = f" ({count(len(members), 'case')} in all)" if len(members) > 1 else ""
+        lines.append(f"{label}: {shrunk.get('message', first.message)}{tally}")
+    return lines
+
+
+def _cell(results: Sequence[Result]) -> Cell:
+    words, margins = defaultdict[str, Counter[str]](Counter), list[float]()
+    for result in results:
+        check = result.check
+        column = check.side if check.case and check.side else check.stage
+        words[column][_WORDS.get(result.code, result.status)] += 1
+        if check.stage == "test" and result.status == "passed":
+            margins += (each["margin"] for each in result.figures.get("head", ()))
+    tallies = {s: ", ".join(f"{n:,} {word}" for word, n in words[s].items()) for s in words}
+    status = max((result.status for result in results), key=_GRAVITY.index)
+    return Cell(
+        status, {s: tallies[s] for s in _STAGES if s in tallies}, max(margins, default=None)
+    )
+
+
+def _fault(reason: Reason) -> tuple[str, str]:
+    if reason.code == "policy-loosened":
+        return "", "a looser policy that no maintainer has accepted"
+    if reason.check and reason.check.rule:
+        return "pin", f"blocked ({reason.code})"
+    return _FAULTS.get(reason.code, ("case", "failed"))

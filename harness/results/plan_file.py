@@ -1,0 +1,70 @@
+"""plan.json: the jobs that a change needs, and the checks that each must report."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from harness.errors import InputError
+from harness.results.checks import Check, Grant, Omission, Result, Side
+from harness.results.manifest import Selection, SideRecord
+from harness.results.stored import read_stored
+from harness.results.verdict import Note
+from harness.system.files import write_output
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    name: str
+    kind: Literal["verify", "build", "run"]
+    runs_on: tuple[str, ...]
+    checks: list[Check]
+    kernels: tuple[str, ...] = ()
+    target: str | None = None
+    shard: tuple[int, int] = (1, 1)
+    build: str | None = None  # The job whose libraries it runs.
+    withheld: bool = False  # It waits for a maintainer.
+
+
+class Flags(Struct, frozen=True, kw_only=True):
+    """Those of `plan` that its jobs have to repeat."""
+
+    base: str | None = None
+    pins: dict[str, str] = {}
+    base_pins: dict[str, str] = {}
+    anchor: str | None = None
+    anchor_pins: dict[str, str] = {}
+    draft: bool = False
+    accept_policy: bool = False
+    everything: bool = False
+
+
+class PlanFile(Struct, frozen=True, kw_only=True):
+    format: int = 1
+    sides: dict[Side, SideRecord]
+    flags: Flags
+    selection: Selection
+    changed: list[str]  # From the top of the repository.
+    jobs: list[Job]
+    results: list[Result]  # What planning itself found.
+    advisory: list[str]  # Targets.
+    grants: list[Grant]
+    notes: list[Note]
+    omissions: list[Omission]
+    rerun: list[str]
+    rerun_pins: list[str]
+
+
+def read_plan(path: Path) -> PlanFile:
+    try:
+        plan = read_stored(path, PlanFile)
+        if "head" not in plan.sides:
+            raise ValueError("`sides` has no head")
+    except ValueError as error:
+        message = f"{path}: {error}. Name the file that `kernel-harness plan --out FILE` wrote."
+        raise InputError(message, "bad-plan") from None
+    return plan
+
+
+def write_plan(path: Path, plan: PlanFile) -> None:
+    write_output(path, msgspec.json.encode(plan))

@@ -1,0 +1,133 @@
+import pytest
+
+from harness.gate.baseline import Edits
+from harness.gate.junit_file import JunitFile
+from tests.support.junit import FAIL, PASS, SKIP, gate, suite
+from tests.support.repositories import GitFolder
+
+
+def names(ran):
+    return {k: [test.partition("::")[2] for test in v] for k, v in ran.json["tests"].items()}
+
+
+def test_failures_are_new_known_or_fixed(tmp_path):
+    crash = '<failure message="RuntimeError: illegal address"/>'
+    base = suite(fine=PASS, broken=PASS, known=FAIL, fixed=FAIL, worse=FAIL, idle=SKIP)
+    head = suite(fine=PASS, broken=FAIL, known=FAIL, fixed=PASS, worse=crash, added=FAIL)
+    ran = gate(tmp_path, head, base)
+    assert (ran.code, ran.json["failed"], ran.json["known"]) == (1, 3, 1)
+    assert names(ran) == {
+        "new": ["broken", "worse", "added"],
+        "known": ["known"],
+        "fixed": ["fixed"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "code", "reasons"),
+    [
+        (suite(a=PASS, b=FAIL), suite(a=PASS, b=FAIL), 0, set()),
+        (suite(b=FAIL), suite(b=FAIL), 3, {"nothing-passed"}),
+        (suite(a=PASS, b=PASS), suite(a=PASS), 1, {"test-vanished"}),
+        (suite(a=PASS, b=FAIL), suite(a=PASS, b=SKIP), 1, {"test-skipped"}),
+        (suite(a=PASS, b=PASS), suite(a=SKIP, b=SKIP), 3, {"all-skipped"}),
+        (suite(a=PASS, b=PASS), suite(a=PASS, b=PASS)[:-60], 3, {"damaged-report"}),
+        (suite(a=PASS, b=PASS)[:-60], suite(a=PASS), 3, {"no-baseline"}),
+        ({"notes.txt": ""}, suite(a=PASS), 3, {"no-baseline"}),
+        (suite(a=PASS).replace("</testsuite>", "<error/></testsuite>"), suite(a=PASS), 0, set()),
+        # Shards: tests move between them, and one is lost.
+        (
+            {"1.xml": suite(a=PASS, b=FAIL)},
+            {"1.xml": suite(a=PASS), "2.xml": suite(b=FAIL)},
+            0,
+            set(),
+        ),
+        (
+            {"1.xml": suite(a=PASS), "2.xml": suite(b=PASS)},
+            {"1.xml": suite(a=PASS)},
+            3,
+            {"no-result"},
+        ),
+        # Two GPUs run the same tests.
+        (
+            {"sm80.xml": suite(a=FAIL), "sm90.xml": suite(a=PASS)},
+            {"sm80.xml": suite(a=PASS), "sm90.xml": suite(a=FAIL)},
+            1,
+            {"test-failed"},
+        ),
+        (
+            suite(a=FAIL, b=PASS),
+            {"1.xml": suite(a=FAIL, b=PASS), "2.xml": suite(a=FAIL)},
+            1,
+            {"test-failed"},
+        ),
+    ],
+)
+def test_verdicts(tmp_path, base, head, code, reasons):
+    ran = gate(tmp_path, head, base)
+    assert (ran.code, ran.codes) == (code, reasons)
+
+
+@pytest.fixture
+def repository(tmp_path):
+    made = GitFolder(tmp_path / "repository")
+    made.commit({"tests/test_a.py": "", "tests/test_b.py": ""})
+    return made
+
+
+def test_only_an_edit_to_its_own_file_may_remove_a_test(repository):
+    sides = suite(a=PASS, c=SKIP), suite(a=PASS, b=PASS, c=PASS)
+    repository.commit({"tests/test_b.py": "# Edited."})
+    ran = gate(repository.root, *sides, "--base=HEAD^")
+    assert ran.codes == {"test-vanished", "test-skipped"}
+    repository.write({"tests/test_a.py": "# Edited."})
+    ran = gate(repository.root, *sides, "--base=HEAD^")
+    assert (ran.code, names(ran)) == (0, {"removed": ["c", "b"]})
+
+
+@pytest.mark.parametrize(
+    ("group", "file", "edited", "holds"),
+    [
+        ("tests.test_a.TestEdges", None, "hopper/tests/test_a.py", True),
+        ("org.x.GemmTest$Inner", None, "src/test/java/org/x/GemmTest.java", True),
+        ("tests.gemm.test_edges", None, "tests/gemm.cu", False),
+        ("tests.test_a", None, "docs/test_a.md", False),
+        ("GemmTest", "/ci/work/test/gemm.cu", "test/gemm.cu", True),
+        ("GemmTest", "/ci/work/test/gemm.cu", "src/gemm.cu", False),
+        ("", None, "README.md", False),
+    ],
+)
+def test_which_file_a_test_is_in(group, file, edited, holds):
+    report = JunitFile("report")
+    report.sources[group].update(filter(None, [file]))
+    assert Edits([edited]).hold(f"{group}::name", report) == holds
+
+
+WAIVERS = """\
+waivers:
+  - {test: "*::b[fp8]", expires: 2999-01-01, reason: The driver has a bug.}
+  - {test: "*::a", expires: 2999-01-01, reason: Mended since.}
+  - {test: "*::c", expires: 2020-01-01, reason: Long ago.}
+"""
+
+
+def test_waivers_excuse_until_they_expire_and_are_reported_when_idle(repository):
+    repository.write({"waivers.yaml": WAIVERS})
+    flag = f"--waivers={repository.root}/waivers.yaml"
+    ran = gate(repository.root, suite({"a": PASS, "b[fp8]": FAIL, "c": FAIL}), None, flag)
+    assert names(ran) == {"waived": ["b[fp8]"], "new": ["c"]}
+    assert ran.notes["waiver-unused"]["message"].endswith("Mended since.")
+    assert ran.notes["waiver-expired"]["message"].endswith("expired on 2020-01-01: Long ago.")
+
+    repository.write({"waivers.yaml": "waivers: [{test: a, reason: Why not.}]"})
+    ran = gate(repository.root, suite(a=PASS), None, flag)
+    assert (ran.code, "waivers.yaml:1: the key 'expires' is missing" in ran.message) == (2, True)
+
+
+def test_change_cannot_waive_its_own_failure(repository):
+    repository.commit({"waivers.yaml": WAIVERS})
+    arguments = repository.root, suite({"a": PASS, "b[fp8]": FAIL}), None
+    arguments += (f"--waivers={repository.root}/waivers.yaml",)
+    assert gate(*arguments, "--base=HEAD^").codes == {"policy-loosened", "test-failed"}
+    assert gate(*arguments, "--base=HEAD^", "--accept-policy").code == 0
+    assert gate(*arguments, "--base=HEAD").code == 0
