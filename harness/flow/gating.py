@@ -143,10 +143,10 @@ def _unfinished(paths: Sequence[Path]) -> list[Reason]:
 def _cleared(asked: Hearing) -> OutputFolder | None:
     if not asked.out:
         return None
-    ours = asked.out.resolve()
-    for path in (*asked.paths, *asked.baseline):
-        if path.resolve() == ours or path.resolve().is_relative_to(ours / "results"):
-            raise InputError(f"--out {asked.out} would overwrite {path}. Name another folder.")
+    # A report of the folder would show the verdict, and no longer the files beside it.
+    judged = (path.resolve() for path in (*asked.paths, *asked.baseline))
+    if asked.out.resolve() in judged or (asked.out / "results").exists():
+        raise InputError(f"--out {asked.out} would overwrite results. Name another folder.")
     folder = OutputFolder(asked.out, Selection())
     folder.start_afresh()
     return folder

@@ -11,7 +11,7 @@ from harness.results.verdict import Note
 def audit(
     grants: Sequence[Grant], results: Sequence[Result], today: datetime.date
 ) -> Iterator[Note]:
-    """A waiver is unused only if what it covers was checked."""
+    """A waiver is unused only if what it covers was checked, and needs none."""
     judged = defaultdict(list)
     for result in results if grants else ():
         if result.status in ("passed", "known", "failed"):
@@ -22,7 +22,9 @@ def audit(
         citation = f"until {grant.expires}: {grant.reason}"  # Every stage quotes it so.
         if grant.expires < today:
             yield expired(grant.subject, grant.expires, grant.reason)
-        elif covered and not any(citation in r.message or citation in r.detail for r in covered):
+        elif covered and not any(
+            r.status == "failed" or citation in r.message or citation in r.detail for r in covered
+        ):
             yield unused(grant.subject, grant.expires, grant.reason)
 
 

@@ -38,6 +38,7 @@ def page(record: Record) -> str:
         failures=failures,
         timings=timings,
         most=MOST_FAILURES,
+        most_detailed=MOST_DETAILED,
         listed=max(1, MOST_FAILURES // places),
         detailed=max(1, MOST_DETAILED // places),
         style=style,

@@ -41,15 +41,16 @@ class Ended:
 
 
 class WorkflowRun:
-    """`mishaps` has, by a job's name, "lost", "cancelled", "skipped", or variables to run it with."""
+    """`mishaps` has, by a job's name, "lost", "cancelled", "skipped", or variables for it."""
 
     def __init__(self, folder, name, github, variables):
         self.folder, self.variables = folder, variables
         self.github = github | {"run_attempt": 0, "run_id": 1}
         self.artifacts, self.jobs = {}, {}
         workflow = load(f".github/workflows/{name}.yml")
-        trigger = workflow[True][github["event_name"]] or {}  # YAML reads `on` as true.
-        assert github["event"].get("action") in trigger.get("types", [None, "checks_requested"])
+        trigger = workflow[True][github["event_name"]]  # YAML reads `on` as true.
+        if github["event_name"] == "pull_request":
+            assert github["event"]["action"] in trigger["types"]
         [first], self.inputs = workflow["jobs"].values(), {}
         if "uses" in first:
             workflow = load(first["uses"])

@@ -14,7 +14,8 @@ def suite(cases=None, group="tests.test_a", **more):
         f"<testcase classname={quoteattr(group)} name={quoteattr(name)}>{inside}</testcase>\n"
         for name, inside in ((cases or {}) | more).items()
     )
-    return f'<?xml version="1.0" encoding="utf-8"?>\n<testsuite tests="0">\n{"".join(elements)}</testsuite>\n'
+    start = '<?xml version="1.0" encoding="utf-8"?>\n<testsuite tests="0">\n'
+    return f"{start}{''.join(elements)}</testsuite>\n"
 
 
 def gate(folder, head, base=None, *flags):

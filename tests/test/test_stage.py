@@ -183,8 +183,8 @@ def test_change_cannot_excuse_its_own_fault(project, more, key):
     project.bump(gemm_then("if (n == 17) d[0] += 1e-3f;"))
     project.write({"kernels/mm/kernel.yaml": KERNEL_YAML + more})
     ran = project.check()
-    assert ran.codes == {"wrong"}
-    assert f"loosens `{key}`" in ran.notes["policy-changed"]["message"]
+    assert ran.codes == {"wrong"} | ({"policy-loosened"} if "renamed" in more else set())
+    assert f"loosens `{key}`" in ran.json["notes"][0]["message"]
 
 
 def test_change_is_still_given_the_cases_that_base_had(project):
