@@ -28,6 +28,9 @@ def pair_up(base: Mapping[str, JunitFile], head: Mapping[str, JunitFile]) -> Ite
     Files of the same name come first: two GPUs run the same tests, and a failure on one is no
     excuse for the other. The rest pair by their ids, since tests move between shards.
     """
+    if not base:
+        yield from (Pair(test, None, file) for file in head.values() for test in file.faults)
+        return
     left = defaultdict[str, list[JunitFile]](list)
     for name, file in base.items():
         for test in _lacking(file, head.get(name)):

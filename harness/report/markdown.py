@@ -122,7 +122,9 @@ def _grid(results: Sequence[Result], most: int) -> Iterator[str]:
         if not (found := cells.get((kernel, target))):
             return ""
         shown = [s for s in found.tallies if s != "build" or found.status != "passed"] or ["build"]
-        return f"{_SIGNS[found.status]} " + "<br>".join(f"{s}: {found.tallies[s]}" for s in shown)
+        lines = [f"{stage}: {found.tallies[stage]}" for stage in shown]
+        lines += ["test: not run"] * ("test" not in found.tallies)
+        return f"{_SIGNS[found.status]} {'<br>'.join(lines)}"
 
     rows = ([span(k), *(cell(k, target) for target in targets)] for k in kernels[:most])
     yield grid(["", *map(span, targets)], rows)

@@ -184,7 +184,7 @@ def test_change_cannot_excuse_its_own_fault(project, more, key):
     project.write({"kernels/mm/kernel.yaml": KERNEL_YAML + more})
     ran = project.check()
     assert ran.codes == {"wrong"} | ({"policy-loosened"} if "renamed" in more else set())
-    assert f"loosens `{key}`" in ran.json["notes"][0]["message"]
+    assert any(f"loosens `{key}`" in note["message"] for note in ran.json["notes"])
 
 
 def test_change_is_still_given_the_cases_that_base_had(project):
