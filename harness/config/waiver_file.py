@@ -2,6 +2,7 @@
 
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
+from unicodedata import normalize
 
 from msgspec import Struct
 
@@ -19,7 +20,8 @@ class SuiteWaiver(Struct, frozen=True):
 
     def covers(self, code: str, test: str) -> bool:
         # Only * and ? are wild, since pytest's ids are full of brackets.
-        return code == self.code and fnmatchcase(test, self.test.replace("[", "[[]"))
+        pattern = normalize("NFC", self.test).replace("[", "[[]")
+        return code == self.code and fnmatchcase(normalize("NFC", test), pattern)
 
 
 class _File(Struct):

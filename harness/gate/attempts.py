@@ -47,6 +47,7 @@ def hold_to(plan: PlanFile, filed: Sequence[Filed]) -> Assembled:
             Note("stale-result", f"{count(len(stale), 'report')} ignored", "\n".join(stale))
         )
     results = _gravest([*plan.results, *planned, *_all(settled)])
+    results = list(map(_unless_declared, results)) if plan.is_audit else results
     reports = [each.report for each in fresh if each.report and not each.damage]
     return Assembled(results, reports, [], notes)
 
@@ -126,6 +127,14 @@ def _of_job(
             yield Result(check, "incomplete", "no-result", f"missing from {name}.xml")
         else:
             yield Result(check, "incomplete", *unfit.get(name, lost))
+
+
+def _unless_declared(result: Result) -> Result:
+    """Where base is head it shares every failure, and so can excuse none."""
+    if (result.check.stage, result.status) != ("test", "known") or "known" in result.figures:
+        return result
+    message = f"{result.message.removesuffix(', as on base')}. Mend it, or declare it as `known`"
+    return replace(result, status="failed", message=message)
 
 
 def _all(settled: Mapping[str, Mapping[Check, Result]]) -> list[Result]:

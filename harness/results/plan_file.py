@@ -54,6 +54,12 @@ class PlanFile(Struct, frozen=True, kw_only=True):
     rerun: list[str]
     rerun_pins: list[str]
 
+    @property
+    def is_audit(self) -> bool:
+        """It checks one state, as a nightly run does, and no change."""
+        is_moved = self.changed or self.flags.pins or self.flags.base_pins
+        return self.flags.everything and not is_moved
+
 
 def read_plan(path: Path) -> PlanFile:
     try:

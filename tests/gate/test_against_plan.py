@@ -145,3 +145,16 @@ def test_advisory_target_is_shown_and_does_not_block(project, tmp_path):
         assert (ran.code, ran.json["failed"]) == (0, 0)
         assert "head is wrong" in ran.notes["advisory"]["detail"]
     assert gate(tmp_path, plan=False).code == 1
+
+
+def test_with_no_change_only_a_declared_failure_is_excused(project, tmp_path):
+    project.bump(gemm_then("if (n == 17) d[0] += 1;"))
+    project.commit()
+    do_jobs(project, tmp_path / "bare", "--all", "--base=HEAD")
+    assert gate(tmp_path / "bare").codes == {"wrong"}
+
+    known = "known: [{case: fp32-m33-n17-k65, code: wrong, reason: Reported.}]"
+    project.commit({"kernels/mm/kernel.yaml": KERNEL_YAML + known})
+    do_jobs(project, tmp_path / "declared", "--all", "--base=HEAD")
+    ran = gate(tmp_path / "declared")
+    assert (ran.code, ran.json["known"]) == (0, 1)

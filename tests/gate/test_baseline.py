@@ -131,3 +131,11 @@ def test_change_cannot_waive_its_own_failure(repository):
     assert gate(*arguments, "--base=HEAD^").codes == {"policy-loosened", "test-failed"}
     assert gate(*arguments, "--base=HEAD^", "--accept-policy").code == 0
     assert gate(*arguments, "--base=HEAD").code == 0
+
+
+def test_waiver_matches_however_an_accent_is_composed(tmp_path):
+    waiver = (
+        "waivers: [{test: '*cafe\N{COMBINING ACUTE ACCENT}', reason: Soon., expires: 2999-01-01}]"
+    )
+    (path := tmp_path / "waivers.yaml").write_text(waiver)
+    assert gate(tmp_path, suite({"a": PASS, "café": FAIL}), None, "--waivers", path).code == 0
