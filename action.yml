@@ -23,6 +23,10 @@ runs:
       run: |
         home=$RUNNER_TEMP/kernel-harness
         "$PYTHON" -m venv --system-site-packages "$home"
+        if [ "$EXTRA" ]; then  # The flag above does not reach the packages of a venv.
+          "$PYTHON" -c 'import site; print(*site.getsitepackages(), sep="\n")' \
+            > "$(echo "$home"/lib/python*/site-packages)/runner.pth"
+        fi
         "$home/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH$EXTRA"
 
     - name: Put the command on PATH, and not its Python

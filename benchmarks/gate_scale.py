@@ -1,6 +1,7 @@
 """`gate` on many cases, beside junitparser reading the same file. One case in 100 fails."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -26,9 +27,10 @@ def write(path: Path, cases: int) -> None:
 
 
 def compare(path: Path, cases: int) -> list[float]:
+    copy = shutil.copyfile(path, path.with_name("base.xml"))
     commands = {
         "gate": ([HARNESS, "gate", path], 1),
-        "gate --baseline, twice the cases": ([HARNESS, "gate", path, "--baseline", path], 0),
+        "gate --baseline, twice the cases": ([HARNESS, "gate", path, "--baseline", copy], 0),
         "junitparser, reading each result": ([sys.executable, "-c", _READ, path], 0),
         "junitparser, parsing alone": ([sys.executable, "-c", _PARSE, path], 0),
     }

@@ -38,14 +38,14 @@ jobs:
     permissions:
       contents: read
     outputs:
-      artifact: plan-${{ github.run_attempt }}
+      artifact: kernels-plan-${{ github.run_attempt }}
       build: ${{ steps.plan.outputs.build }}
       run: ${{ steps.plan.outputs.run }}
       has_build: ${{ steps.plan.outputs.has_build }}
       has_run: ${{ steps.plan.outputs.has_run }}
     env:
       # A label vouches for the commit that it was put on, and for none that is pushed later.
-      VOUCHED: ${{ github.event.action == 'labeled' && contains(fromJSON('["accept-policy", "run-on-gpus"]'), github.event.label.name) }}
+      LABEL: ${{ github.event.action == 'labeled' && github.event.label.name || '' }}
     steps:
       - &project
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -74,8 +74,8 @@ jobs:
           ALL: ${{ github.event_name != 'pull_request' && github.event_name != 'merge_group' || '' }}
           DRAFT: ${{ github.event.pull_request.draft || '' }}
           # Only a change that has passed, with its label, gets into the merge queue.
-          ACCEPT: ${{ github.event_name == 'merge_group' || env.VOUCHED == 'true' && contains(github.event.pull_request.labels.*.name, 'accept-policy') || '' }}
-          WITHHOLD: ${{ github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository && !(env.VOUCHED == 'true' && contains(github.event.pull_request.labels.*.name, 'run-on-gpus')) || '' }}
+          ACCEPT: ${{ github.event_name == 'merge_group' || env.LABEL == 'accept-policy' || '' }}
+          WITHHOLD: ${{ github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository && !(contains(fromJSON('["accept-policy", "run-on-gpus"]'), env.LABEL) && contains(github.event.pull_request.labels.*.name, 'run-on-gpus')) || '' }}
           TIER: ${{ inputs.tier }}
           ANCHOR: ${{ inputs.anchor }}
           ANCHOR_PIN: ${{ inputs.anchor-pin }}
@@ -85,7 +85,7 @@ jobs:
           ${ANCHOR:+--anchor "$ANCHOR"} ${ANCHOR_PIN:+--anchor-pin "$ANCHOR_PIN"}
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
-          name: plan-${{ github.run_attempt }}
+          name: kernels-plan-${{ github.run_attempt }}
           path: ${{ runner.temp }}/plan.json
           if-no-files-found: error
 
@@ -125,7 +125,7 @@ jobs:
       - if: ${{ !cancelled() && matrix.libraries != '' }}
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
-          name: libraries-${{ matrix.job }}-${{ github.run_attempt }}
+          name: kernels-libraries-${{ matrix.job }}-${{ github.run_attempt }}
           path: ${{ runner.temp }}/out
           retention-days: 7
       # Every attempt keeps its own, so that a second try cannot bury a wrong result.
@@ -133,7 +133,7 @@ jobs:
         if: always()
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
-          name: results-${{ matrix.job }}-${{ github.run_attempt }}
+          name: kernels-results-${{ matrix.job }}-${{ github.run_attempt }}
           path: ${{ runner.temp }}/out/results
 
   run:
@@ -160,7 +160,7 @@ jobs:
       - *fetch-plan
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          pattern: libraries-${{ matrix.libraries }}-*
+          pattern: kernels-libraries-${{ matrix.libraries }}-*
           path: ${{ runner.temp }}/built
       - name: Test and time
         run: >-
@@ -171,7 +171,8 @@ jobs:
   # The required check. It goes by the results and the plan, so a job that left none blocks.
   # It has the caller's permissions: with `pull-requests: write`, it comments.
   gate:
-    name: gate
+    # A draft is allowed more, so its pass must not stand in for the required check.
+    name: ${{ github.event.pull_request.draft && 'gate (draft)' || 'gate' }}
     needs: [plan, build, run]
     if: always()
     runs-on: ubuntu-latest
@@ -186,7 +187,7 @@ jobs:
           path: ${{ runner.temp }}
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          pattern: results-*
+          pattern: kernels-results-*
           path: ${{ runner.temp }}/results
       - name: Judge
         if: always()
@@ -200,7 +201,7 @@ jobs:
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
-          name: report-${{ github.run_attempt }}
+          name: kernels-report-${{ github.run_attempt }}
           path: ${{ runner.temp }}/verdict
       - name: Report
         if: ${{ !cancelled() }}

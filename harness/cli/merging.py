@@ -7,6 +7,7 @@ import click
 
 from harness.cli import options
 from harness.cli.output import PROGRAM, conclude, print_json, print_text
+from harness.errors import InputError, UnavailableError
 
 if TYPE_CHECKING:
     from harness.results.record import Record
@@ -24,7 +25,7 @@ _MARKER = "<!-- kernel-harness report -->"
 @options.tier()
 @options.seed
 @click.option("--all", "everything", is_flag=True, help="Every kernel and pin, changed or not.")
-@click.option("--withhold-gpus", is_flag=True, help="Start no GPU job. For a fork's change.")
+@click.option("--withhold-gpus", is_flag=True, help="Start no GPU or self-hosted job. For forks.")
 @click.option("--out", type=_FILE, metavar="FILE", help="Write the plan, for `job` and `gate`.")
 @click.option("--github", is_flag=True, help="Set the matrices as the step's outputs.")
 @options.as_json
@@ -81,7 +82,7 @@ def job(name: str, plan_file: Path, built: Path | None, out: Path | None, as_jso
 )
 @click.option("--base", metavar="REF", help="The change starts here: its edits may remove tests.")
 @click.option("--waivers", type=_FILE, metavar="FILE", help="Tests to excuse for a time.")
-@options.accept_policy
+@click.option("--accept-policy", is_flag=True, help="Let the change's edits to --waivers count.")
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -111,7 +112,10 @@ def report(paths: list[Path], link: str | None, **forms: Any) -> None:
     from harness.results.manifest import Selection
     from harness.system.files import write_output
 
-    stored = None if paths[1:] else OutputFolder(paths[0], Selection()).read_record()
+    if paths[1:] and (verdicts := [path for path in paths if _holds_only_a_verdict(path)]):
+        raise InputError(f"{verdicts[0]} holds a gate's verdict. Name it alone.")
+    folder = paths[0].parent if paths[0].name in ("record.json", "verdict.json") else paths[0]
+    stored = None if paths[1:] else OutputFolder(folder, Selection()).read_record()
     record = stored or _gate(paths=paths)
     if forms["html"]:
         from harness.report.html import page
@@ -133,6 +137,10 @@ def report(paths: list[Path], link: str | None, **forms: Any) -> None:
         conclude(record, as_json=False, in_full=True)
 
 
+def _holds_only_a_verdict(path: Path) -> bool:
+    return (path / "record.json").exists() and not (path / "results").exists()
+
+
 def _gate(**given: Any) -> "Record":
     from harness.flow.gating import Hearing, gate
 
@@ -142,7 +150,6 @@ def _gate(**given: Any) -> "Record":
 
 def _comment(number: int, record: "Record", link: str | None) -> None:
     """A fork's token may only read, and that is no reason to fail."""
-    from harness.errors import UnavailableError
     from harness.github.client import GitHub
     from harness.report import markdown, outline
 

@@ -18,6 +18,7 @@ from harness.errors import InputError
 from harness.system.snapshot import WorkingTree
 
 YAML_SUFFIXES = (".yaml", ".yml")
+MARKERS = {f"harness{suffix}" for suffix in YAML_SUFFIXES}  # Of a project's folder.
 
 
 class Project(Struct, frozen=True):

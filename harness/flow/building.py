@@ -44,7 +44,7 @@ def build_units(
     folder: OutputFolder,
     within_paths: bool,
 ) -> tuple[list[Unit], list[Result]]:
-    """With `within_paths`, head may read only those of the project's files that it declares."""
+    """With `within_paths`, head may not start to read a file of the project outside its paths."""
     orders: dict[Check, _Order] = {}
     attempts: dict[Check, Attempt | _NoRivalError] = {}
     generator = Generator(builder.cache, sides.head.settings.timeouts.compile)
@@ -87,8 +87,8 @@ def build_units(
                 libraries[side] = _describe(attempt, orders[result.check])
             else:
                 missing[side] = result.message
-            if within_paths and side == "head" and isinstance(attempt, Built):
-                result = _held_to_paths(result, sides, unit, attempt)
+            if side == "head" and isinstance(attempt, Built):
+                result = _held_to_paths(result, sides, attempt, by_side["base"], within_paths)
             if isinstance(attempt, Broken):
                 log = folder.write_log(f"{result.check.report}.{unit.instance}.{side}", attempt.log)
                 result = replace(result, figures={"log": str(log.relative_to(folder.root))})
@@ -100,13 +100,19 @@ def build_units(
     return finished, results
 
 
-def _held_to_paths(result: Result, sides: Sides, unit: Unit, built: Built) -> Result:
-    if not (stray := undeclared(sides.head, unit.kernel, built.footprint.glue())):
+def _held_to_paths(
+    result: Result, sides: Sides, head: Built, base: Attempt | _NoRivalError, blocks: bool
+) -> Result:
+    kernel = str(result.check.kernel)
+    if not (stray := undeclared(sides.head, kernel, head.footprint.glue())):
         return result
+    if sides.base and isinstance(base, Built):
+        blocks &= not set(stray) <= set(undeclared(sides.base, kernel, base.footprint.glue()))
     message = (
         f"it reads {some_of(stray)}, where an edit would go unchecked. Add that to its `paths`"
     )
-    return replace(result, status="failed", code="undeclared-path", message=message)
+    status = "failed" if blocks else result.status
+    return replace(result, status=status, code="undeclared-path", message=message)
 
 
 def _fair_rival(

@@ -46,14 +46,12 @@ def gate(asked: Hearing) -> Record:
     out = _cleared(asked)
     plan = read_plan(asked.plan) if asked.plan and asked.plan.exists() else None
     found = gather(asked.paths)
-    if plan:  # It says what is missing, and with no jobs nothing is.
-        doubts = found.doubts if found.ours else found.doubts[1:]
+    if plan:  # It says what a lone path lacks, and with no jobs that is nothing.
+        doubts = found.doubts if asked.paths[1:] else []
     else:
         doubts = [*found.doubts, *_unfinished(asked.paths)]
     if asked.plan and not plan:
-        doubts = [
-            doubt("no-plan", str(asked.plan), "does not exist, so nothing is known to be whole")
-        ]
+        doubts = [doubt("no-plan", str(asked.plan), "does not exist: see why `plan` did not end")]
     record = _of_kernels(found, plan, asked.rerun)
     omissions = [Omission("not-junit", f"{some_of(found.ignored)}: XML, but not JUnit")]
     parts = [_of(doubts, [], omissions * bool(found.ignored)), record.verdict]
@@ -99,16 +97,19 @@ def _of_kernels(found: Gathered, plan: PlanFile | None, rerun: Sequence[str]) ->
 
 def _of_suites(found: Gathered, plan: PlanFile | None, asked: Hearing) -> list[Verdict]:
     earlier = gather(asked.baseline, "no-baseline")
-    changed, commit = plan.changed if plan else [], plan and plan.flags.base
+    if shared := found.real_paths & earlier.real_paths:
+        raise InputError(f"{min(shared)} is in the baseline too, where it would excuse itself")
+    changed, deleted = (plan.changed, plan.deleted) if plan else ([], [])
+    commit = plan.flags.base if plan else None
     place = Place.of(asked.project) if asked.base or (commit and asked.waivers) else None
     if place and (ref := asked.base or commit):
         commit = place.named_commit(head := place.head_commit(), ref, "--base")
         assert place.repository and head  # noqa: PT018
         commit = place.repository.git.merge_base(head, commit) or commit
-        changed = place.repository.changed(commit)
+        changed, deleted = place.repository.changed(commit), place.repository.deleted(commit)
 
     waivers = read_waivers(Document(asked.waivers, str(asked.waivers))) if asked.waivers else ()
-    notes, reasons = [], earlier.doubts
+    notes, reasons = [], []
     if place and commit and asked.waivers:
         granted = _waivers_at(place, commit, asked.waivers)
         added = [waiver for waiver in waivers if waiver not in granted]
@@ -116,11 +117,11 @@ def _of_suites(found: Gathered, plan: PlanFile | None, asked: Hearing) -> list[V
             message = f"this change waives {each.code} for {each.test} until {each.expires}"
             notes.append(Note("policy-changed", f"{asked.waivers}: {message}"))
         if added and not (asked.accept_policy or (plan and plan.flags.accept_policy)):
-            blocker = needs_acceptance("adds a waiver")
-            reasons = [Reason(blocker.code, blocker.message, True, blocker.message), *reasons]
+            blocker = needs_acceptance("adds a waiver", "gate")
+            reasons = [Reason(blocker.code, blocker.message, True, blocker.message)]
             waivers = granted
-    terms = Terms(earlier.theirs or None, changed, waivers, today())
-    return [judge_suites(found.theirs, terms), _of(reasons, notes)]
+    terms = Terms(earlier.theirs, earlier.doubts, changed, deleted, waivers, today())
+    return [_of(reasons, notes), judge_suites(found.theirs, terms)]
 
 
 def _waivers_at(place: Place, commit: str, path: Path) -> tuple[SuiteWaiver, ...]:

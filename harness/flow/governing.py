@@ -1,6 +1,7 @@
 """The terms that a change is judged by: base's where they are stricter, until it is accepted."""
 
 import datetime
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harness.config.pins import Pin
+from harness.config.project import MARKERS
 from harness.config.settings import Settings
 from harness.config.targets import TARGETS
 from harness.flow.scope import units_of
@@ -39,20 +41,24 @@ class Governed(NamedTuple):
 def govern(sides: Sides, accept: bool) -> Governed:
     units, limits, settings = units_of(sides.head), sides.limits(accept), sides.head.settings
     if not sides.base:
-        return Governed(units, limits, settings, [], "")
+        message = f"{sides.why_no_base}. So this change is held to its own policy alone"
+        notes = [Note("policy-changed", message)] if sides.base_commit else []
+        return Governed(units, limits, settings, notes, "")
     earlier, before = units_of(sides.base), sides.base.settings
     units, notes = held_to(earlier, units, limits, accept)
     notes += loosened_settings(before, settings, accept)
     notes += (loosens("harness.yaml", key, accept) for key in _looser_matrix(before, settings))
-    if removed := some_of(_removed(earlier, units)):
+    for name, old in sides.base.kernels.items():
+        if name in sides.head.kernels and set(old.paths) - set(sides.head.kernels[name].paths):
+            notes.append(loosens(name, "paths", accept))
+    if removed := some_of([*_moved_project(sides), *_removed(earlier, units)]):
         notes.append(Note("policy-changed", f"this change removes {removed}"))
     return Governed(units, limits, settings if accept else _held(before, settings), notes, removed)
 
 
-def needs_acceptance(deed: str) -> Result:
-    message = (
-        f"this change {deed}. A maintainer can give --accept-policy, or the label accept-policy"
-    )
+def needs_acceptance(deed: str, command: str) -> Result:
+    remedy = f"A maintainer can give `{command} --accept-policy`, or the label accept-policy"
+    message = f"this change {deed}. {remedy}"
     return Result(Check("plan", rule="policy"), "failed", "policy-loosened", message)
 
 
@@ -72,6 +78,13 @@ def grants_of(pins: Sequence[Pin], units: Sequence[Unit]) -> list[Grant]:
             labels = (f"{unit.label} {c.id}" for c in unit.timed_cases() if slow.covers(c.id))
             covered[key, "bench", slow.expires, slow.reason] += labels
     return [Grant(*key[:2], tuple(names), *key[2:]) for key, names in covered.items()]
+
+
+def _moved_project(sides: Sides) -> Iterator[str]:
+    """From another folder, it would look like a first adoption, and answer to nothing."""
+    if sides.borrowed and sides.repository and sides.base_commit:
+        gone = sides.repository.deleted(sides.base_commit)
+        yield from (path for path in gone if posixpath.basename(path).lower() in MARKERS)
 
 
 def _removed(base: Sequence[Unit], head: Sequence[Unit]) -> Iterator[str]:

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from harness.config.settings import Settings
 from harness.config.targets import TARGETS
 from harness.flow import left_out
-from harness.flow.governing import govern, grants_of, needs_acceptance
+from harness.flow.governing import Governed, govern, grants_of, needs_acceptance
 from harness.flow.matrix import jobs_for
 from harness.flow.reach import touched
-from harness.flow.scope import Scope, narrow
+from harness.flow.scope import Scope, beyond_the_tier, narrow
 from harness.flow.sides import Sides
 from harness.flow.verifying import CHANGED_URL, as_written
 from harness.gate.judge import Rerun
@@ -27,9 +27,11 @@ def make_plan(
 ) -> PlanFile:
     governed, scope = govern(sides, flags.accept_policy), Scope(selection=selection)
     repository, settings = sides.repository, governed.settings
-    changed = repository.changed(sides.base_commit) if repository and sides.base_commit else []
-    in_tier = narrow(governed.units, scope)
-    units = in_tier if flags.everything else touched(sides, in_tier, changed)
+    changed, deleted = list[str](), list[str]()
+    if repository and (base := sides.base_commit):
+        changed, deleted = repository.changed(base), repository.deleted(base)
+    reached = governed.units if flags.everything else touched(sides, governed.units, changed)
+    units = narrow(reached, scope)
 
     pins, terms = sides.pins(), Terms(flags.draft, flags.accept_policy)
     changes = [pins.change(name, cache, offline=True) for name in sides.head.pins]
@@ -37,18 +39,18 @@ def make_plan(
     edits = list(review(pins.policy_edits(), terms))
     results = [*edits, *(result for change in changes for result in verify(change, terms, None))]
     if (governed.notes or edits) and not flags.accept_policy:
-        results.append(needs_acceptance("loosens its own policy"))
+        results.append(needs_acceptance("loosens its own policy", "plan"))
 
     jobs = list(jobs_for(units, settings, selection, bool(sides.anchor)))
     if checks := [Check("verify", pin=change.head.name, rule="revision") for change in changes]:
         jobs.insert(0, Job(name="verify", kind="verify", runs_on=settings.build_on, checks=checks))
-    omissions = [*_omissions(sides, in_tier, units, settings, scope), *governed.omissions]
+    omissions = list(_omissions(sides, governed, reached, scope))
     if any(result.code == "url-changed" for result in results):
         jobs, omissions = [], [CHANGED_URL]
-    elif not jobs and in_tier:
-        message = (
-            f"no pin moved, and no kernel depends on the {count(len(changed), 'changed file')}"
-        )
+    elif sides.base_commit and not sides.base and not flags.accept_policy:
+        jobs = []  # The change alone would choose the machines that it runs on.
+    elif not jobs and (governed.units or governed.removed):
+        message = f"no pin or kernel to check for {count(len(changed), 'changed file')}"
         results.append(Result(Check("plan", rule="reach"), "passed", "untouched", message))
 
     return PlanFile(
@@ -56,7 +58,8 @@ def make_plan(
         flags=flags,
         selection=selection,
         changed=changed,
-        jobs=[replace(job, withheld=withhold and _needs_gpu(job)) for job in jobs],
+        deleted=deleted,
+        jobs=[replace(job, withheld=withhold and _needs_trust(job, settings)) for job in jobs],
         results=results,
         advisory=governed.advisory,
         grants=grants_of(list(sides.head.pins.values()), governed.units),
@@ -67,13 +70,15 @@ def make_plan(
     )
 
 
-def _needs_gpu(job: Job) -> bool:
-    return job.kind == "run" and TARGETS[str(job.target)].on_gpu
+def _needs_trust(job: Job, settings: Settings) -> bool:
+    is_on_gpu = job.kind == "run" and TARGETS[str(job.target)].on_gpu
+    return is_on_gpu or "self-hosted" in map(str.lower, job.runs_on + settings.build_on)
 
 
 def _omissions(
-    sides: Sides, in_tier: Sequence[Unit], units: Sequence[Unit], settings: Settings, scope: Scope
+    sides: Sides, governed: Governed, reached: Sequence[Unit], scope: Scope
 ) -> Iterator[Omission]:
+    settings, units = governed.settings, narrow(reached, scope)
     run = [unit for unit in units if settings.runner(unit.target).runs_on]
     for target in dict.fromkeys(unit.target for unit in units):
         if not settings.runner(target).runs_on:
@@ -81,9 +86,12 @@ def _omissions(
             why = "compiled, but neither tested nor timed: it has no `runs_on`"
             yield Omission("no-runner", f"{kernels} on {target}: {why}")
     yield from left_out.known_bugs(run, scope)
-    planned = {unit.label for unit in units}
-    if spared := some_of((unit.kernel for unit in in_tier if unit.label not in planned), 6):
+    if deeper := some_of(beyond_the_tier(reached, scope)):
+        yield Omission("deeper-tier", f"{deeper}: left to a deeper tier")
+    labels = {unit.label for unit in reached}
+    if spared := some_of((unit.kernel for unit in governed.units if unit.label not in labels), 6):
         yield Omission("untouched", f"{spared}: out of this change's reach")
+    yield from governed.omissions
     yield from left_out.unused_bumps(sides, units)
     yield from left_out.beside_the_pins(sides.head, sides.head.pins)
 

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 
 from harness.config.paths import reaches
-from harness.config.project import YAML_SUFFIXES, Project
+from harness.config.project import MARKERS, Project
 from harness.flow.sides import Sides
 from harness.results.manifest import Unit
 
@@ -16,7 +16,7 @@ def touched(sides: Sides, units: Sequence[Unit], changed: Sequence[str]) -> list
         return list(units)
     top, moved = sides.repository.top.resolve(), set(sides.moved_pins())
     paths = [os.path.relpath(top / path, sides.head.root) for path in changed]
-    if {path.lower() for path in paths} & {f"harness{suffix}" for suffix in YAML_SUFFIXES}:
+    if {path.lower() for path in paths} & MARKERS:
         return list(units)
 
     def is_edited(kernel: str) -> bool:

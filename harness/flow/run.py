@@ -160,7 +160,7 @@ def _verify(
     if options.verifies:
         ledger.enter(verify_moved(pins, options.terms, cache, options.offline), manifest)
         if removed and not options.terms.accept_policy:
-            ledger.enter([needs_acceptance(f"removes {removed}")], manifest)
+            ledger.enter([needs_acceptance(f"removes {removed}", "check")], manifest)
     if any(result.code == "url-changed" for result in ledger.results):
         ledger.plan.omissions.append(CHANGED_URL)
     elif not units:  # Sound pins alone say nothing about kernels.

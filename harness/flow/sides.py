@@ -52,7 +52,8 @@ class Sides(NamedTuple):
 
     def record(self, side: Side, pins: dict[str, ResolvedPin]) -> SideRecord:
         if side == "head":
-            return SideRecord(self.head_commit, True, pins)
+            edits = self.head_commit and self.repository and self.repository.digest_of_edits()
+            return SideRecord(self.head_commit, True, pins, edits or "")
         commit = self.anchor.commit if side == "anchor" and self.anchor else self.base_commit
         return SideRecord(commit, not commit, pins)
 

@@ -47,6 +47,9 @@ def hold_to(plan: PlanFile, filed: Sequence[Filed]) -> Assembled:
             Note("stale-result", f"{count(len(stale), 'report')} ignored", "\n".join(stale))
         )
     results = _gravest([*plan.results, *planned, *_all(settled)])
+    if not any(r.code == "no-source" and r.check.target not in plan.advisory for r in results):
+        # A fetch has no target. This one held up nothing that counts.
+        results = [r for r in results if (r.check.stage, r.status) != ("fetch", "incomplete")]
     results = list(map(_unless_declared, results)) if plan.is_audit else results
     reports = [each.report for each in fresh if each.report and not each.damage]
     return Assembled(results, reports, [], notes)
@@ -63,7 +66,7 @@ def take_as_they_are(filed: Sequence[Filed]) -> Assembled:
         if each.damage and each.name not in names
     ]
     sides, missing = dict[Side, SideRecord](), dict[str, str]()
-    for label, report in sound:
+    for label, report in sorted(sound, key=lambda each: each[1].stage in _OF_PINS):
         if why := _mismatch(report, sides):
             doubts.append(doubt("stale-result", label, f"is {why} like the reports before it"))
         sides = sides_of([report], sides)
@@ -117,6 +120,8 @@ def _of_job(
     unfit: Mapping[str, tuple[str, str]],
 ) -> Iterator[Result]:
     suffix, lost = Selection(shard=job.shard).suffix, ("no-result", f"{job.name} reported nothing")
+    if job.checks and job.checks[0].report + suffix in sound:
+        lost = "no-result", f"{job.name} reported only in part"
     if job.withheld:
         lost = "gpu-withheld", "a fork's code runs on a GPU once a maintainer labels it run-on-gpus"
     for check in job.checks:
@@ -167,6 +172,8 @@ def _mismatch(report: Report, sides: Mapping[Side, SideRecord]) -> str | None:
         if record.commit != wanted.commit:
             found, expected = (str(each.commit)[:12] for each in (record, wanted))
             return f"of {side} {found}, and not of {expected}"
+        if record.edits != wanted.edits and report.stage not in _OF_PINS:
+            return "of other uncommitted edits"
         for name, pin in record.pins.items():
             if not _is_same(pin, other := wanted.pins.get(name, pin)):
                 return f"of {name} {pin.revision[:12]} on {side}, and not of {other.revision[:12]}"

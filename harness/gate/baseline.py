@@ -1,11 +1,17 @@
 """Pairs the tests of a change with those of its base, and keeps the pairs worth a look. Pure."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from harness.gate.junit_file import JunitFile, State
+
+_SOURCE = re.compile(
+    r"(.+)\.(?:py|c|cc|cpp|cxx|cu|hip|rs|go|java|kt|scala|cs|[cm]?[jt]sx?|rb|php|sh)"
+)
+_OF_TESTS = re.compile("test|spec", re.IGNORECASE)
 
 
 class Pair(NamedTuple):
@@ -26,23 +32,23 @@ def pair_up(base: Mapping[str, JunitFile], head: Mapping[str, JunitFile]) -> Ite
     """Leaves out what passes or is skipped on both sides, and new tests that do not fail.
 
     Files of the same name come first: two GPUs run the same tests, and a failure on one is no
-    excuse for the other. The rest pair by their ids, since tests move between shards.
+    excuse for the other. The rest pair by their ids and in order, since tests move between shards.
     """
     if not base:
         yield from (Pair(test, None, file) for file in head.values() for test in file.faults)
         return
     left = defaultdict[str, list[JunitFile]](list)
-    for name, file in base.items():
+    for name, file in sorted(base.items()):
         for test in _lacking(file, head.get(name)):
             left[test].append(file)
-    for name, file in head.items():
+    for name, file in sorted(head.items()):
         if old := base.get(name):
             changed = [t for t, state in file.states.items() if old.states.get(t, state) != state]
             failing = (t for t in file.faults | old.faults if _has(file, t) and _has(old, t))
             yield from (Pair(test, old, file) for test in dict.fromkeys([*failing, *changed]))
         for test in _lacking(file, old):
             now = state_of(test, file)
-            before = _take(left[test], test, now) if left.get(test) else None
+            before = left[test].pop(0) if left.get(test) else None
             if now == "failed" or (before and state_of(test, before) != now):
                 yield Pair(test, before, file)
     yield from (Pair(test, file, None) for test, files in left.items() for file in files)
@@ -57,11 +63,6 @@ def _lacking(file: JunitFile, other: JunitFile | None) -> list[str]:
     return [test for test in tests if not _has(other, test)] if other else tests
 
 
-def _take(files: list[JunitFile], test: str, state: State | None) -> JunitFile:
-    alike = (index for index, file in enumerate(files) if state_of(test, file) == state)
-    return files.pop(next(alike, 0))
-
-
 class Edits:
     """Tells whether a change edited the file that a test is in."""
 
@@ -70,7 +71,9 @@ class Edits:
         self._tails, self._modules = set[str](), set[str]()
         for path in self._paths:
             self._tails.update(_tails(path, "/"))
-            self._modules.update(_tails(posixpath.splitext(path)[0].replace("/", "."), "."))
+            # The suite `gemm` is not in pins/gemm.yaml, nor in the src/gemm.cu that it tests.
+            if (source := _SOURCE.fullmatch(path)) and _OF_TESTS.search(path):
+                self._modules.update(_tails(source[1].replace("/", "."), "."))
 
     def hold(self, test: str, report: JunitFile) -> bool:
         group = test.partition("::")[0]

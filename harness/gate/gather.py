@@ -30,20 +30,22 @@ class Filed(NamedTuple):
 
 class Gathered(NamedTuple):
     ours: list[Filed]
-    theirs: dict[str, JunitFile]  # By their paths below the folder that was named.
+    theirs: dict[str, JunitFile]  # By their paths below the folder that holds all that were named.
     ignored: list[str]
     doubts: list[Reason]
+    real_paths: set[Path]  # Of the JUnit files.
 
 
 def gather(paths: Sequence[Path], code: str = "no-report") -> Gathered:
     """`code` is the reason for a path that gives nothing."""
-    found, seen = Gathered([], {}, [], []), dict[Path, bool]()
+    found, seen = Gathered([], {}, [], [], set()), dict[Path, bool]()
+    folders = [os.path.abspath(path if path.is_dir() else path.parent) for path in paths]  # noqa: PTH100
+    top = os.path.commonpath(folders or ["/"])
     for given in paths:
         is_fruitful = False
         for path in _candidates(given):
             if (real := Path(os.path.realpath(path))) not in seen:
-                name = str(path.relative_to(given) if path != given else path.name)
-                seen[real] = _add(found, path, name)
+                seen[real] = _add(found, path, os.path.relpath(path, top))
             if path == given and not seen[real]:
                 message = f"{_label(path)} is not JUnit: its root is no testsuite or testsuites"
                 raise InputError(message, "bad-report")
@@ -51,6 +53,7 @@ def gather(paths: Sequence[Path], code: str = "no-report") -> Gathered:
         if not is_fruitful:
             finding = "holds no JUnit file" if given.is_dir() else "does not exist"
             found.doubts.append(doubt(code, _label(given), finding))
+    found.real_paths.update(path for path, is_junit in seen.items() if is_junit)
     return found
 
 
@@ -79,7 +82,7 @@ def _add(found: Gathered, path: Path, name: str) -> bool:
     elif filed := _as_ours(path, file):
         found.ours.append(filed)
     else:
-        found.theirs[file.label if name in found.theirs else name] = file
+        found.theirs[name] = file
     return file is not None
 
 

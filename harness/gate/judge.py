@@ -24,6 +24,7 @@ _WORTH_A_NOTE = (
     "new-pin",
     "bug-gone",
     "code-warning",
+    "undeclared-path",
 )
 _LEFT_OPEN = ("offline", "inconclusive", "identical")
 _AS_ADVICE: dict[Status, Status] = {"failed": "known", "incomplete": "known"}
@@ -42,7 +43,7 @@ def judge(plan: Plan, reported: Iterable[Result], command: Rerun, out: str | Non
     binding = [result for result in results if result.check.target not in plan.advisory]
     advice = [result for result in results if result.check.target in plan.advisory]
     reasons = _reasons(binding, command)
-    if not reasons and not any(r.status == "passed" or r.code == "waived" for r in binding):
+    if not (reasons or advice or any(r.status == "passed" or r.code == "waived" for r in binding)):
         message = f"nothing was checked{': ' + results[0].message if results else ''}"
         reasons = [Reason("nothing-checked", message, False, message)]
 
@@ -168,7 +169,9 @@ def _place(checks: list[Check]) -> str:
     return f"{places} ({count(len(cases), 'case')})" if cases else places
 
 
-def _reproduce(check: Check, command: Rerun) -> str:
+def _reproduce(check: Check, command: Rerun) -> str | None:
+    if check.stage == "plan":
+        return None
     if check.rule and check.pin and command.pins:
         return shlex.join(
             [*command.pins, *[check.pin] * (check.rule != "policy")]

@@ -105,7 +105,7 @@ class _Reader:
         self._parser.StartDoctypeDeclHandler = self._doctype
         self._parser.StartElementHandler = self._root
         self._parser.EndElementHandler = self._end
-        self._mentions_suite = self._is_pytest = False
+        self._mentions_suite = self._is_pytest = self._is_all_pytest = False
         self._depth = self._case_depth = self._fault_depth = 0  # 0 outside of one.
         self._suite = self._case = ""
         self._attributes: dict[str, str] = {}  # The case's.
@@ -141,6 +141,7 @@ class _Reader:
         if tag.lower() not in _SUITES:
             raise _NotJunitError
         self._parser.StartElementHandler = self._start
+        self._is_pytest = self._is_all_pytest = attributes.get("name") == "pytest tests"
         self._start(tag, attributes)
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
@@ -162,8 +163,9 @@ class _Reader:
             self.file.sources[group].add(attributes["file"])
         if "status" in attributes or "result" in attributes:
             self._by_attributes(attributes)
-        if self._is_pytest and not name:
+        if "name" not in attributes:  # As pytest leaves the test that it was in.
             self.file.damage = "is from a run that was interrupted"
+            self._skip()
 
     def _end(self, _tag: str) -> None:
         if self._depth == self._case_depth:
@@ -194,17 +196,23 @@ class _Reader:
     def _other(self, tag: str, attributes: dict[str, str]) -> None:
         if tag in ("failure", "error"):
             self._fail(tag, attributes)
-        elif tag == "skipped" and attributes.get("message") == "Unable to find executable":
-            self._fail("error", attributes)  # CTest's way to say that a test was never built.
+        elif tag == "skipped" and self._could_not_start(attributes.get("message", "")):
+            self._fail("error", attributes)
         elif tag == "skipped" and self._case_depth:
             self._skip()
         elif tag in ("flakyfailure", "flakyerror") and self._case_depth:
             self.file.flaky.add(self._case)
         elif tag == "testsuite":
             self._suite = attributes.get("name", "")
-            self._is_pytest = self._suite == "pytest"
+            self._is_pytest = self._is_all_pytest or self._suite == "pytest"
         elif tag == "property" and attributes.get("name") == "kernel-harness":
             self.file.is_ours = True
+
+    def _could_not_start(self, message: str) -> bool:
+        """CTest writes a missing program or file as a skip. Its real skips start with SKIP_."""
+        case = self._attributes
+        is_ctest = case.get("status") == "notrun" and case.get("classname") == case.get("name")
+        return is_ctest and bool(message) and not message.startswith("SKIP_")
 
     def _skip(self) -> None:
         if self._states[self._case] == "passed":

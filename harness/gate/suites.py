@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from harness.config.waiver_file import SuiteWaiver
 from harness.gate.baseline import Edits, Pair, pair_up, state_of
 from harness.gate.junit_file import Fault, JunitFile
@@ -23,15 +25,17 @@ _NOTES = {
 
 
 class Terms(NamedTuple):
-    baseline: Mapping[str, JunitFile] | None
+    baseline: Mapping[str, JunitFile]
+    missing: Sequence[Reason]  # Parts of the baseline that were named, and not found.
     changed: Sequence[str]  # The repository's files.
+    deleted: Sequence[str]
     waivers: Sequence[SuiteWaiver]
     today: datetime.date
 
 
 def judge_suites(files: Mapping[str, JunitFile], terms: Terms) -> Verdict:
     hearing = _Hearing(files, terms)
-    for pair in pair_up(terms.baseline or {}, files):
+    for pair in pair_up(terms.baseline, files):
         hearing.weigh(pair)
     return hearing.verdict()
 
@@ -47,7 +51,8 @@ class _Hearing:
         self._used, self._tests = set[SuiteWaiver](), defaultdict[str, list[str]](list)
         self._tally, self._failures = Counter[str](), list[Reason]()
         self._doubts: dict[str, Reason] = {}  # By file. These say nothing of what they lack.
-        self._vanished = defaultdict[str, list[Pair]](list)
+        self._vanished = defaultdict[str, list[str]](list)
+        self._gaps = [*terms.missing, *self._unfit_baseline()]
         for file in files.values():
             tally = Counter(file.states.values())
             self._tally += tally
@@ -63,20 +68,20 @@ class _Hearing:
         elif before == "failed" and (now == "passed" or (base and test not in base.states)):
             self._tests["fixed"].append(test)
         elif base and before != "skipped":
-            if self._edits.hold(test, base):
+            if not head:
+                self._vanished[base.label].append(test)
+            elif self._edits.hold(test, base):
                 self._tests["removed"].append(test)
-            elif not head:
-                self._vanished[base.label].append(pair)
             elif head.label not in self._doubts:
                 self._blame("test-skipped", test, head, Fault("", f"{before} on base, now skipped"))
 
     def verdict(self) -> Verdict:
-        tally, doubts = self._tally, [*self._doubts.values(), *self._unfit_baseline()]
+        tally, doubts = self._tally, [*self._doubts.values(), *self._gaps]
         doubts += () if self._doubts else self._losses()
         if not (self._failures or doubts or tally["passed"]) and self._files:
             labels = some_of(file.label for file in self._files.values())
             doubts.append(doubt("nothing-passed", labels, "has no test that passes"))
-        reasons = self._failures + doubts
+        reasons = sorted(doubts + self._failures, key=lambda reason: not reason.blames_change)
         return Verdict(
             verdict=outcome_of(reasons),
             cases=sum(len(file.states) for file in self._files.values()),
@@ -99,7 +104,7 @@ class _Hearing:
         return None
 
     def _unfit_baseline(self) -> Iterator[Reason]:
-        for file in (self._terms.baseline or {}).values():
+        for file in self._terms.baseline.values():
             if file.damage or not (file.states or file.faults):
                 finding = f"{file.damage or 'has no test cases'}, so base's tests are not known"
                 yield doubt("no-baseline", file.label, finding)
@@ -112,19 +117,26 @@ class _Hearing:
         remark = f" (base fails in another way: {_gist(earlier)})" if earlier else ""
         if is_known or not self._blame("test-failed", test, head, fault, remark):
             self._tally["known"] += test in head.states
+        elif self._gaps and not base:  # What is missing may show that it failed before.
+            self._failures[-1] = replace(self._failures[-1], blames_change=False)
 
     def _losses(self) -> Iterator[Reason]:
-        """A whole report that is gone was more likely lost than emptied by the change."""
-        for name, base in (self._terms.baseline or {}).items():
+        """A whole report that is gone was lost, unless the change deleted its tests' files."""
+        deletions = Edits(self._terms.deleted)
+        for name, base in self._terms.baseline.items():
             gone = self._vanished[base.label]
             ran = sum(state != "skipped" for state in base.states.values()) if gone else -1
-            if len(gone) == ran and name not in self._files:
-                if not self._is_waived("test-vanished", *(pair.test for pair in gone)):
+            is_whole = len(gone) == ran and name not in self._files
+            if is_whole and not all(deletions.hold(test, base) for test in gone):
+                if not self._is_waived("test-vanished", *gone):
                     finding = f"has {count(ran, 'test')}, and none of them was reported again"
                     yield doubt("no-result", base.label, finding)
                 continue
-            for test, _, _ in gone:
-                self._blame("test-vanished", test, base, Fault("", "ran on base, and is gone"))
+            for test in gone:
+                if self._edits.hold(test, base):
+                    self._tests["removed"].append(test)
+                else:
+                    self._blame("test-vanished", test, base, Fault("", "ran on base, and is gone"))
 
     def _blame(self, code: str, test: str, file: JunitFile, fault: Fault, remark: str = "") -> bool:
         if self._is_waived(code, test):

@@ -93,6 +93,7 @@ def gist(record: Record) -> str:
         return results[-1].message
     excused = Counter(_EXCUSES.get(r.code, "known to fail") for r in results if r.status == "known")
     excused["excused"] = verdict.known - excused.total()
+    excused["skipped"] = 0 if results else verdict.skipped
     words = [f"{count(verdict.passed, 'check' if results else 'test')} passed"]
     words += (f"{n:,} {excuse}" for excuse, n in excused.items() if n)
     lone = (r.check for r in results if r.code in ("no-base", "base-broken"))

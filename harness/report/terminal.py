@@ -42,9 +42,10 @@ def list_jobs(plan: PlanFile) -> str:
         return "withheld" if job.withheld else "advisory" * (job.target in plan.advisory)
 
     rows = [(j.name, ", ".join(j.runs_on), f"{len(j.checks):,}", remark(j)) for j in plan.jobs]
+    edits = (f"{r.check.pin}: {r.message}" for r in plan.results if r.code == "policy-changed")
     blocks = (result for result in plan.results if result.status == "failed")
     sections = (
-        _section("Policy", _notes(plan.notes), "yellow"),
+        _section("Policy", [*_notes(plan.notes), *edits], "yellow"),
         table([("job", "runs on", "checks"), *rows]) if rows else ["No jobs."],
         _section("Will fail", (f"{r.check.label}: {r.message}" for r in blocks), "red"),
         _section("Not checked", (omission.message for omission in plan.omissions)),
@@ -79,13 +80,12 @@ def _failures(by_place: dict[str, list[Failure]]) -> Iterator[str]:
         details = dict.fromkeys(result.detail for result in results if _explains(result))
         yield from (line for detail in details for line in _diff(detail))
         logs = (result.figures["log"] for result in results if "log" in result.figures)
-        yield from (f"  the whole output is in {log}" for log in logs)
+        yield from (f"  the whole output is in the build's {log}" for log in logs)
         shrunk = [
             (why, r.figures["smallest"]) for why, r in members if r and "smallest" in r.figures
         ]
-        for reason, smallest in shrunk:
-            yield f"  {_smallest(reason.code, smallest)}"
-            yield f"  $ {reason.reproduce}"
+        for line, command in {_smallest(why.code, s): why.reproduce for why, s in shrunk}.items():
+            yield from (f"  {line}", f"  $ {command}")
         if not shrunk and members[0].reason.reproduce:
             yield f"  $ {members[0].reason.reproduce}"
     if rest := list(by_place.values())[_MOST_PLACES:]:

@@ -35,6 +35,7 @@ class SideRecord(Struct, frozen=True):
     commit: str | None
     working_tree: bool  # Built from the files as they stood, which may differ from the commit.
     pins: dict[str, ResolvedPin]
+    edits: str = ""  # A hash of how its tracked files differed from the commit.
 
     def describe(self) -> str:
         commit = self.commit[:12] if self.commit else ""

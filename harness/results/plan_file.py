@@ -45,6 +45,7 @@ class PlanFile(Struct, frozen=True, kw_only=True):
     flags: Flags
     selection: Selection
     changed: list[str]  # From the top of the repository.
+    deleted: list[str]  # Some of those.
     jobs: list[Job]
     results: list[Result]  # What planning itself found.
     advisory: list[str]  # Targets.
@@ -57,7 +58,8 @@ class PlanFile(Struct, frozen=True, kw_only=True):
     @property
     def is_audit(self) -> bool:
         """It checks one state, as a nightly run does, and no change."""
-        is_moved = self.changed or self.flags.pins or self.flags.base_pins
+        head, base = self.sides["head"], self.sides.get("base", self.sides["head"])
+        is_moved = base.commit != head.commit or head.edits or base.pins != head.pins
         return self.flags.everything and not is_moved
 
 

@@ -1,5 +1,6 @@
 """Reads the user's git repository."""
 
+import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -66,10 +67,22 @@ class Repository:
 
     def changed(self, commit: str) -> list[str]:
         """The paths at which the working tree differs, whatever git is set to overlook."""
-        diff = "diff", "--name-only", "--no-renames", "--ignore-submodules=untracked", "-z", commit
-        listing = self.git.must("--no-optional-locks", *diff, "--").data
-        listing += self.git.must("ls-files", "--others", "--exclude-standard", "-z").data
-        return sorted(set(listing.decode(errors="replace").split("\0")) - {""})
+        listing = self._diff(commit, "--name-only", "-z")
+        return _paths(
+            listing + self.git.must("ls-files", "--others", "--exclude-standard", "-z").data
+        )
+
+    def deleted(self, commit: str) -> list[str]:
+        return _paths(self._diff(commit, "--name-only", "-z", "--diff-filter=D"))
+
+    def digest_of_edits(self) -> str:
+        """Of those to tracked files since HEAD. Empty if there are none."""
+        patch = self._diff("HEAD", "--full-index", "--no-ext-diff", "--no-textconv", "--no-color")
+        return hashlib.sha256(patch).hexdigest() if patch else ""
+
+    def _diff(self, commit: str, *flags: str) -> bytes:
+        diff = "diff", "--no-renames", "--ignore-submodules=untracked", *flags, commit, "--"
+        return self.git.must("--no-optional-locks", *diff).data
 
     def is_beyond_its_commits(self, file: Path) -> bool:
         """Whether the file is ignored or lies in a submodule, so that an export may lack it."""
@@ -108,3 +121,7 @@ class Repository:
                 if finished.returncode:
                     capacity.require_disk_space(destination)
                     raise failure(f"check out {tree[:12]}", finished)
+
+
+def _paths(listing: bytes) -> list[str]:
+    return sorted(set(listing.decode(errors="replace").split("\0")) - {""})

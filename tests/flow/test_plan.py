@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tests.support.command import harness
+from tests.support.junit import PASS, suite
 from tests.support.repositories import GLUE, KERNEL_YAML, gemm_then
 
 ON_GPUS = KERNEL_YAML.replace("cpu", "sm80, sm90")
@@ -89,6 +91,7 @@ def test_changed_url_gets_no_job_and_fails(project, upstream):
         {"harness.yaml": SETTINGS.replace("[setup.py]", "[]")},
         {"harness.yaml": SETTINGS + "timing: {gpu_threshold: 5%}"},
         {"kernels/mm/kernel.yaml": None},
+        {"kernels/gpu/kernel.yaml": ON_GPUS.replace('"tiny:include"', "../../include")},
     ],
 )
 def test_looser_policy_has_no_effect_and_blocks_until_it_is_accepted(two, files):
@@ -107,10 +110,65 @@ def test_job_fails_a_kernel_that_reads_beyond_its_paths(project):
     jobs(project)
     ran = project.run(*job)
     assert (ran.codes, "it reads lib/a.h" in ran.message) == ({"undeclared-path"}, True)
-    project.write({"kernels/mm/kernel.yaml": KERNEL_YAML + "paths: [../../lib]"})
-    assert project.run(*job).code == 0
+    assert "undeclared-path" in project.check("--no-run").notes
+
     project.commit()
     assert "this checkout is at" in project.run(*job).message
+    project.bump(gemm_then(";"))
+    jobs(project)
+    ran = project.run(*job)
+    assert (ran.code, list(ran.notes)) == (0, ["undeclared-path"])  # Base read it too.
+    project.write({"kernels/mm/kernel.yaml": KERNEL_YAML + "paths: [../../lib]"})
+    assert not project.run(*job).notes
+
+
+def test_unreadable_base_gets_no_job_until_it_is_accepted(project):
+    project.commit({"kernels/mm/kernel.yaml": KERNEL_YAML + "unheard_of: 1"})
+    project.write({"kernels/mm/kernel.yaml": KERNEL_YAML, "harness.yaml": "build_on: h100"})
+    assert (jobs(project), gate(project).codes) == ({}, {"policy-loosened"})
+    assert list(jobs(project, "--accept-policy")) == MM
+
+
+def test_project_that_moves_is_no_first_adoption(project):
+    (project.root / "lib").mkdir()
+    project.git("mv", "harness.yaml", "pins", "kernels", "lib")
+    ran = harness("-C", project.root / "lib", "check", "--no-run", "--json")
+    assert (ran.codes, "removes harness.yaml" in ran.message) == ({"policy-loosened"}, True)
+
+
+def test_last_kernel_can_be_removed(project):
+    project.write({"kernels/mm/kernel.yaml": None})
+    assert (jobs(project, "--accept-policy"), gate(project).code) == ({}, 0)
+
+
+def test_edit_to_a_kernel_of_a_deeper_tier_is_listed(project):
+    project.commit({"kernels/mm/kernel.yaml": KERNEL_YAML + "tier: nightly"})
+    project.write({"kernels/mm/glue.cpp": "Edited."})
+    assert jobs(project) == {}
+    ran = gate(project)
+    assert (ran.code, ran.not_checked) == (0, "mm cpu default: left to a deeper tier")
+
+
+def test_lost_suite_blocks_even_with_no_jobs(project):
+    project.write({"README.md": "", "junit.xml": suite(a=PASS)})
+    assert jobs(project) == {}
+    assert gate(project, project.root / "junit.xml").codes == {"no-report"}
+
+
+def test_fork_starts_nothing_on_a_self_hosted_builder(project):
+    project.commit({"harness.yaml": "build_on: Self-Hosted\ntargets: {cpu: {runs_on: big}}"})
+    project.bump(gemm_then(";"))
+    assert (jobs(project, "--withhold-gpus"), gate(project).codes) == ({}, {"gpu-withheld"})
+
+
+def test_advisory_jobs_alone_cannot_block(project):
+    project.commit({"harness.yaml": "targets: {cpu: {advisory: true}}"})
+    project.write({"kernels/mm/notes.txt": ""})
+    folder = project.root.parent
+    assert (list(jobs(project)), gate(project).code) == (MM, 0)
+    project.upstream.root.rename(folder / "elsewhere")
+    ran = project.run("job", MM[0], "--plan", folder / "plan.json", "--out", folder / "none")
+    assert (ran.code, gate(project).code) == (3, 0)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,15 @@ import pytest
 
 from tests.support.command import harness
 from tests.support.junit import FAIL, suite
-from tests.support.repositories import GEMM_H, HEADER, KERNEL_YAML, Project, Upstream, gemm_then
+from tests.support.repositories import (
+    GEMM_H,
+    GLUE,
+    HEADER,
+    KERNEL_YAML,
+    Project,
+    Upstream,
+    gemm_then,
+)
 
 SHARD = "test.mm.cpu.shard2of2"
 WAIVERS = """\
@@ -158,3 +166,12 @@ def test_with_no_change_only_a_declared_failure_is_excused(project, tmp_path):
     do_jobs(project, tmp_path / "declared", "--all", "--base=HEAD")
     ran = gate(tmp_path / "declared")
     assert (ran.code, ran.json["known"]) == (0, 1)
+
+
+def test_results_of_other_uncommitted_edits_are_stale(project, tmp_path):
+    project.write({"kernels/mm/glue.cpp": f"{GLUE}// One."})
+    do_jobs(project, tmp_path)
+    assert gate(tmp_path).code == 0
+    project.write({"kernels/mm/glue.cpp": f"{GLUE}// Another."})
+    project.run("plan", "--tier=smoke", "--out", tmp_path / "plan.json")
+    assert gate(tmp_path).codes == {"stale-result"}

@@ -2,8 +2,9 @@ import pytest
 
 from harness.gate.baseline import Edits
 from harness.gate.junit_file import JunitFile
+from tests.support.command import harness
 from tests.support.junit import FAIL, PASS, SKIP, gate, suite
-from tests.support.repositories import GitFolder
+from tests.support.repositories import GitFolder, write
 
 
 def names(ran):
@@ -95,6 +96,10 @@ def test_only_an_edit_to_its_own_file_may_remove_a_test(repository):
         ("GemmTest", "/ci/work/test/gemm.cu", "test/gemm.cu", True),
         ("GemmTest", "/ci/work/test/gemm.cu", "src/gemm.cu", False),
         ("", None, "README.md", False),
+        ("cutlass", None, "pins/cutlass.yaml", False),
+        ("cutlass", None, "test/third_party/cutlass", False),
+        ("gemm", None, "src/gemm.cu", False),
+        ("test_gemm", None, "results/test_gemm.xml", False),
     ],
 )
 def test_which_file_a_test_is_in(group, file, edited, holds):
@@ -139,3 +144,30 @@ def test_waiver_matches_however_an_accent_is_composed(tmp_path):
     )
     (path := tmp_path / "waivers.yaml").write_text(waiver)
     assert gate(tmp_path, suite({"a": PASS, "café": FAIL}), None, "--waivers", path).code == 0
+
+
+def test_whole_report_may_go_with_its_tests_file_and_not_with_an_edit(repository):
+    kept = {"a.xml": suite(a=PASS)}
+    sides = kept, kept | {"b.xml": suite(group="tests.test_b", b=PASS)}
+    repository.write({"tests/test_b.py": "# Edited."})
+    assert gate(repository.root, *sides, "--base=HEAD").codes == {"no-result"}
+    repository.write({"tests/test_b.py": None})
+    ran = gate(repository.root, *sides, "--base=HEAD")
+    assert (ran.code, names(ran)) == (0, {"removed": ["b"]})
+
+
+@pytest.mark.parametrize("head", [["h100/j.xml", "a100/j.xml"], ["h100", "a100"], ["."]])
+@pytest.mark.parametrize("prefix", ["", "old-"])
+def test_one_gpu_is_no_excuse_for_another_however_they_are_named(tmp_path, head, prefix):
+    good, bad = suite(a=PASS, b=PASS), suite(a=PASS, b=FAIL)
+    write(tmp_path / "base", {f"{prefix}a100/j.xml": bad, f"{prefix}h100/j.xml": good})
+    write(tmp_path / "head", {"a100/j.xml": good, "h100/j.xml": bad})
+    paths = (tmp_path / "head" / each for each in head)
+    assert harness("gate", *paths, "--baseline", tmp_path / "base").code == 1
+
+
+def test_baseline_is_never_head_and_a_missing_one_blames_nobody(tmp_path):
+    head = suite(a=PASS, b=FAIL)
+    assert "would excuse itself" in gate(tmp_path, head, None, "--baseline", tmp_path).message
+    ran = gate(tmp_path, head, None, "--baseline", tmp_path / "typo")
+    assert (ran.code, ran.json["reasons"][0]["code"]) == (3, "no-baseline")

@@ -141,8 +141,9 @@ def run_pytest(folder, source, *flags):
     subprocess.run(command, cwd=folder, capture_output=True, check=False)
 
 
-def test_pytest_that_was_interrupted_is_no_pass(judged, tmp_path):
-    run_pytest(tmp_path, "def test_stop(): raise KeyboardInterrupt")
+@pytest.mark.parametrize("name", ["pytest", "mine"])
+def test_pytest_that_was_interrupted_is_no_pass(judged, tmp_path, name):
+    run_pytest(tmp_path, "def test_stop(): raise KeyboardInterrupt", f"-ojunit_suite_name={name}")
     assert judged().reasons[0].message.endswith("is from a run that was interrupted")
 
 
@@ -163,10 +164,18 @@ def test_pytests_retries_are_flaky_and_no_passes(judged):
 
 @pytest.mark.skipif(not shutil.which("ctest"), reason="needs CTest")
 def test_ctests_program_that_was_never_built_is_no_skip(judged, tmp_path):
-    write(tmp_path, {"CTestTestfile.cmake": "add_test(fine true)\nadd_test(gemm ./never_built)\n"})
+    tests = """
+        add_test(fine true)
+        add_test(gemm ./never_built)
+        add_test(data true)
+        set_tests_properties(data PROPERTIES REQUIRED_FILES lost.bin)
+        add_test(shy false)
+        set_tests_properties(shy PROPERTIES SKIP_RETURN_CODE 1)
+    """
+    write(tmp_path, {"CTestTestfile.cmake": tests})
     command = ["ctest", "--output-junit", tmp_path / "in/junit.xml"]
     subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
-    assert judged().tests == {"new": ["gemm::gemm"]}
+    assert judged().tests == {"new": ["gemm::gemm", "data::data"]}
 
 
 def test_fuzz_ends_in_a_verdict_or_an_error_of_ours(judged):

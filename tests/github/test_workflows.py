@@ -55,10 +55,12 @@ def repository(project, github, tmp_path):
 
 
 def verdict(run):
-    folder = run.artifacts[f"report-{run.github['run_attempt']}"]
+    folder = run.artifacts[f"kernels-report-{run.github['run_attempt']}"]
     found = json.loads((folder / "verdict.json").read_text())
-    assert (run.jobs["gate"].result == "success") == (found["verdict"] == "pass")
-    assert f"Kernel gate: {found['verdict']}" in run.jobs["gate"].summary
+    is_draft = run.github["event"].get("pull_request", {}).get("draft")
+    job = run.jobs["gate (draft)" if is_draft else "gate"]
+    assert (job.result == "success") == (found["verdict"] == "pass")
+    assert f"Kernel gate: {found['verdict']}" in job.summary
     return found["verdict"], {reason["code"] for reason in found["reasons"]}
 
 
@@ -77,8 +79,8 @@ def test_good_bump_passes_and_is_commented_on(repository, project, github):
     assert {job.result for job in run.jobs.values()} == {"success"}
     [comment] = github.comments
     assert "`Explain the product` **compiled**" in comment["body"]
-    assert "[full report](https://example.invalid/artifact.report-1)" in comment["body"]
-    assert "<h1><b>pass</b>" in (run.artifacts["report-1"] / "report.html").read_text()
+    assert "[full report](https://example.invalid/artifact.kernels-report-1)" in comment["body"]
+    assert "<h1><b>pass</b>" in (run.artifacts["kernels-report-1"] / "report.html").read_text()
 
 
 def test_wrong_result_fails_and_no_later_attempt_takes_it_back(repository, project, github):
@@ -150,6 +152,8 @@ def test_looser_policy_needs_a_label_on_this_very_commit(repository, project):
     pushed = repository.event("synchronize", ["accept-policy"]).play()
     assert verdict(pushed) == ("fail", {"policy-loosened"})
     assert pushed.jobs["gate"].summary.split("####")[1].startswith(" What this change loosens")
+    other = repository.event("labeled", ["accept-policy", "run-on-gpus"]).play()
+    assert verdict(other) == ("fail", {"policy-loosened"})
     assert verdict(repository.event("labeled", ["accept-policy"]).play()) == ("pass", set())
 
 
@@ -191,7 +195,7 @@ def test_nightly_checks_what_did_not_change(repository, project, upstream, githu
     run.play({f"{RUN}.shard{n}of16": "lost" for n in range(2, 17)})
 
     assert verdict(run) == ("fail", {"unmerged", "no-result"})
-    first = run.artifacts[f"results-{RUN}.shard1of16-1"] / "test.mm.cpu.shard1of16.json"
+    first = run.artifacts[f"kernels-results-{RUN}.shard1of16-1"] / "test.mm.cpu.shard1of16.json"
     report = json.loads(first.read_text())
     assert (report["selection"]["tier"], list(report["sides"])) == (
         "nightly",
@@ -216,7 +220,8 @@ def test_every_step_has_a_session_and_every_action_a_hash():
 
 
 @pytest.mark.upstream
-def test_action_installs_without_torch_and_takes_its_command_as_words(tmp_path):
+@pytest.mark.parametrize("extra", ["", "[torch]"])
+def test_action_adds_no_torch_of_its_own_and_takes_its_command_as_words(tmp_path, extra):
     (tmp_path / "a b").mkdir()
     (tmp_path / "a b/$(id).xml").write_text("<testsuite><testcase name='t'/></testsuite>")
     env = environment(
@@ -226,7 +231,7 @@ def test_action_installs_without_torch_and_takes_its_command_as_words(tmp_path):
         PATH=f"{tmp_path}/kernel-harness-bin:{os.environ['PATH']}",
         PYTHON=sys.executable,
         PYTHONPATH="",
-        EXTRA="",
+        EXTRA=extra,
         COMMAND="report 'a b/$(id).xml'\n--html page.html",
     )
     for step in load("action.yml")["runs"]["steps"]:
@@ -235,3 +240,5 @@ def test_action_installs_without_torch_and_takes_its_command_as_words(tmp_path):
         )
     assert "1 test passed" in (tmp_path / "page.html").read_text()
     assert not list(tmp_path.glob("kernel-harness/lib/*/site-packages/torch"))
+    if extra:
+        subprocess.run([tmp_path / "kernel-harness/bin/python", "-c", "import torch"], check=True)

@@ -148,7 +148,7 @@ class _Runner:
         if self.is_doomed and "kernel-harness job" in step["run"]:
             return "cancelled"
         env = environment(**variables)
-        env["PATH"] = ":".join([*self._read("PATH").split(), "/usr/bin:/bin"])
+        env["PATH"] = ":".join([*self._read("PATH").splitlines(), "/usr/bin:/bin"])
         finished = subprocess.run(
             ["bash", "-eo", "pipefail", "-c", step["run"]],
             cwd=self.work / expand(step.get("working-directory", ""), contexts),

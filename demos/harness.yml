@@ -1,0 +1,2 @@
+# The harness.yaml of the project that a wheel carries for `demo`.
+format: 1
