@@ -38,7 +38,7 @@ class Bench:
 
         for folder in ("pins", "kernels"):
             shutil.copytree(ROOT / folder, self.project / folder)
-        shutil.copy(ROOT / "harness.yaml", self.project)
+        (self.project / "harness.yaml").touch()
         commit_all(self.project)
 
     def _recipes(self) -> list[Recipe]:

@@ -40,7 +40,7 @@ def test(folder: Path, kernel: str, *flags: str) -> tuple[float, int, float]:
 def build(scratch: Path) -> Path:
     for name in ("pins", "kernels"):
         shutil.copytree(ROOT / name, scratch / name)
-    shutil.copy(ROOT / "harness.yaml", scratch)
+    (scratch / "harness.yaml").touch()
     flags = "--base-pin", "cutlass=3.8.0.0", "--target", "sm90", "--out", scratch / "built"
     run(HARNESS, "-C", scratch, "build", *flags)
     return scratch / "built"

@@ -97,7 +97,7 @@ def shipped(out: Path, *flags: str) -> Path:
 def copy_project(to: Path) -> Path:
     for name in ("pins", "kernels"):
         shutil.copytree(ROOT / name, to / name)
-    shutil.copy(ROOT / "harness.yaml", to)
+    (to / "harness.yaml").touch()
     return to
 
 

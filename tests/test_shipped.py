@@ -40,7 +40,7 @@ def check(tmp_path):
     """On a copy outside git, so that the flags alone set the two sides apart."""
     for folder in ("pins", "kernels"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    shutil.copy(ROOT / "harness.yaml", tmp_path)
+    (tmp_path / "harness.yaml").touch()
     return lambda flags, **env: harness("-C", tmp_path, "check", "--json", *flags.split(), **env)
 
 

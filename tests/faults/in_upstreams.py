@@ -43,7 +43,7 @@ def build_all(scratch, folder):
 def _copy_project(project, scratch):
     """This repository's, with each pin turned into a git repository that can be committed to."""
     shutil.copytree(ROOT / "kernels", project / "kernels")
-    shutil.copy(ROOT / "harness.yaml", project)
+    (project / "harness.yaml").touch()
     fetcher, upstreams = Fetcher(Cache.from_environment(), offline=False), {}
     for name, pin in read_project(ROOT).pins.items():
         upstream = upstreams[name] = GitFolder(scratch / name)
