@@ -12,11 +12,10 @@ from harness.bench.evidence import Evidence, Terms
 from harness.bench.peak import Peak
 from harness.bench.procedure import Conclusion
 from harness.config.timing import Bounds, Slowdown, Waiver
-from harness.results.checks import Check, Result, Side, Status
+from harness.results.checks import GRAVITY, Check, Result, Side, Status
 from harness.runtime.outcome import NO_EVIDENCE, Outcome
 from harness.system.text import duration
 
-_GRAVITY: list[Status] = ["passed", "known", "incomplete", "failed"]
 _DOUBTS = {
     "near-limit": "too near the limit to tell",
     "noisy": "too noisy to rule out a large slowdown",
@@ -137,7 +136,7 @@ def _disturbed(check: Check, evidence: Evidence) -> Result | None:
 
 
 def _gravity(result: Result) -> tuple[int, bool]:
-    return _GRAVITY.index(result.status), result.code == "inconclusive"
+    return GRAVITY.index(result.status), result.code == "inconclusive"
 
 
 def _figures(evidence: Evidence) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def make_plan(
     jobs = list(jobs_for(units, settings, selection, bool(sides.anchor)))
     if checks := [Check("verify", pin=change.head.name, rule="revision") for change in changes]:
         jobs.insert(0, Job(name="verify", kind="verify", runs_on=settings.build_on, checks=checks))
-    omissions = list(_omissions(sides, governed, reached, scope))
+    omissions = list(_omissions(sides, governed, reached, units, scope))
     if any(result.code == "url-changed" for result in results):
         jobs, omissions = [], [CHANGED_URL]
     elif sides.base_commit and not sides.base and not flags.accept_policy:
@@ -76,9 +76,9 @@ def _needs_trust(job: Job, settings: Settings) -> bool:
 
 
 def _omissions(
-    sides: Sides, governed: Governed, reached: Sequence[Unit], scope: Scope
+    sides: Sides, governed: Governed, reached: Sequence[Unit], units: Sequence[Unit], scope: Scope
 ) -> Iterator[Omission]:
-    settings, units = governed.settings, narrow(reached, scope)
+    settings = governed.settings
     run = [unit for unit in units if settings.runner(unit.target).runs_on]
     for target in dict.fromkeys(unit.target for unit in units):
         if not settings.runner(target).runs_on:

@@ -5,8 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from harness.config.waiver_file import SuiteWaiver
 from harness.gate.baseline import Edits, Pair, pair_up, state_of
 from harness.gate.junit_file import Fault, JunitFile
@@ -115,10 +113,9 @@ class _Hearing:
         if is_known := earlier and earlier.kind == fault.kind:
             self._tests["known"].append(test)
         remark = f" (base fails in another way: {_gist(earlier)})" if earlier else ""
-        if is_known or not self._blame("test-failed", test, head, fault, remark):
+        is_sure = bool(base) or not self._gaps  # What is missing may show that it failed before.
+        if is_known or not self._blame("test-failed", test, head, fault, remark, is_sure):
             self._tally["known"] += test in head.states
-        elif self._gaps and not base:  # What is missing may show that it failed before.
-            self._failures[-1] = replace(self._failures[-1], blames_change=False)
 
     def _losses(self) -> Iterator[Reason]:
         """A whole report that is gone was lost, unless the change deleted its tests' files."""
@@ -138,7 +135,15 @@ class _Hearing:
                 else:
                     self._blame("test-vanished", test, base, Fault("", "ran on base, and is gone"))
 
-    def _blame(self, code: str, test: str, file: JunitFile, fault: Fault, remark: str = "") -> bool:
+    def _blame(
+        self,
+        code: str,
+        test: str,
+        file: JunitFile,
+        fault: Fault,
+        remark: str = "",
+        is_sure: bool = True,
+    ) -> bool:
         if self._is_waived(code, test):
             return False
         finding, kind = _gist(fault) + remark, code.removeprefix("test-")
@@ -147,7 +152,7 @@ class _Hearing:
             Reason(
                 code,
                 f"{file.label}: {one_line(test)}: {finding}",
-                True,
+                is_sure,
                 finding,
                 report=file.label,
                 test=test,

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from harness.config.pins import short
 from harness.report import times
-from harness.results.checks import Check, Omission, Result, Status
+from harness.results.checks import GRAVITY, Check, Omission, Result, Status
 from harness.results.record import Record
 from harness.results.verdict import Note, Reason, Verdict
 from harness.system.text import count, some_of
 
 _STAGES = "build", "inspect", "test", "bench", "anchor"
-_GRAVITY: list[Status] = ["skipped", "passed", "known", "incomplete", "failed"]
 # In the grid, these codes say more than their status does.
 _WORDS = {
     **{word: word for word in ("cached", "compiled", "same", "faster", "slower", "inconclusive")},
@@ -205,7 +204,7 @@ def _cell(results: Sequence[Result]) -> Cell:
         if check.stage == "test" and result.status == "passed":
             margins += (each["margin"] for each in result.figures.get("head", ()))
     tallies = {s: ", ".join(f"{n:,} {word}" for word, n in words[s].items()) for s in words}
-    status = max((result.status for result in results), key=_GRAVITY.index)
+    status = max((result.status for result in results), key=GRAVITY.index)
     return Cell(
         status, {s: tallies[s] for s in _STAGES if s in tallies}, max(margins, default=None)
     )
