@@ -16,7 +16,7 @@ LAYERS = [
     ["config"],
     ["results"],
     ["runtime", "upstream"],
-    ["pins", "fetch", "build", "inspect", "test", "bench", "gate", "report", "github"],
+    ["pins", "fetch", "build", "inspect", "suite", "test", "bench", "gate", "report", "github"],
     ["flow"],
     ["cli"],
     ["__main__"],

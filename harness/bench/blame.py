@@ -65,7 +65,9 @@ def judge(subject: Subject, conclusion: Conclusion) -> Result:
         if evidence.launch and evidence.launch.finding in ("slower", "inconclusive"):
             launch = _of_comparison(subject, evidence.launch, "slow-launch")
             result = max(result, launch, key=_gravity)
-    figures = _figures(evidence) | {"tflops": subject.flops / time.head_seconds / 1e12}
+    figures = _figures(evidence)
+    if subject.flops:
+        figures["tflops"] = subject.flops / time.head_seconds / 1e12
     if peak := subject.peak:
         figures |= {"peak_share": peak.seconds / time.head_seconds, "bound": peak.bound}
     if conclusion.first_look:

@@ -15,9 +15,12 @@ class Peak(NamedTuple):
 
 
 def peak_of(gpu: Gpu, case: Case) -> Peak | None:
-    """None for a GPU whose rates are unknown. Caches are cold, so the inputs come from memory."""
+    """None for a GPU or an op whose rates are unknown.
+
+    Caches are cold, so the inputs come from memory.
+    """
     rate = _PER_CYCLE.get(gpu.capability, 0) * gpu.multiprocessors * gpu.hertz * case.speed_up
-    if not rate or not gpu.bytes_per_second:
+    if not (rate and gpu.bytes_per_second and case.flops):
         return None
     return max(
         Peak(case.flops / rate, "compute"), Peak(case.bytes_read / gpu.bytes_per_second, "memory")

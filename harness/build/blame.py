@@ -5,7 +5,20 @@ from harness.results.checks import Check, Result
 from harness.system.text import same_but_for_lines
 
 
-def judge_head(check: Check, head: Attempt, base: Attempt | None) -> Result:
+class NoRivalError(Exception):
+    """Base, or the anchor, has nothing to compare a unit with."""
+
+
+def judge(check: Check, attempt: Attempt | NoRivalError, base: Attempt | NoRivalError) -> Result:
+    if isinstance(attempt, NoRivalError):
+        message = f"not compared with {check.side}: {attempt}"
+        return Result(check, "skipped", f"no-{check.side}", message)
+    if check.side != "head":
+        return _judge_base(check, attempt)
+    return _judge_head(check, attempt, None if isinstance(base, NoRivalError) else base)
+
+
+def _judge_head(check: Check, head: Attempt, base: Attempt | None) -> Result:
     if not isinstance(head, Broken):
         return _unless_broken(check, head)
     line, excerpt = head.diagnosis
@@ -18,7 +31,7 @@ def judge_head(check: Check, head: Attempt, base: Attempt | None) -> Result:
     return Result(check, "failed", "build-error", f"{on_base}: {line}", excerpt)
 
 
-def judge_base(check: Check, base: Attempt) -> Result:
+def _judge_base(check: Check, base: Attempt) -> Result:
     """Or the anchor."""
     if not isinstance(base, Broken):
         return _unless_broken(check, base)

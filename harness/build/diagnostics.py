@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import UnavailableError
@@ -29,6 +30,23 @@ _MACHINE_FAULTS = {
 _SOURCE_EXCERPT = re.compile(r"\s|[^:]*:\d+:\d+: (?:warning|note):|.*\(\d+\): warning")
 _NVCCS_SCRATCH = re.compile(r"(?<= )/.*?/tmpxft_\w+-\d+_")  # It differs in every run.
 _QUOTES_THE_SOURCE = re.compile(r"#error|static.assert")
+_NO_ERROR_LINE = "the compiler ended with"
+
+_NO_SUCH_COMMAND = 127
+_NO_NETWORK = re.compile(
+    r"(?m)^.*(?:Could not resolve host|failure in name resolution|Name or service not known"
+    r"|Failed to connect to|Connection (?:refused|timed out)|Network is unreachable).*"
+)
+_PIPS_SCRATCH = re.compile(r"/\S{0,200}/(?:pip-[\w-]+|tmp\w{8})/")
+_INDENTED_ERROR = re.compile(r"(?m)^ +(?=\S+[:(]\d+.{0,20}\berror\b)")  # pip indents it all.
+_CAUSES = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"\b\w+(?:Error|Exception): .*",
+        r"CMake Error.*\n.*",
+        r"^ *(?:ERROR|error): .*",
+    )
+]
 
 
 class Diagnosis(NamedTuple):
@@ -56,7 +74,24 @@ def diagnose(finished: process.Finished) -> Diagnosis:
             return Diagnosis(as_the_user_writes_paths(one_line(line)), excerpt)
     first = one_line(messages[0]) if messages else "no message"
     ending = process.describe_exit(finished.returncode)
-    return Diagnosis(f"the compiler ended with {ending}: {first}", "\n".join(lines[:12]))
+    return Diagnosis(f"{_NO_ERROR_LINE} {ending}: {first}", "\n".join(lines[:12]))
+
+
+def diagnose_script(finished: process.Finished, tree: Path) -> Diagnosis:
+    """Of a project's own build, whose paths differ from side to side and are made to agree."""
+    text = printable(finished.output).replace(f"{tree}/", "").replace(f"{tree.parent}/", "")
+    if lack := _NO_NETWORK.search(text):
+        raise UnavailableError("unreachable", f"the build needs the network: {one_line(lack[0])}")
+    if finished.returncode == _NO_SUCH_COMMAND:
+        raise UnavailableError("no-compiler", one_line(text.strip().rpartition("\n")[2]))
+    text = _INDENTED_ERROR.sub("", _PIPS_SCRATCH.sub("", text))
+    found = diagnose(finished._replace(data=text.encode()))
+    if not found.line.startswith(_NO_ERROR_LINE) and "subprocess-exited" not in found.line:
+        return found
+    lines = [line.strip() for line in text.splitlines() if line.strip()] or ["no message"]
+    cause = next((m[0] for pattern in _CAUSES for m in pattern.finditer(text)), lines[-1])
+    ending = process.describe_exit(finished.returncode)
+    return Diagnosis(f"it ended with {ending}: {one_line(cause)}", "\n".join(lines[-12:]))
 
 
 def as_the_user_writes_paths(line: str) -> str:

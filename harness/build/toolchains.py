@@ -21,7 +21,7 @@ GIB = 1024**3
 T = TypeVar("T")
 
 # Variables that change what a compiler produces.
-_VARIABLES = (
+COMPILER_VARIABLES = (
     "CPATH",
     "CPLUS_INCLUDE_PATH",
     "LIBRARY_PATH",
@@ -122,8 +122,7 @@ def _gxx(toolchains: Toolchains, target: Target, cuda_headers: bool) -> Toolchai
 
 def _nvcc(toolchains: Toolchains, target: Target, cuda_headers: bool) -> Toolchain:
     host, cuda = toolchains.host("NVCC_CCBIN"), toolchains.cuda()
-    arch = target.name.removeprefix("sm") + "a" * target.exact
-    generate = f"-gencode=arch=compute_{arch},code=sm_{arch}"
+    generate = f"-gencode=arch=compute_{target.architecture},code=sm_{target.architecture}"
     programs = [_fingerprint(path) for path in (cuda.nvcc, *cuda.back_ends)]
     return Toolchain(
         command=(str(cuda.nvcc),),
@@ -176,7 +175,7 @@ def _examine_host(variable: str, command: str) -> _Host:
     if not (version := re.search(r"(gcc|clang) version ([0-9.]+)", banner)):
         raise UnavailableError("no-compiler", f"{command} is neither g++ nor clang++")
     facts = re.findall(r"^(?:Target:|Configured with:|.* version ).*", banner, re.MULTILINE)
-    variables = [os.environ.get(variable) for variable in _VARIABLES]
+    variables = [os.environ.get(variable) for variable in COMPILER_VARIABLES]
     identity = hash_value([facts, arguments, _fingerprint(Path(program)), variables])
     return _Host(words, f"{'g++' if version[1] == 'gcc' else 'clang++'} {version[2]}", identity)
 

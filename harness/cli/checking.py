@@ -155,15 +155,17 @@ def _check_project(last_stage: "Stage", words: list[str], given: dict[str, Any])
         jobs=given.get("jobs"),
         out=given["out"],
         pace=_pace(given),
+        packs=last_stage == "build",
     )
     return conclude(run.check(sides, _scope(given), how, cache), given["as_json"])
 
 
 def _run_built(stage: "RunStage", folder: Path, given: dict[str, Any]) -> int:
     from harness.flow.run import run_built
+    from harness.system.cache import Cache
 
     command = [PROGRAM, stage, str(folder), *options.generated(given)]
-    run = run_built(stage, folder, _scope(given), _pace(given), command)
+    run = run_built(stage, folder, _scope(given), _pace(given), command, Cache.from_environment())
     return conclude(run, given["as_json"], in_full=stage == "bench")
 
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 from msgspec import Struct, field
 from yaml.nodes import Node
@@ -13,19 +13,29 @@ from harness.config.document import Document, Keys, Verbatim
 from harness.config.inspection import Inspection, InspectionKeys, merge
 from harness.config.paths import PathPattern, read_paths
 from harness.config.targets import TargetName
-from harness.config.testing import TestingKeys, TestingReader, require_among
+from harness.config.testing import TestingKeys, TestingReader
 from harness.config.timing import Timing
-from harness.config.values import Name, inner_path, matching
+from harness.config.values import Name, inner_path, matching, require_among
 from harness.errors import suggest
 from harness.ops import OPS
+from harness.ops.own import OwnOp, case_type
 from harness.ops.takes import Takes, check_takes, value_types
 from harness.ops.tiers import Testing
 
-if TYPE_CHECKING:
-    OpName = str
-else:
-    OpName = Literal[tuple(OPS)]
 
+def _check_op(text: str) -> str:
+    if (name := text.strip().lower()) in OPS or name.endswith(".py"):
+        return name if name in OPS else text.strip()
+    raise ValueError(f"unknown op '{text}'. {suggest(name, OPS)} One of your own is a .py file.")
+
+
+_Entry = Annotated[
+    Verbatim,
+    matching(
+        r"([^:]+\.py|[A-Za-z_]\w*(\.\w+)*):[A-Za-z_]\w*(\.\w+)*",
+        "FILE.py:FUNCTION or MODULE:FUNCTION",
+    ),
+]
 _Macro = Annotated[Verbatim, matching(r"[A-Za-z_]\w*", "a macro's name")]
 
 
@@ -40,6 +50,7 @@ _Flag = Annotated[Verbatim, _check_flag]
 
 GENERATED = "(generated)"  # In the place of a pin's name.
 OUTPUT_FOLDER = "{out}"
+_OF_A_COMPILE = "sources", "include", "defines", "flags", "link_flags", "generate"
 _FILES = r"(?!\.$)(\*\*/|((?!\*\*)[^/])+/)*((?!\*\*)[^/])+"  # ** may only be a whole folder.
 
 
@@ -48,6 +59,17 @@ class Location(NamedTuple):
 
     pin: str | None
     path: str
+
+
+class EntryPoint(NamedTuple):
+    """A Python function: in a module of the project's own build, or in a file of glue."""
+
+    place: str  # A file is relative to the project.
+    function: str
+
+    @property
+    def file(self) -> str | None:
+        return self.place if self.place.endswith(".py") else None
 
 
 class Instance(Struct, frozen=True):
@@ -66,6 +88,7 @@ class Instance(Struct, frozen=True):
     testing: Testing
     timing: Timing
     inspection: Inspection
+    entry: EntryPoint | None
 
     @property
     def pins(self) -> list[str]:
@@ -88,6 +111,9 @@ class Kernel(Struct, frozen=True):
     instances: dict[str, Instance]
     saved: dict[str, str]  # The files of saved inputs, relative to the project, by name.
     paths: tuple[str, ...]  # More that it depends on, likewise.
+    description: str  # Its kernel.yaml, likewise.
+    op_file: str | None  # Likewise, if the op is the user's own.
+    own_op: OwnOp | None
 
 
 class _Section(TestingKeys, kw_only=True):
@@ -102,40 +128,74 @@ class _Section(TestingKeys, kw_only=True):
     link_flags: tuple[_Flag, ...] = ()
     generate: tuple[Verbatim, ...] = ()
     inspect: InspectionKeys = field(default_factory=InspectionKeys)
+    entry: _Entry | None = None
 
 
-class _KernelFile(_Section, kw_only=True):
-    op: OpName
+class KernelFile(_Section, kw_only=True):
+    op: Annotated[Verbatim, _check_op]
+    draft: bool = False
     cuda_headers: bool = False
     paths: tuple[PathPattern, ...] = ()
     instances: dict[Name, _Section] = {}
 
 
 def read_kernel(
-    name: str, document: Document, root: Path | None, folder: str, pins: Collection[str]
-) -> Kernel:
-    """The project's own paths must exist under `root`, if that is given."""
-    reader = _Reader(document, root, folder, pins)
-    sections = reader.file.instances or {"default": _Section()}
+    name: str, document: Document, root: Path, is_earlier: bool, pins: Collection[str]
+) -> Kernel | None:
+    """None for a draft. The project's own paths must exist, unless this is an earlier state."""
+    if (file := document.read(KernelFile)).draft:
+        return None
+    reader = _Reader(document, file, root, is_earlier, pins)
+    sections = file.instances or {"default": _Section()}
     instances = {key: reader.instance(key, section) for key, section in sections.items()}
     reader.testing.require_patterns_used()
-    paths = read_paths(document, reader.file.paths, root, folder)
-    return Kernel(name, reader.file.op, folder, instances, reader.testing.saved_files(), paths)
+    return Kernel(
+        name=name,
+        op=reader.op.name,
+        folder=reader.folder,
+        instances=instances,
+        saved=reader.testing.saved_files(),
+        paths=read_paths(document, file.paths, reader.root, reader.folder),
+        description=document.label,
+        op_file=reader.op_file,
+        own_op=reader.own_op,
+    )
 
 
 class _Reader:
     def __init__(
-        self, document: Document, root: Path | None, folder: str, pins: Collection[str]
+        self,
+        document: Document,
+        file: KernelFile,
+        home: Path,
+        is_earlier: bool,
+        pins: Collection[str],
     ) -> None:
-        self.document, self.root, self.folder, self.pins = document, root, folder, pins
-        self.file = document.read(_KernelFile)
-        self.op = OPS[self.file.op]
+        self.document, self.file, self.home, self.pins = document, file, home, pins
+        self.root = root = None if is_earlier else home
+        self.folder = posixpath.dirname(document.label)
+        self.op_file = None if file.op in OPS else self._python_file(file.op, "op")
+        self.own_op = None
+        if self.op_file:
+            from harness.config.op_file import read_op
+
+            self.own_op = read_op(home / self.op_file, self.op_file)
+        self.op = case_type(self.own_op) if self.own_op else OPS[file.op]
         self.testing = TestingReader(document, self.op, self.file, root, self._own)
 
     def instance(self, name: str, own: _Section) -> Instance:
         shared, keys = self.file, ("instances", name)
         subject = f"instance '{name}'" if shared.instances else "the kernel"
-        takes = self._takes(shared, ()) | self._takes(own, keys)
+        listed = (
+            tuple(dict.fromkeys(str(row[0]) for row in self.own_op.cases)) if self.own_op else ()
+        )
+        takes = (
+            ({"dtype": listed} if listed else {}) | self._takes(shared, ()) | self._takes(own, keys)
+        )
+        if unlisted := [
+            dtype for dtype in takes.get("dtype", ()) if listed and dtype not in listed
+        ]:
+            raise self.document.error(f"{subject} takes {unlisted[0]}, which no case has", *keys)
         try:
             check_takes(self.op, takes)
         except ValueError as error:
@@ -156,10 +216,18 @@ class _Reader:
             testing=testing,
             timing=timing,
             inspection=merge(shared.inspect, own.inspect),
+            entry=self._entry(own, keys) or self._entry(shared, ()),
         )
-        for key in ("targets", "sources"):
-            if not getattr(instance, key):
-                raise self.document.error(f"{subject} has no `{key}`", *keys)
+        if not instance.targets:
+            raise self.document.error(f"{subject} has no `targets`", *keys)
+        if not (instance.sources or instance.entry):
+            raise self.document.error(f"{subject} has no `sources`, and no `entry`", *keys)
+        for key in _OF_A_COMPILE if instance.entry else ():
+            if getattr(own, key) or getattr(shared, key):
+                message = (
+                    f"`{key}` cannot stand beside `entry`, which `build` in harness.yaml makes"
+                )
+                raise self.document.error(message, *(keys if getattr(own, key) else ()), key)
         is_used = any(pin == GENERATED for pin, _ in instance.sources + instance.include)
         if is_used and not instance.generate:
             raise self.document.error(f"{subject} has generated files, and no `generate`", *keys)
@@ -185,6 +253,23 @@ class _Reader:
             takes[name] = tuple(dict.fromkeys(values))
         return takes
 
+    def _entry(self, section: _Section, keys: Keys) -> EntryPoint | None:
+        if not section.entry:
+            return None
+        place, _, function = section.entry.partition(":")
+        if place.endswith(".py"):
+            place = self._python_file(place, *keys, "entry")
+        return EntryPoint(place, function)
+
+    def _python_file(self, text: str, *keys: str | int) -> str:
+        try:
+            path = self._own(text)
+            if not (self.home / path).resolve().is_relative_to(self.home.resolve()):
+                raise ValueError(f"{path} lies outside the project")
+        except ValueError as error:
+            raise self.document.error(str(error), *keys) from None
+        return path
+
     def _command(self, own: _Section, keys: Keys) -> tuple[Location | str, ...]:
         words = list[Location | str]()
         for at, section in (((), self.file), (keys, own)):
@@ -205,7 +290,7 @@ class _Reader:
     def _own(self, text: str) -> str:
         pin, path = self._location(text)
         if pin:
-            raise ValueError("saved inputs must lie in the project, and not in a pin")
+            raise ValueError("the file must lie in the project, and not in a pin")
         return path
 
     def _locations(self, section: _Section, *keys: str) -> tuple[Location, ...]:

@@ -13,13 +13,13 @@ PathPattern = Annotated[Verbatim, matching(r"[^/\n].{0,499}", "a relative path, 
 
 
 def read_paths(
-    document: Document, texts: Iterable[str], root: Path | None, folder: str
+    document: Document, texts: Iterable[str], root: Path | None, folder: str, *keys: str
 ) -> tuple[str, ...]:
     """From the project's folder. A misspelt one would spare a change its checks."""
     paths = [posixpath.normpath(posixpath.join(folder, t.replace("\\", "/"))) for t in texts]
     for index, path in enumerate(paths):
         if root and not (root / _fixed_part(path)).exists():
-            raise document.error(f"{_fixed_part(path)} does not exist", "paths", index)
+            raise document.error(f"{_fixed_part(path)} does not exist", *keys, "paths", index)
     return tuple(paths)
 
 

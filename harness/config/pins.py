@@ -108,6 +108,11 @@ def value_of(pin: Pin) -> Pin:
     return replace(pin, origin="", policy=Policy(), holder=None, is_tried=False)
 
 
+def is_installed(pin: Pin) -> bool:
+    """Whether it is a requirement of the project, which its own build gets through pip."""
+    return bool(pin.holder and isinstance(pin, ReleasePin))
+
+
 def is_commit(revision: str) -> bool:
     return re.fullmatch(COMMIT_PATTERN, revision) is not None
 

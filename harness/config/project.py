@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.config.document import Document
-from harness.config.kernels import Kernel, read_kernel
+from harness.config.kernels import Instance, Kernel, read_kernel
+from harness.config.own_build import PROJECT, settle
 from harness.config.paths import read_paths
 from harness.config.pin_file import PinFile
 from harness.config.pins import Pin, ProjectFiles
@@ -27,10 +28,17 @@ class Project(Struct, frozen=True):
     pin_files: dict[str, PinFile]
     pins: dict[str, Pin]
     kernels: dict[str, Kernel]
+    way_up: str = "."  # To the top of the repository.
+    drafts: tuple[str, ...] = ()  # The descriptions of kernels that are not to be checked yet.
 
-    def pins_of(self, kernel: str, instance: str) -> list[str]:
+    def instance(self, kernel: str, name: str) -> Instance | None:
+        return self.kernels[kernel].instances.get(name) if kernel in self.kernels else None
+
+    def pins_of(self, kernel: str, target: str, instance: str) -> list[str]:
         """Empty, if the project has no such instance."""
-        found = self.kernels[kernel].instances.get(instance) if kernel in self.kernels else None
+        found, build = self.instance(kernel, instance), self.settings.build
+        if build and (found.entry if found else kernel == PROJECT):
+            return list(build.on(target).pins or ())
         return found.pins if found else []
 
 
@@ -51,7 +59,7 @@ def read_project(root: Path, files: ProjectFiles | None = None, kernels: bool = 
         return Document(path, str(path.relative_to(root)))
 
     if not (marker := find_yaml(root, "harness")):
-        advice = "Name the project's folder with -C DIR, or create the file: an empty one will do."
+        advice = "Run `kernel-harness init`, or name the project's folder with -C DIR."
         above = (folder for folder in root.parents if folder.is_relative_to(files.snapshot.top))
         nearby = () if files.earlier else (*above, *_visible(root))
         if found := next((path for path in nearby if os.path.exists(path / "harness.yaml")), None):  # noqa: PTH110
@@ -69,10 +77,20 @@ def read_project(root: Path, files: ProjectFiles | None = None, kernels: bool = 
     described = (find_yaml(folder, "kernel") for folder in _visible(root / "kernels") if kernels)
     paths = _by_name(((path.parent.name, path) for path in described if path), root)
     read = {
-        name: read_kernel(name, document(path), must_exist, f"kernels/{path.parent.name}", pins)
+        name: read_kernel(name, document(path), root, files.earlier, pins)
         for name, path in paths.items()
     }
-    return Project(root, settings, pin_files, pins, read)
+    ready = {name: kernel for name, kernel in read.items() if kernel}
+    instances = (instance for kernel in ready.values() for instance in kernel.instances.values())
+    targets = {target for instance in instances if instance.entry for target in instance.targets}
+    if kernels:
+        build, suites = settle(own, settings.build, settings.suites, targets, pins, must_exist)
+        settings = replace(settings, build=build, suites=suites)
+    if settings.build and PROJECT in ready:
+        message = f"{ready[PROJECT].folder}: '{PROJECT}' names your own build. Rename the folder."
+        raise InputError(message, "bad-config")
+    drafts = tuple(str(paths[name].relative_to(root)) for name in read if name not in ready)
+    return Project(root, settings, pin_files, pins, ready, files.way_up, drafts)
 
 
 def _visible(folder: Path) -> list[Path]:

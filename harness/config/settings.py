@@ -6,9 +6,10 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from harness.config.document import Verbatim
+from harness.config.own_build import OwnBuild, Suite
 from harness.config.paths import PathPattern
 from harness.config.targets import TargetName
-from harness.config.values import Duration, Share, matching
+from harness.config.values import Duration, Name, Share, matching
 
 Seconds = Annotated[int, Meta(ge=1, le=86_400)]
 _Label = Annotated[Verbatim, matching(r"\w[\w.:/=+-]{0,99}", "a runner's label")]
@@ -17,6 +18,9 @@ _Label = Annotated[Verbatim, matching(r"\w[\w.:/=+-]{0,99}", "a runner's label")
 class Timeouts(Struct, frozen=True):
     case: Seconds = 10
     compile: Seconds = 1800
+    build: Seconds = 14_400
+    suite: Seconds = 7200
+    jit: Seconds = 120
 
 
 class Thresholds(Struct, frozen=True):
@@ -43,6 +47,8 @@ class Settings(Struct, frozen=True):
     build_on: Annotated[tuple[_Label, ...], Meta(min_length=1)] = ("ubuntu-latest",)
     targets: dict[TargetName, Runner] = {}
     paths: tuple[PathPattern, ...] = ()  # That every kernel depends on.
+    build: OwnBuild | None = None
+    suites: dict[Name, Suite] = {}
 
     def runner(self, target: str) -> Runner:
         """With no labels, the target is only compiled and inspected."""

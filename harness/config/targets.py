@@ -23,6 +23,18 @@ class Target(NamedTuple):
             return gpu.capability == self.capability
         return gpu.capability[0] == self.capability[0] and gpu.capability >= self.capability
 
+    @property
+    def architecture(self) -> str:
+        """As nvcc and CMake write it."""
+        return self.name.removeprefix("sm") + "a" * self.exact
+
+    def build_variables(self) -> dict[str, str]:
+        """They tell torch's and CMake's builds to compile for it alone, with or without a GPU."""
+        if self.capability:
+            dotted = "{}.{}".format(*self.capability) + "a" * self.exact
+            return {"TORCH_CUDA_ARCH_LIST": dotted, "CUDAARCHS": f"{self.architecture}-real"}
+        return {"PYTORCH_ROCM_ARCH": self.name} if self.on_gpu else {}
+
     def gpus(self) -> list[Gpu]:
         """Those of this machine that can run the target."""
         return list(filter(self.runs_on, visible_gpus(self.platform)))

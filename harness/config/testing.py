@@ -1,7 +1,7 @@
 """The keys of a kernel.yaml that say how an instance is tested and timed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,8 +12,7 @@ from harness.config.document import Document, Keys, Verbatim
 from harness.config.own_cases import OwnCase, read_own_case
 from harness.config.targets import TARGETS
 from harness.config.timing import Covering, Timing, TimingKeys, merge
-from harness.config.values import Name, matching
-from harness.errors import suggest
+from harness.config.values import Name, matching, require_among
 from harness.ops import ids
 from harness.ops.case import Case
 from harness.ops.takes import Takes
@@ -139,11 +138,3 @@ class TestingReader:
                 entries.append((entry, role))
                 self._entries.append(entry)
         return entries
-
-
-def require_among(
-    document: Document, known: Collection[str], names: Iterable[str], what: str, *keys: str | int
-) -> None:
-    for name in names:
-        if name not in known:
-            raise document.error(f"unknown {what} '{name}'. {suggest(name, known)}", *keys, name)

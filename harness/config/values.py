@@ -2,10 +2,12 @@
 
 import datetime
 import re
+from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated
 
-from harness.config.document import Check, Verbatim
+from harness.config.document import Check, Document, Verbatim
+from harness.errors import suggest
 
 
 def matching(pattern: str, expected: str, *, fold_case: bool = False) -> Check:
@@ -16,6 +18,14 @@ def matching(pattern: str, expected: str, *, fold_case: bool = False) -> Check:
         return value
 
     return check
+
+
+def require_among(
+    document: Document, known: Collection[str], names: Iterable[str], what: str, *keys: str | int
+) -> None:
+    for name in names:
+        if name not in known:
+            raise document.error(f"unknown {what} '{name}'. {suggest(name, known)}", *keys, name)
 
 
 def inner_path(text: str) -> str:

@@ -21,6 +21,7 @@ from harness.upstream.refs import Sightings
 class Source(NamedTuple):
     tree: Path  # With the pin's `subdir` applied.
     resolved: ResolvedPin
+    whole: Path
 
 
 class Fetcher:
@@ -32,7 +33,7 @@ class Fetcher:
         if not (tree / pin.subdir).is_dir():
             message = f"{pin.origin}: {pin.name} {pin.revision} has no folder '{pin.subdir}'"
             raise InputError(f"{message}, which is the pin's `subdir`", "bad-pin")
-        return Source(tree / pin.subdir, resolved)
+        return Source(tree / pin.subdir, resolved, tree)
 
     def toolkit(self, name: str, wheels: Sequence[ReleasePin]) -> Path:
         """Several wheels, unpacked into one tree."""
@@ -56,7 +57,7 @@ class Fetcher:
             "toolchains", entry, lambda to: rocm.assemble(to, self._download_tool)
         )
 
-    def _commit(self, pin: GitPin) -> Source:
+    def _commit(self, pin: GitPin) -> tuple[Path, ResolvedPin]:
         written, pin = pin.revision, replace(pin, revision=self._resolve(pin))
 
         def fill(folder: Path) -> None:
@@ -67,7 +68,7 @@ class Fetcher:
 
         tree = self._cache.ensure("sources", f"git-{pin.revision}", fill)
         ref = written if written != pin.revision else None
-        return Source(tree, ResolvedPin(without_credentials(pin.url), pin.revision, ref=ref))
+        return tree, ResolvedPin(without_credentials(pin.url), pin.revision, ref=ref)
 
     def _resolve(self, pin: GitPin) -> str:
         if is_commit(pin.revision.lower()):
@@ -82,12 +83,12 @@ class Fetcher:
         message = f"{pin.name} {pin.revision} is not in the cache, and --offline was given"
         raise UnavailableError("offline", message)
 
-    def _release(self, pin: ReleasePin) -> Source:
+    def _release(self, pin: ReleasePin) -> tuple[Path, ResolvedPin]:
         prefix = f"{pin.project}-{pin.version}-"
         sha256 = pin.sha256 or self._learn_sha256(pin, prefix)
         exact = replace(pin, sha256=sha256)
         tree = self._cache.ensure("sources", prefix + sha256, lambda to: self._download(exact, to))
-        return Source(tree, ResolvedPin(pin.project, pin.version, sha256))
+        return tree, ResolvedPin(pin.project, pin.version, sha256)
 
     def _learn_sha256(self, pin: ReleasePin, prefix: str) -> str:
         """For a version that was named alone: the one file of it in the cache, or the index's."""

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from harness.build.blame import judge_base, judge_head
+from harness.build.blame import NoRivalError, judge
 from harness.build.builder import Attempt, Broken, Builder, Built
 from harness.build.generate import Generator
 from harness.build.recipe import Recipe, roots_of, write_recipe
 from harness.build.toolchains import Toolchains
-from harness.config.kernels import Instance
+from harness.config.kernels import Instance, Kernel
+from harness.config.project import Project
 from harness.config.targets import TARGETS
-from harness.errors import HarnessError, InputError, UnavailableError
+from harness.errors import UnavailableError
 from harness.flow import compiled
 from harness.flow.fetching import Fetched
 from harness.flow.reach import undeclared
@@ -25,14 +26,12 @@ from harness.results.manifest import Library, Unit
 from harness.system.files import hash_value
 from harness.system.text import some_of
 
+COPY_OF_HEAD = "it has no harness files, and with head's it is a copy of head"
+
 
 class _Order(NamedTuple):
     instance: Instance
     recipe: Recipe
-
-
-class _NoRivalError(Exception):
-    """Base, or the anchor, has nothing to compare this unit with."""
 
 
 def build_units(
@@ -46,12 +45,12 @@ def build_units(
 ) -> tuple[list[Unit], list[Result]]:
     """With `within_paths`, head may not start to read a file of the project outside its paths."""
     orders: dict[Check, _Order] = {}
-    attempts: dict[Check, Attempt | _NoRivalError] = {}
+    attempts: dict[Check, Attempt | NoRivalError] = {}
     generator = Generator(builder.cache, sides.head.settings.timeouts.compile)
     for unit, side in itertools.product(units, sides.names()):
         try:
             order = _order(unit, side, sides, fetched, toolchains, generator)
-        except (_NoRivalError, UnavailableError) as error:
+        except (NoRivalError, UnavailableError) as error:
             attempts[unit.build_check(side)] = error
             continue
         if isinstance(order, Broken):
@@ -64,7 +63,7 @@ def build_units(
     finished, results = list[Unit](), list[Result]()
     for unit in units:
         head = attempts[unit.build_check("head")]
-        assert not isinstance(head, _NoRivalError)
+        assert not isinstance(head, NoRivalError)
         if isinstance(head, Built):
             head = why_stale(sides.head, head.footprint.glue()) or head
         by_side = {
@@ -81,27 +80,21 @@ def build_units(
         )
         libraries, missing = dict[Side, Library](), dict[Side, str]()
         for side, attempt in by_side.items():
-            result = _judge(unit.build_check(side), attempt, by_side["base"])
+            result = judge(unit.build_check(side), attempt, by_side["base"])
             if isinstance(attempt, Built):
-                folder.add_library(unit, side, attempt.library)
+                folder.add(unit.library_path(side), attempt.library.read_bytes())
                 libraries[side] = _describe(attempt, orders[result.check])
             else:
                 missing[side] = result.message
             if side == "head" and isinstance(attempt, Built):
                 result = _held_to_paths(result, sides, attempt, by_side["base"], within_paths)
-            if isinstance(attempt, Broken):
-                log = folder.write_log(f"{result.check.report}.{unit.instance}.{side}", attempt.log)
-                result = replace(result, figures={"log": str(log.relative_to(folder.root))})
-            results.append(result)
+            results.append(with_log(result, attempt, folder))
         finished.append(replace(unit, libraries=libraries, missing=missing))
-    saved = {(unit.kernel, name): unit for unit in units for name in unit.saved_names()}
-    for (kernel, name), unit in saved.items():
-        folder.add_saved(unit, name, sides.head.root / sides.head.kernels[kernel].saved[name])
     return finished, results
 
 
 def _held_to_paths(
-    result: Result, sides: Sides, head: Built, base: Attempt | _NoRivalError, blocks: bool
+    result: Result, sides: Sides, head: Built, base: Attempt | NoRivalError, blocks: bool
 ) -> Result:
     kernel = str(result.check.kernel)
     if not (stray := undeclared(sides.head, kernel, head.footprint.glue())):
@@ -116,8 +109,8 @@ def _held_to_paths(
 
 
 def _fair_rival(
-    side: Side, base: Attempt | _NoRivalError, head: Attempt, sides: Sides, unit: Unit
-) -> Attempt | _NoRivalError:
+    side: Side, base: Attempt | NoRivalError, head: Attempt, sides: Sides, unit: Unit
+) -> Attempt | NoRivalError:
     """A broken base excuses head from comparison, and a wrong one excuses it from being right.
 
     So neither may be the result of how we made base's tree.
@@ -133,17 +126,50 @@ def _fair_rival(
                 f"whose commit at {side} this clone lacks",
             )
         case Built() as old, Built() as new if sides.is_borrowed(side) and old.sha256 == new.sha256:
-            return _NoRivalError("it has no harness files, and with head's it is a copy of head")
+            return NoRivalError(COPY_OF_HEAD)
     return base
 
 
-def _judge(check: Check, attempt: Attempt | _NoRivalError, base: Attempt | _NoRivalError) -> Result:
-    if isinstance(attempt, _NoRivalError):
-        message = f"not compared with {check.side}: {attempt}"
-        return Result(check, "skipped", f"no-{check.side}", message)
-    if check.side != "head":
-        return judge_base(check, attempt)
-    return judge_head(check, attempt, None if isinstance(base, _NoRivalError) else base)
+def with_log(result: Result, attempt: Attempt | NoRivalError, folder: OutputFolder) -> Result:
+    if not isinstance(attempt, Broken):
+        return result
+    check = result.check
+    log = folder.write_log(f"{check.report}.{check.instance}.{check.side}", attempt.log)
+    return replace(result, figures={"log": str(log.relative_to(folder.root))})
+
+
+def add_inputs(units: Sequence[Unit], head: Project, folder: OutputFolder) -> None:
+    """What the cases are made from, which is head's for every side."""
+    files = dict[str, str]()
+    for unit in (unit for unit in units if unit.is_kernel):
+        kernel = head.kernels[unit.kernel]
+        files |= {unit.saved_path(name): kernel.saved[name] for name in unit.saved_names()}
+        files |= {unit.op_path: kernel.op_file} if kernel.op_file else {}
+    for path, file in files.items():
+        folder.add(path, (head.root / file).read_bytes())
+
+
+def instance_on(side: Side, unit: Unit, sides: Sides) -> tuple[Project, Kernel, Instance]:
+    project = project_on(side, sides)
+    kernel, instance = (
+        project.kernels.get(unit.kernel),
+        project.instance(unit.kernel, unit.instance),
+    )
+    if not kernel or not instance or kernel.op != unit.op or unit.target not in instance.targets:
+        raise newer_than(side)
+    if bool(instance.entry) != unit.is_own:
+        raise NoRivalError("only one side has the instance as a Python entry point")
+    return project, kernel, instance
+
+
+def project_on(side: Side, sides: Sides) -> Project:
+    if not (project := sides.projects().get(side)):
+        raise NoRivalError(sides.why_no_base)
+    return project
+
+
+def newer_than(side: Side) -> NoRivalError:
+    return NoRivalError(f"the instance is {'new in this change' if side == 'base' else 'newer'}")
 
 
 def _order(
@@ -154,25 +180,10 @@ def _order(
     toolchains: Toolchains,
     generator: Generator,
 ) -> _Order | Broken:
-    if not (project := sides.projects().get(side)):
-        raise _NoRivalError(sides.why_no_base)
-    kernel = project.kernels.get(unit.kernel)
-    instance = kernel.instances.get(unit.instance) if kernel else None
-    if not kernel or not instance or kernel.op != unit.op or unit.target not in instance.targets:
-        raise _NoRivalError(
-            f"the instance is {'new in this change' if side == 'base' else 'newer'}"
-        )
-
+    project, kernel, instance = instance_on(side, unit, sides)
     if stale := why_stale(project, instance.own_paths):
         raise stale
-    trees = {}
-    for name in instance.pins:
-        source = fetched.sources[side, name]
-        if isinstance(source, InputError):
-            raise _NoRivalError(f"its pin {name} is bad")
-        if isinstance(source, HarnessError):
-            raise UnavailableError("no-source", f"{name} was not fetched")
-        trees[name] = source.tree
+    trees = {name: fetched.source(side, name).tree for name in instance.pins}
 
     toolchain = toolchains.for_target(TARGETS[unit.target], instance.cuda_headers)
     roots = roots_of(instance, project.root, trees)

@@ -15,7 +15,7 @@ from harness.system.cache import Cache
 def remember(cache: Cache, project: Project, unit: Unit, builds: Sequence[Built]) -> None:
     """Of both sides, since a bump may add a header or drop one."""
     is_new = any(built.seconds is not None for built in builds)
-    used = project.pins_of(unit.kernel, unit.instance)
+    used = project.pins_of(*unit.cell)
     for pin in (pin for pin in project.pins.values() if pin.name in used or pin.submodule):
         if builds and (is_new or cache.recall(*_subject(pin, unit)) is None):
             cache.note(

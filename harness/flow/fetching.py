@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from harness.config.pins import Pin, value_of
+from harness.build.blame import NoRivalError
+from harness.config.pins import Pin, is_installed, value_of
 from harness.errors import HarnessError, InputError, UnavailableError
 from harness.fetch.fetcher import Fetcher, Source
 from harness.flow.sides import Sides
@@ -24,6 +25,14 @@ class Fetched(NamedTuple):
             else:
                 yield Result(check, "incomplete", source.code, source.message)
 
+    def source(self, side: Side, name: str) -> Source:
+        source = self.sources[side, name]
+        if isinstance(source, InputError):
+            raise NoRivalError(f"its pin {name} is bad")
+        if isinstance(source, HarnessError):
+            raise UnavailableError("no-source", f"{name} was not fetched")
+        return source
+
     def resolved(self, side: Side) -> dict[str, ResolvedPin]:
         return {
             name: source.resolved
@@ -37,7 +46,12 @@ def fetch_pins(sides: Sides, units: Sequence[Unit], fetcher: Fetcher) -> Fetched
     seen: dict[Pin, Source | HarnessError] = {}
     sources: dict[tuple[Side, str], Source | HarnessError] = {}
     for side, project in reversed(sides.projects().items()):
-        used = {name for unit in units for name in project.pins_of(unit.kernel, unit.instance)}
+        used = {
+            name
+            for unit in units
+            for name in project.pins_of(*unit.cell)
+            if not (unit.is_own and is_installed(project.pins[name]))
+        }
         used.update(sides.moved_pins() if side != "anchor" else ())
         for name in sorted(used.intersection(project.pins)):
             pin = project.pins[name]

@@ -3,7 +3,7 @@
 import datetime
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -51,7 +51,8 @@ def govern(sides: Sides, accept: bool) -> Governed:
     for name, old in sides.base.kernels.items():
         if name in sides.head.kernels and set(old.paths) - set(sides.head.kernels[name].paths):
             notes.append(loosens(name, "paths", accept))
-    if removed := some_of([*_moved_project(sides), *_removed(earlier, units)]):
+    guards = (f"a safeguard in `{key}`" for key in _looser_build(before, settings, sides.head.pins))
+    if removed := some_of([*_moved_project(sides), *_removed(earlier, units), *guards]):
         notes.append(Note("policy-changed", f"this change removes {removed}"))
     return Governed(units, limits, settings if accept else _held(before, settings), notes, removed)
 
@@ -90,14 +91,36 @@ def _moved_project(sides: Sides) -> Iterator[str]:
 def _removed(base: Sequence[Unit], head: Sequence[Unit]) -> Iterator[str]:
     kept = {unit.label: unit for unit in head}
     for old in base:
-        if not (new := kept.get(old.label)) or new.op != old.op:
+        if not (new := kept.get(old.label)) or (new.op, new.role) != (old.op, old.role):
             yield old.label
             continue
         lost = set(old.testing.cases) - set(new.testing.cases)
+        if old.own_op and old.own_op != new.own_op:
+            lost |= _listed(old) - _listed(new)
         if new.takes != old.takes:
             lost |= {case.id for case in old.cases("pr") if not accepts(new.takes, case)}
         if lost:
             yield f"{count(len(lost), 'case')} of {old.label}"
+
+
+def _listed(unit: Unit) -> set[str]:
+    timed = (f"timed {case.id}" for case in unit.timed_cases())
+    return {*(case.id for case in unit.cases("smoke")), *timed}
+
+
+def _looser_build(base: Settings, head: Settings, pins: Collection[str]) -> Iterator[str]:
+    """Each of these would leave a side's build with less to prove, or less to set it off."""
+    if not (base.build and head.build):
+        return
+    old, new = base.build, head.build
+    for target in set(old.targets) & set(new.targets):
+        dropped = set(old.on(target).pins or ()) - set(new.on(target).pins or ())
+        yield from ["build.pins"] * bool(dropped.intersection(pins))
+    yield from ["build.patched"] * bool(set(new.patched) - set(old.patched))
+    for key in ("modules", "jit_caches"):
+        yield from [f"build.{key}"] * bool(set(getattr(old, key)) - set(getattr(new, key)))
+    if new.paths and (not old.paths or set(old.paths) - set(new.paths)):
+        yield "build.paths"
 
 
 def _looser_matrix(base: Settings, head: Settings) -> Iterator[str]:

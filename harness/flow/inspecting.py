@@ -19,7 +19,7 @@ def run_inspection(
     units: Sequence[Unit], toolchains: Toolchains, manifest: Manifest, ledger: Ledger, cache: Cache
 ) -> None:
     """The `cpu` target has no device code."""
-    if not (units := [unit for unit in units if unit.on_gpu]):
+    if not (units := [unit for unit in units if unit.is_inspected]):
         return
     from harness.inspect.stage import inspect_units
 

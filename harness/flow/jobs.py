@@ -10,9 +10,10 @@ from harness.flow import run
 from harness.flow.ledger import Ledger, fresh_folder
 from harness.flow.pin_sides import find_pin_sides
 from harness.flow.place import Place
-from harness.flow.running import Pace, run_tests, run_timings
+from harness.flow.running import Pace, open_workspaces, run_tests, run_timings
 from harness.flow.scope import Scope, narrow
 from harness.flow.sides import find_sides, with_anchor
+from harness.flow.suites import run_suites
 from harness.flow.verifying import run_verify
 from harness.gate.judge import Rerun
 from harness.pins.verify import Terms
@@ -79,6 +80,8 @@ def _run(built: Path, scope: Scope, rerun: Rerun, out: Path | None, cache: Cache
         if (built / name).is_dir():
             shutil.copytree(built / name, ledger.folder.root / name, dirs_exist_ok=True)
     units = narrow(manifest.units, scope)
+    open_workspaces(units, ledger.folder, cache)
+    run_suites(units, scope, manifest, ledger)
     run_tests(units, scope, Pace(), manifest, ledger)
     run_timings(units, scope, Pace(), manifest, ledger)
     return ledger.close(manifest, rerun)

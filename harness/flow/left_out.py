@@ -1,9 +1,10 @@
 """What a reader might take to have been checked, and was not."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from harness.config.pins import short
-from harness.config.project import Project
+from harness.config.project import MARKERS, Project
 from harness.flow.scope import Scope
 from harness.flow.sides import Sides
 from harness.flow.submodules import checked_out, inside
@@ -14,17 +15,32 @@ from harness.system.text import some_of
 
 
 def unused_bumps(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
-    used = {name for unit in units for name in sides.head.pins_of(unit.kernel, unit.instance)}
-    instances = (sides.head.kernels[unit.kernel].instances[unit.instance] for unit in units)
+    used = {name for unit in units for name in sides.head.pins_of(*unit.cell)}
+    instances = filter(None, (sides.head.instance(unit.kernel, unit.instance) for unit in units))
     own_paths = [path for instance in instances for path in instance.own_paths]
     for name in sides.moved_pins():
         if name not in used and not inside(sides.head.pins[name], own_paths):
             yield Omission("unused-pin", f"{name} moved, and no kernel in this run uses it")
 
 
+def drafts(project: Project) -> Iterator[Omission]:
+    for path in project.drafts:
+        yield Omission("draft-kernel", f"{path}: it says `draft: true`")
+
+
+def untracked(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
+    if not sides.repository or not any(unit.is_own for unit in units):
+        return
+    ours = *MARKERS, "pins/", "kernels/", ".harness/"
+    top, root = sides.repository.top.resolve(), sides.head.root
+    paths = (p for p in sides.repository.untracked() if not p.startswith(".github/"))
+    if names := some_of(p for p in paths if not os.path.relpath(top / p, root).startswith(ours)):
+        yield Omission("untracked", f"{names}: your build gets only what `git add` has added")
+
+
 def beside_the_pins(project: Project, names: Iterable[str]) -> Iterator[Omission]:
     for pin in map(project.pins.__getitem__, names):
-        if pin.holder and pin.holder.patched:
+        if pin.holder and pin.holder.patched and not project.settings.build:
             message = f"the patches that {pin.holder.file} applies to {pin.name}"
             yield Omission("patched", f"{message}: the pin is taken as its upstream has it")
         commit = checked_out(project, pin)
@@ -43,7 +59,7 @@ def no_change(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
 
 
 def compiled_only(units: Sequence[Unit]) -> Iterator[Omission]:
-    for unit in units:
+    for unit in (unit for unit in units if unit.is_kernel or unit.role == "suite"):
         message = "compiled, but neither tested nor timed: this machine has no GPU that runs it"
         yield Omission("no-gpu", f"{unit.label}: {message}")
 

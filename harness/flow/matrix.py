@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from harness.config.own_build import PROJECT
 from harness.config.settings import Settings
 from harness.flow.scope import Scope
 from harness.results.checks import Check, Side
@@ -32,22 +33,24 @@ def jobs_for(
         rivals: list[Side] = ["base", "anchor"] if has_anchor and runner.runs_on else ["base"]
         sides: list[Side] = [*rivals, "head"]
         checks = [unit.build_check(side) for unit in members for side in sides]
-        checks += (unit.inspect_check() for unit in members if unit.on_gpu)
-        cell: dict[str, Any] = {"kernels": kernels, "target": target}
+        checks += (unit.inspect_check() for unit in members if unit.is_inspected)
+        is_own = any(unit.is_own for unit in members)
+        cell: dict[str, Any] = {"kernels": kernels, "target": target, "is_own": is_own}
         yield Job(
             name=f"build.{name}", kind="build", runs_on=settings.build_on, checks=checks, **cell
         )
         for which in range(1, runner.shards + 1) if runner.runs_on else ():
             shard = Selection(selection.tier, selection.seed, (which, runner.shards))
-            yield Job(
-                name=f"run.{name}{shard.suffix}",
-                kind="run",
-                runs_on=runner.runs_on or (),
-                checks=[check for unit in members for check in _cases(unit, shard, rivals)],
-                shard=shard.shard,
-                build=f"build.{name}",
-                **cell,
-            )
+            if checks := [check for unit in members for check in _cases(unit, shard, rivals)]:
+                yield Job(
+                    name=f"run.{name}{shard.suffix}",
+                    kind="run",
+                    runs_on=runner.runs_on or (),
+                    checks=checks,
+                    shard=shard.shard,
+                    build=f"build.{name}",
+                    **cell,
+                )
 
 
 def matrices(plan: PlanFile) -> dict[str, Any]:
@@ -62,6 +65,7 @@ def matrices(plan: PlanFile) -> dict[str, Any]:
                 "kernels": job.kernels,
                 "target": job.target or "",
                 "advisory": job.target in plan.advisory,
+                "own_build": job.is_own,
                 "libraries": job.build or job.name * (job.name in needed),
             }
         )
@@ -72,13 +76,16 @@ def matrices(plan: PlanFile) -> dict[str, Any]:
 def _grouped(units: Sequence[Unit], most_kernels: int) -> list[_Group]:
     groups = defaultdict[tuple[str, int], list[Unit]](list)
     places = defaultdict[str, dict[str, int]](dict)
-    for unit in units:
-        place = places[unit.target].setdefault(unit.kernel, len(places[unit.target]))
+    own = {(unit.kernel, unit.target) for unit in units if unit.is_own}
+    for unit in units:  # All that needs the project's own build shares it.
+        kernel = PROJECT if (unit.kernel, unit.target) in own else unit.kernel
+        place = places[unit.target].setdefault(kernel, len(places[unit.target]))
         groups[unit.target, place // most_kernels].append(unit)
     return [(target, members) for (target, _), members in groups.items()]
 
 
 def _cases(unit: Unit, selection: Selection, rivals: Sequence[Side]) -> Iterator[Check]:
     cases, timed = Scope(selection=selection).cases_of(unit), set(unit.timed_cases())
+    yield from [unit.suite_check(selection.shard)] * (unit.role == "suite")
     yield from (unit.check("test", case.id) for case in cases)
     yield from (unit.check("bench", c.id, rival) for rival in rivals for c in cases if c in timed)

@@ -26,10 +26,7 @@ def make_plan(
     sides: Sides, flags: Flags, selection: Selection, withhold: bool, rerun: Rerun, cache: Cache
 ) -> PlanFile:
     governed, scope = govern(sides, flags.accept_policy), Scope(selection=selection)
-    repository, settings = sides.repository, governed.settings
-    changed, deleted = list[str](), list[str]()
-    if repository and (base := sides.base_commit):
-        changed, deleted = repository.changed(base), repository.deleted(base)
+    settings, (changed, deleted) = governed.settings, sides.edits()
     reached = governed.units if flags.everything else touched(sides, governed.units, changed)
     units = narrow(reached, scope)
 
@@ -92,6 +89,7 @@ def _omissions(
     if spared := some_of((unit.kernel for unit in governed.units if unit.label not in labels), 6):
         yield Omission("untouched", f"{spared}: out of this change's reach")
     yield from governed.omissions
+    yield from left_out.drafts(sides.head)
     yield from left_out.unused_bumps(sides, units)
     yield from left_out.beside_the_pins(sides.head, sides.head.pins)
 

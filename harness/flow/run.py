@@ -13,15 +13,23 @@ from harness.config.targets import TARGETS
 from harness.errors import InputError
 from harness.fetch.fetcher import Fetcher
 from harness.flow import left_out
-from harness.flow.building import build_units
+from harness.flow.building import add_inputs, build_units
 from harness.flow.explaining import excerpts
-from harness.flow.fetching import fetch_pins
+from harness.flow.fetching import Fetched, fetch_pins
 from harness.flow.governing import govern, grants_of, needs_acceptance
 from harness.flow.inspecting import run_inspection, tools_for
 from harness.flow.ledger import Ledger, fresh_folder
-from harness.flow.running import Pace, RunStage, obstacle_to_running, run_tests, run_timings
+from harness.flow.running import (
+    Pace,
+    RunStage,
+    obstacle_to_running,
+    open_workspaces,
+    run_tests,
+    run_timings,
+)
 from harness.flow.scope import Scope, beyond_the_tier, choose, narrow, not_named
 from harness.flow.sides import Sides
+from harness.flow.suites import run_suites
 from harness.flow.verifying import CHANGED_URL, unfetched_manifest, verify_moved
 from harness.gate.judge import Rerun
 from harness.pins.verify import Terms
@@ -46,6 +54,7 @@ class Options(NamedTuple):
     out: Path | None
     pace: Pace = Pace()
     is_job: bool = False  # Of a plan.
+    packs: bool = False  # The output folder is meant for another machine.
 
 
 def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Record:
@@ -53,6 +62,7 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Record:
     units, omissions = choose(governed.units, scope, options.compile_command)
     omissions += [*left_out.unused_bumps(sides, units), *governed.omissions]
     omissions += left_out.beside_the_pins(sides.head, sides.head.pins)
+    omissions += [*left_out.drafts(sides.head), *left_out.untracked(sides, units)]
     ledger = Ledger(
         fresh_folder(options.out, cache, scope.selection),
         omissions,
@@ -77,18 +87,18 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Record:
     toolchains = Toolchains(fetcher)
     if options.last_stage == "fetch":
         for unit in units:
-            instance = sides.head.kernels[unit.kernel].instances[unit.instance]
-            toolchains.for_target(TARGETS[unit.target], instance.cuda_headers)
-            if unit.on_gpu:
+            if not unit.is_own and (instance := sides.head.instance(unit.kernel, unit.instance)):
+                toolchains.for_target(TARGETS[unit.target], instance.cuda_headers)
+            if unit.is_inspected:
                 tools_for(TARGETS[unit.target].platform, toolchains)
         omissions.append(Omission("not-run", "everything else: `fetch` only downloads"))
         return ledger.close(manifest, options.rerun)
 
-    builder = Builder(cache, options.jobs)
-    units, results = build_units(
-        units, sides, fetched, toolchains, builder, ledger.folder, options.is_job
-    )
+    units, results = _build(units, sides, fetched, toolchains, options, ledger.folder, cache)
     manifest = replace(manifest, units=units, deeper=beyond_the_tier(governed.units, scope))
+    if any(unit.role == "suite" for unit in units):
+        changed, deleted = sides.edits()
+        manifest = replace(manifest, changed=changed, deleted=deleted)
     if options.last_stage != "build":
         manifest = replace(manifest, upstream=excerpts(sides, cache, options.offline))
     ledger.folder.write_manifest(manifest)
@@ -105,13 +115,14 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Record:
         runnable = [unit for unit in units if unit not in compiled_only]
         omissions[:0] = left_out.known_bugs(runnable, scope)
         omissions[:0] = left_out.untimed(runnable, scope)
+        run_suites(runnable, scope, manifest, ledger)
         run_tests(runnable, scope, options.pace, manifest, ledger)
         run_timings(runnable, scope, options.pace, manifest, ledger)
     return ledger.close(manifest, options.rerun)
 
 
 def run_built(
-    stage: RunStage, root: Path, scope: Scope, pace: Pace, command: Sequence[str]
+    stage: RunStage, root: Path, scope: Scope, pace: Pace, command: Sequence[str], cache: Cache
 ) -> Record:
     """Needs nothing but the folder that `build` wrote."""
     folder = OutputFolder(root, scope.selection)
@@ -121,9 +132,12 @@ def run_built(
     omissions.append(Omission("not-run", what, shlex.join([command[0], other, str(root)])))
     omissions[:0] = left_out.known_bugs(units if stage == "test" else [], scope)
     omissions += left_out.unbuilt_tiers(manifest, scope)
-    folder.forget({unit.check(stage, "").report for unit in units})
+    stages: list[Stage] = ["suite", "test"] if stage == "test" else [stage]
+    folder.forget({unit.check(each, "").report for unit in units for each in stages})
     ledger = Ledger(folder, omissions)
+    open_workspaces(units, folder, cache)
     if stage == "test":
+        run_suites(units, scope, manifest, ledger)
         run_tests(units, scope, pace, manifest, ledger)
     else:
         run_timings(units, scope, pace, manifest, ledger, any_named=True)
@@ -137,13 +151,35 @@ def inspect_built(
     folder = OutputFolder(root, scope.selection)
     manifest = folder.read_manifest()
     units = narrow(manifest.units, scope)
-    if not any(unit.on_gpu for unit in units):
-        raise InputError("there is nothing to inspect: the `cpu` target has no device code")
+    if not any(unit.is_inspected for unit in units):
+        own = ", and harness.yaml names no `build.libraries`" * any(u.is_own for u in units)
+        raise InputError(f"there is nothing to inspect: the `cpu` target has no device code{own}")
     omissions = [*not_named(manifest.units, units), _NOT_RUN]
     folder.forget({unit.inspect_check().report for unit in units})
     ledger = Ledger(folder, omissions)
     run_inspection(units, Toolchains(Fetcher(cache, offline)), manifest, ledger, cache)
     return ledger.close(manifest, Rerun(command))
+
+
+def _build(
+    units: Sequence[Unit],
+    sides: Sides,
+    fetched: Fetched,
+    toolchains: Toolchains,
+    options: Options,
+    folder: OutputFolder,
+    cache: Cache,
+) -> tuple[list[Unit], list[Result]]:
+    add_inputs(units, sides.head, folder)
+    ours, builder = [unit for unit in units if not unit.is_own], Builder(cache, options.jobs)
+    built, results = build_units(ours, sides, fetched, toolchains, builder, folder, options.is_job)
+    if not (theirs := [unit for unit in units if unit.is_own]):
+        return built, results
+    from harness.flow.own_builds import OwnBuilder  # A cache hit has no use for its imports.
+
+    packs = options.is_job or options.packs
+    own, outcomes = OwnBuilder(sides, fetched, cache, folder, options.offline, packs).build(theirs)
+    return own + built, outcomes + results
 
 
 def _verify(
@@ -163,8 +199,9 @@ def _verify(
             ledger.enter([needs_acceptance(f"removes {removed}", "check")], manifest)
     if any(result.code == "url-changed" for result in ledger.results):
         ledger.plan.omissions.append(CHANGED_URL)
-    elif not units:  # Sound pins alone say nothing about kernels.
-        message = "nothing was checked: no kernel runs here. Give --no-run and a --target"
+    elif not units or (options.last_stage == "bench" and all(u.role == "build" for u in units)):
+        # Sound pins alone say nothing about kernels.
+        message = "nothing was checked: no kernel or suite runs here. Give --no-run and a --target"
         ledger.enter([Result(Check("build"), "incomplete", "nothing-checked", message)], manifest)
     else:
         return None

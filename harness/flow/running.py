@@ -10,7 +10,9 @@ from harness.flow.ledger import Ledger
 from harness.flow.scope import Scope
 from harness.ops.case import Case
 from harness.results.checks import Check, Result, Side, Status
+from harness.results.folder import OutputFolder
 from harness.results.manifest import Manifest, Unit, Work
+from harness.system.cache import Cache
 
 RunStage = Literal["test", "bench"]
 _Excuse = tuple[Status, str, str]  # With its code and message.
@@ -30,10 +32,11 @@ class _Roster:
     def __init__(self, stage: RunStage) -> None:
         self._stage, self._planned = stage, list[Check]()
         self.results = list[Result]()
-        self.jobs = defaultdict[tuple[str, Side], list[Work]](list)  # By target and rival.
+        # By target and rival. Entry points go apart, since their workers are another Python's.
+        self.jobs = defaultdict[tuple[str, Side, bool], list[Work]](list)
 
     def add(self, unit: Unit, cases: Mapping[Case, _Excuse | None], rival: Side = "base") -> None:
-        obstacle, runnable = obstacle_to_running(unit) or _unbuilt(unit), []
+        obstacle, runnable = obstacle_to_running(unit) or unbuilt(unit), []
         for case, own_excuse in cases.items():
             self._planned.append(unit.check(self._stage, case.id, rival))
             if excuse := obstacle or own_excuse:
@@ -41,12 +44,24 @@ class _Roster:
             else:
                 runnable.append(case.id)
         if runnable:
-            self.jobs[unit.target, rival].append(Work(unit, runnable))
+            self.jobs[unit.target, rival, unit.is_own].append(Work(unit, runnable))
 
     def enter(self, manifest: Manifest, ledger: Ledger) -> None:
         position = {check: number for number, check in enumerate(self._planned)}
         in_order = sorted(self.results, key=lambda result: position[result.check])
         ledger.enter(in_order, manifest, self._planned)
+
+
+def open_workspaces(units: Sequence[Unit], folder: OutputFolder, cache: Cache) -> None:
+    """Makes the sides' own builds ready on this machine. Raises UnavailableError."""
+    runnable = (unit for unit in units if unit.role in ("entry", "suite"))
+    libraries = (
+        each for u in runnable if not obstacle_to_running(u) for each in u.libraries.values()
+    )
+    for workspace in {w.root: w for each in libraries if (w := each.workspace)}.values():
+        from harness.build.own import unpack
+
+        unpack(workspace, folder.root, cache)
 
 
 def run_tests(
@@ -88,7 +103,7 @@ def run_timings(
     # Even those that are not timed, since their hashes are the reason.
     ledger.folder.verify_libraries(unit for unit in units if not obstacle_to_running(unit))
     parts = len(roster.jobs) * scope.selection.shard[1]
-    for (_, rival), work in roster.jobs.items():
+    for (_, rival, _), work in roster.jobs.items():
         roster.results += run_benchmarks(work, ledger.folder, manifest.limits, rival, parts)
     roster.enter(manifest, ledger)
 
@@ -96,12 +111,12 @@ def run_timings(
 def obstacle_to_running(unit: Unit) -> _Excuse | None:
     if not TARGETS[unit.target].runs_here():
         return "incomplete", "no-gpu", f"this machine has no GPU that runs {unit.target}"
-    if not importlib.util.find_spec("torch"):
+    if unit.is_kernel and not importlib.util.find_spec("torch"):
         return "incomplete", "no-torch", "running kernels needs torch: `pip install torch`"
     return None
 
 
-def _unbuilt(unit: Unit) -> _Excuse | None:
+def unbuilt(unit: Unit) -> _Excuse | None:
     if "head" in unit.libraries:
         return None
     return "incomplete", "not-built", unit.missing.get("head", "head was not built")

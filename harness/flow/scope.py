@@ -1,6 +1,7 @@
 """Which units and cases a run covers, and what it leaves out."""
 
 import contextlib
+import functools
 import re
 import shlex
 from collections import Counter
@@ -8,12 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from harness.config.inspection import InspectionKeys, merge
+from harness.config.own_build import BUILD, PROJECT
 from harness.config.project import Project
 from harness.config.targets import TARGETS
 from harness.errors import InputError, suggest
-from harness.ops import OPS, takes
+from harness.ops import takes
 from harness.ops.case import Case
-from harness.ops.tiers import TIERS, Tier
+from harness.ops.tiers import TIERS, Testing, Tier
 from harness.results.checks import Omission
 from harness.results.manifest import Selection, Unit
 from harness.system.text import some_of
@@ -28,6 +31,7 @@ class Scope(NamedTuple):
     cases: Sequence[str] = ()  # Shell patterns, or ids, which need be in no tier.
     optional_targets: Sequence[str] = ()  # Always built, and run only if there is a GPU for them.
     selection: Selection = Selection()
+    tests: Sequence[str] = ()  # Of a suite, which may run others too.
 
     def cases_of(self, unit: Unit) -> list[Case]:
         cases = unit.cases(self.selection.tier, self.selection.seed)
@@ -56,16 +60,40 @@ def units_of(project: Project) -> list[Unit]:
             testing=instance.testing,
             timing=instance.timing,
             inspection=instance.inspection,
+            role="entry" if instance.entry else "compiled",
+            own_op=kernel.own_op,
         )
         for kernel in project.kernels.values()
         for instance in kernel.instances.values()
         for target in instance.targets
     ]
-    return sorted(units, key=lambda unit: (unit.kernel, list(TARGETS).index(unit.target)))
+    units.sort(key=lambda unit: (unit.kernel, list(TARGETS).index(unit.target)))
+    return [*_own_units(project), *units]
+
+
+def _own_units(project: Project) -> Iterator[Unit]:
+    if not (build := project.settings.build):
+        return
+    limits = merge(build.inspect, InspectionKeys())
+    for target in build.targets:
+        unit = functools.partial(Unit, PROJECT, target, op=PROJECT, takes={})
+        yield unit(BUILD, role="build")
+        for name in build.libraries if TARGETS[target].on_gpu else ():
+            yield unit(name, role="library", inspection=limits)
+        for name, suite in project.settings.suites.items():
+            if target in suite.targets:
+                yield unit(name, role="suite", testing=Testing(suite.tier), waivers=suite.waivers)
 
 
 def narrow(units: Sequence[Unit], scope: Scope) -> list[Unit]:
-    """By name. A name that selects nothing is an error, or a typo would pass."""
+    """By name. Whatever comes of the project's own build brings that build along."""
+    chosen = _by_name(units, scope)
+    labels, needed = {u.label for u in chosen}, {unit.target for unit in chosen if unit.is_own}
+    return [u for u in units if u.label in labels or (u.role == "build" and u.target in needed)]
+
+
+def _by_name(units: Sequence[Unit], scope: Scope) -> list[Unit]:
+    """A name that selects nothing is an error, or a typo would pass."""
     chosen = _named(units, "kernel", scope.kernels)
     targets = [*scope.targets, *scope.optional_targets]
     chosen = _named(chosen, "target", targets)
@@ -101,9 +129,9 @@ def _matching(unit: Unit, cases: Sequence[Case], pattern: str) -> list[Case]:
 
 def _why_no_case(units: Sequence[Unit], pattern: str) -> str:
     problems = []
-    for unit in units if not set(pattern) & set("*?[") else ():
+    for unit in (u for u in units if u.is_kernel and not set(pattern) & set("*?[")):
         try:
-            return f": {unit.why_not(takes.named(OPS[unit.op], unit.takes, pattern)[0])}"
+            return f": {unit.why_not(takes.named(unit.kind, unit.takes, pattern)[0])}"
         except ValueError as error:
             problems.append(str(error))
     return f": {some_of(problems, 2)}" if problems else ""

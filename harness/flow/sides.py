@@ -16,7 +16,7 @@ from harness.flow.place import Place, with_flags
 from harness.results.checks import Side
 from harness.results.manifest import Limits, ResolvedPin, SideRecord
 from harness.system.cache import Cache
-from harness.system.files import files_under, hash_files, hash_value
+from harness.system.files import files_under, hash_files
 from harness.system.repository import Repository
 
 
@@ -63,6 +63,12 @@ class Sides(NamedTuple):
     def moved_pins(self) -> list[str]:
         old = {value_of(pin) for pin in (self.base or self.head).pins.values()}
         return [name for name, pin in self.head.pins.items() if value_of(pin) not in old]
+
+    def edits(self) -> tuple[list[str], list[str]]:
+        """The paths that differ from base's, and those of them that head has deleted."""
+        if not (self.repository and self.base_commit):
+            return [], []
+        return self.repository.changed(self.base_commit), self.repository.deleted(self.base_commit)
 
     def limits(self, accept_policy: bool) -> Limits:
         """The stricter side's thresholds apply, so that a change cannot loosen its own gate."""
@@ -156,9 +162,7 @@ def _check_out(
 ) -> tuple[Path, bool]:
     """The project's folder at a commit, and whether head's harness files had to fill its gaps."""
     inner = folder.relative_to(repository.top.resolve())
-    submodules = repository.submodules(commit)
-    state = f"{commit}-{hash_value(sorted(map(os.fsencode, submodules)))[:8]}"
-    plain = cache.ensure("checkouts", state, lambda to: repository.export(commit, submodules, to))
+    plain = repository.checkout(commit, cache)
     if find_yaml(plain / inner, "harness"):
         return plain / inner, False
 
@@ -167,7 +171,7 @@ def _check_out(
     borrowed = files_under(folder, (marker.name, "pins", "kernels"))
 
     def fill(copy: Path) -> None:
-        repository.export(commit, submodules, copy)
+        shutil.copytree(plain, copy, symlinks=True, dirs_exist_ok=True)
         for file in borrowed:
             destination = copy / inner / file
             # A link in the commit could lead anywhere, so nothing is written through one.
@@ -175,5 +179,5 @@ def _check_out(
                 destination.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(folder / file, destination)
 
-    name = f"{state}-{hash_files(repository.top, (inner / file for file in borrowed))[:16]}"
+    name = f"{plain.name}-{hash_files(repository.top, (inner / file for file in borrowed))[:16]}"
     return cache.ensure("checkouts", name, fill) / inner, True

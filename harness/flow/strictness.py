@@ -8,7 +8,6 @@ from msgspec.structs import asdict, replace
 
 from harness.config.settings import Settings, Thresholds
 from harness.config.timing import Waiver
-from harness.ops import OPS
 from harness.ops.takes import accepts
 from harness.ops.tiers import TIERS, Testing, timed_cases
 from harness.results.manifest import Limits, Unit
@@ -28,8 +27,11 @@ def held_to(
         asked = _with_shapes_of(old, unit) if old else unit
         # A new instance may be a renamed one, so it gets no more than some instance had.
         peers = [old] if old else [other for other in base if other.op == unit.op]
-        tested = _with_excuses_of(peers, _with_cases_of(old, asked) if old else asked)
-        held = _with_inspection_of(peers, _with_limits_of(peers, tested))
+        held = _with_inspection_of(peers, _with_cases_of(old, asked) if old else asked)
+        if unit.is_kernel:
+            held = _with_limits_of(peers, _with_excuses_of(peers, held))
+        granted = {waiver for peer in peers for waiver in peer.waivers}
+        held = replace(held, waivers=tuple(filter(granted.__contains__, held.waivers)))
         chosen.append(asked if accept else held)
         for key in _differences(asked, held, limits):
             loosened.setdefault(key, []).append(unit.label)
@@ -65,9 +67,9 @@ def _renames(base: Sequence[Unit], head: Sequence[Unit]) -> Iterator[Note]:
 
 def _with_shapes_of(base: Unit, head: Unit) -> Unit:
     """A new feature can change the op's timed shapes to ones that base cannot be timed on."""
-    if base.takes == head.takes:
+    if base.takes == head.takes or base.own_op:
         return head
-    now, usual = head.timed_cases(), timed_cases(OPS[base.op], base.takes, base.on_gpu)
+    now, usual = head.timed_cases(), timed_cases(base.kind, base.takes, base.on_gpu)
     lost = [case.id for case in usual if case not in now and accepts(head.takes, case)]
     testing = replace(head.testing, cases=_both(head.testing.cases, lost))
     timing = replace(head.timing, cases=_both(head.timing.cases, lost))
@@ -79,7 +81,7 @@ def _with_cases_of(base: Unit, head: Unit) -> Unit:
     takes = head.takes
     if features := _both(takes.get("features", ()), base.takes.get("features", ())):
         takes = takes | {"features": features}
-    kept = [text for text in old.cases if accepts(takes, base.case(text))]
+    kept = [text for text in old.cases if accepts(takes, base.case(text)) and _reads(head, text)]
     testing = replace(
         new,
         tier=min(new.tier, old.tier, key=TIERS.index),
@@ -92,13 +94,21 @@ def _with_cases_of(base: Unit, head: Unit) -> Unit:
     return replace(head, takes=takes, testing=testing, timing=replace(head.timing, cases=timed))
 
 
+def _reads(unit: Unit, text: str) -> bool:
+    """A user's own op may have lost a parameter."""
+    try:
+        return bool(unit.case(text))
+    except ValueError:
+        return False
+
+
 def _with_excuses_of(peers: Sequence[Unit], head: Unit) -> Unit:
-    new, usual = head.testing, OPS[head.op].tolerance
+    new, usual = head.testing, head.kind.tolerance
 
     def most(name: str) -> float:
         return max((peer.testing.tolerance.get(name, usual) for peer in peers), default=usual)
 
-    outputs = OPS[head.op].outputs
+    outputs = head.kind.outputs
     tighter = {name: most(name) for name in outputs if most(name) < new.tolerance.get(name, usual)}
     declared = {(bug.case, bug.code, bug.covers) for peer in peers for bug in peer.testing.known}
     known = tuple(bug for bug in new.known if (bug.case, bug.code, bug.covers) in declared)
@@ -159,6 +169,7 @@ def _differences(asked: Unit, held: Unit, limits: Limits) -> list[str]:
     for case in held.timed_cases() if held.timing.earlier_limits else ():
         wanted, granted = (unit.timing.bounds_of(case.id, usual) for unit in (asked, held))
         timing += (name for name in usual if wanted[name] != granted[name])
+    keys += ["waivers"] * (asked.waivers != held.waivers)
     keys += (f"timing.{key}" for key in dict.fromkeys(timing))
     old, new = asdict(asked.inspection), asdict(held.inspection)
     return keys + [f"inspect.{key}" for key in old if old[key] != new[key]]

@@ -136,6 +136,9 @@ def _of_job(
 
 def _unless_declared(result: Result) -> Result:
     """Where base is head it shares every failure, and so can excuse none."""
+    if (result.check.stage, result.code) == ("suite", "known"):
+        message = f"{result.message.removesuffix(', as on base')}. Mend it, or waive it"
+        return replace(result, status="failed", code="test-failed", message=message)
     if (result.check.stage, result.status) != ("test", "known") or "known" in result.figures:
         return result
     message = f"{result.message.removesuffix(', as on base')}. Mend it, or declare it as `known`"

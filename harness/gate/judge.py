@@ -25,6 +25,12 @@ _WORTH_A_NOTE = (
     "bug-gone",
     "code-warning",
     "undeclared-path",
+    "unproven-pin",
+    "fixed",
+    "flaky",
+    "removed",
+    "waiver-unused",
+    "waiver-expired",
 )
 _LEFT_OPEN = ("offline", "inconclusive", "identical")
 _AS_ADVICE: dict[Status, Status] = {"failed": "known", "incomplete": "known"}
@@ -60,8 +66,17 @@ def judge(plan: Plan, reported: Iterable[Result], command: Rerun, out: str | Non
         reasons=reasons,
         notes=[*_advised(_reasons(advice, command)), *_notes(results)],
         not_checked=[*_left_open(results), *plan.omissions],
+        tests=_tests(results),
         out=out,
     )
+
+
+def _tests(results: list[Result]) -> dict[str, list[str]]:
+    by_kind = defaultdict[str, dict[str, None]](dict)
+    for result in (result for result in results if result.check.stage == "suite"):
+        for kind, tests in result.figures.get("tests", {}).items():
+            by_kind[kind] |= dict.fromkeys(tests)
+    return {kind: list(tests) for kind, tests in by_kind.items()}
 
 
 def _reasons(results: list[Result], command: Rerun) -> list[Reason]:
@@ -82,6 +97,8 @@ def _advised(reasons: list[Reason]) -> Iterator[Note]:
 
 def _blame(result: Result, command: Rerun) -> Reason:
     reason = _reason(result.code, result.message, [result.check], command, blames_change=True)
+    if result.check.stage == "suite":
+        return replace(reason, detail=result.detail, **result.figures.get("source", {}))
     if "smallest" not in result.figures:
         return reason
     # With none, the case passed when it ran alone, and the whole instance has to be run.
@@ -178,6 +195,6 @@ def _reproduce(check: Check, command: Rerun) -> str | None:
         )  # It may be gone.
     words = list(command.units)
     for name in ("kernel", "target", "instance", "case"):
-        if value := getattr(check, name):
+        if (value := getattr(check, name)) and (name, check.stage) != ("case", "suite"):
             words += [f"--{name}", value]
     return shlex.join(words)

@@ -112,7 +112,7 @@ class _Hearing:
         earlier = base.faults.get(test) if base else None
         if is_known := earlier and earlier.kind == fault.kind:
             self._tests["known"].append(test)
-        remark = f" (base fails in another way: {_gist(earlier)})" if earlier else ""
+        remark = f" (base fails in another way: {gist(earlier)})" if earlier else ""
         is_sure = bool(base) or not self._gaps  # What is missing may show that it failed before.
         if is_known or not self._blame("test-failed", test, head, fault, remark, is_sure):
             self._tally["known"] += test in head.states
@@ -146,7 +146,7 @@ class _Hearing:
     ) -> bool:
         if self._is_waived(code, test):
             return False
-        finding, kind = _gist(fault) + remark, code.removeprefix("test-")
+        finding, kind = gist(fault) + remark, code.removeprefix("test-")
         self._tests["new" if kind == "failed" else kind].append(test)
         self._failures.append(
             Reason(
@@ -188,6 +188,6 @@ class _Hearing:
                 yield say(subject, waiver.expires, waiver.reason)
 
 
-def _gist(fault: Fault) -> str:
+def gist(fault: Fault) -> str:
     first_line = fault.detail.strip().partition("\n")[0]
     return one_line(fault.message or first_line or fault.kind)

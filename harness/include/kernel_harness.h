@@ -31,7 +31,12 @@ typedef enum {
   KH_TF32 = 3, /* Stored as fp32. The kernel may round it to 10 bits of mantissa. */
   KH_E4M3 = 4,
   KH_E5M2 = 5,
-  KH_INT32 = 6
+  KH_INT32 = 6,
+  /* Only an op of your own has these. */
+  KH_INT64 = 7,
+  KH_INT8 = 8,
+  KH_UINT8 = 9,
+  KH_BOOL = 10
 } kh_dtype;
 
 /* Packed and aligned to 64 bytes, unless `strides`: then only the stride that is 1 stays so.
@@ -54,7 +59,7 @@ static inline int64_t kh_stride(const kh_tensor *t, int dim) {
 
 /* Whether each contiguous run of elements starts and ends at a multiple of `bytes`. */
 static inline int kh_is_aligned(const kh_tensor *t, int64_t bytes) {
-  static const int64_t widths[] = {4, 2, 2, 4, 1, 1, 4};
+  static const int64_t widths[] = {4, 2, 2, 4, 1, 1, 4, 8, 1, 1, 1};
   int dim;
   for (dim = 0; dim < t->rank; ++dim) {
     const int64_t step = t->stride[dim] == 1 ? t->size[dim] : t->stride[dim];

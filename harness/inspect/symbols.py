@@ -19,4 +19,6 @@ def unresolved(library: Path, tools: Tools) -> Unresolved:
     variables = {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders)), "LC_ALL": "C"}
     output = output_of("ldd", "-r", library, env=variables)
     symbols = re.findall(r"^undefined symbol: ([^\s,]+)\t", output, re.MULTILINE)
+    # An extension module gets these from the interpreter that imports it.
+    symbols = [symbol for symbol in symbols if not re.match(r"_?Py[A-Z_]", symbol)]
     return Unresolved(frozenset(symbols), tuple(re.findall(r"(\S+) => not found", output)))

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from msgspec import Meta
 
 from harness.ops.case import (
+    Argument,
     Case,
     Count,
     Data,
@@ -196,7 +197,7 @@ class Attention(Case, frozen=True, kw_only=True):
         shape = self.batch, sum(lengths), heads, self.head_dim
         return Operand(shape, self.dtype, output, (0, 2, 1, 3) if self.head_major else ())
 
-    def arguments(self) -> dict[str, Operand | int | float | None]:
+    def arguments(self) -> dict[str, Argument]:
         rows = self.batch, self.heads * self.gqa, sum(self.queries)
         return {
             "q": self.like_q(),

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from msgspec.structs import replace
 
 from harness.ops.attention import Attention
-from harness.ops.case import Draw, Narrow, Operand, Tensors, wanted
+from harness.ops.case import Argument, Draw, Narrow, Tensors, wanted
 from harness.ops.dice import Dice
 from harness.ops.dtypes import FORMATS
 from harness.ops.softmax import Heads, exactly, over_heads
@@ -42,7 +42,7 @@ class AttentionBackward(Attention, frozen=True, kw_only=True):
     def roll(cls, choice: Mapping[str, Any], dice: Dice) -> Self:
         return replace(super().roll(choice, dice), deterministic=dice.uses("deterministic", 0.3))
 
-    def arguments(self) -> dict[str, Operand | int | float | None]:
+    def arguments(self) -> dict[str, Argument]:
         return super().arguments() | {
             "dout": self.like_q(),
             "dq": self.like_q(output=True),

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from msgspec import Meta, Struct
@@ -11,7 +12,7 @@ from harness.ops import ids
 from harness.ops.dtypes import FORMATS, Dtype, Storage
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, device
 
     from harness.ops.dice import Dice
 
@@ -39,6 +40,9 @@ class Operand(Struct, frozen=True):
     def size(self) -> int:
         """In bytes."""
         return math.prod(self.shape) * FORMATS[self.dtype].width
+
+
+Argument = Operand | bool | int | float | str | None
 
 
 class Case(Struct, frozen=True, kw_only=True, dict=True):
@@ -129,7 +133,11 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
         """The fields that saved inputs of these shapes imply. Raises ValueError."""
         raise NotImplementedError
 
-    def arguments(self) -> dict[str, Operand | int | float | None]:
+    def prepared(self, file: Path, device: "device") -> Self:
+        """Ready for all that follows. An op of the user's own needs its `file` run for that."""
+        return self
+
+    def arguments(self) -> dict[str, Argument]:
         """The members of the op's struct in kernel_harness.h, in order. None is no tensor."""
         raise NotImplementedError
 

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 Dtype = Literal["fp32", "tf32", "fp16", "bf16", "e4m3", "e5m2"]
-Storage = Dtype | Literal["int32"]
+Storage = Dtype | Literal["int32", "int64", "int8", "uint8", "bool"]
 
 NEGLIGIBLE = 2.0**-60  # Its square is still an fp32 number.
 
@@ -24,5 +24,9 @@ FORMATS: dict[Storage, Format] = {
     "e4m3": Format(4, 1, "float8_e4m3fn", 2**-4, 2**-10),
     "e5m2": Format(5, 1, "float8_e5m2", 2**-3, 2**-17),
     "int32": Format(6, 4, "int32"),
+    "int64": Format(7, 8, "int64"),
+    "int8": Format(8, 1, "int8"),
+    "uint8": Format(9, 1, "uint8"),
+    "bool": Format(10, 1, "bool"),
 }
 FP32_ROUNDOFF = FORMATS["fp32"].roundoff

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from msgspec import Meta
 
 from harness.ops.case import (
+    Argument,
     Case,
     Data,
     Draw,
@@ -183,7 +184,7 @@ class Gemm(Case, frozen=True, kw_only=True):
         wider: dict[Dtype, Dtype] = {"tf32": "fp32", "e4m3": "bf16", "e5m2": "bf16"}
         return self.dtype_d or wider.get(self.dtype, self.dtype)
 
-    def arguments(self) -> dict[str, Operand | int | float | None]:
+    def arguments(self) -> dict[str, Argument]:
         def matrix(which: int, *shape: int, dtype: Dtype, output: bool = False) -> Operand:
             order = [*range(len(shape))]
             if self.layout[which] == "c":

@@ -65,7 +65,7 @@ def _kind(kind: inspect.Type) -> tuple[str, Callable[[str], Any], Callable[[Any]
         case inspect.BoolType():
             return "", lambda _: True, lambda _: ""
         case inspect.IntType():
-            return "[0-9]+", int, str
+            return "(neg)?[0-9]+", lambda t: int(t.replace("neg", "-")), _whole
         case inspect.FloatType():
             return r"(neg)?[0-9]+(\.[0-9]+)?", lambda t: float(t.replace("neg", "-")), _decimal
         case inspect.VarTupleType():
@@ -73,6 +73,10 @@ def _kind(kind: inspect.Type) -> tuple[str, Callable[[str], Any], Callable[[Any]
         case inspect.LiteralType():
             return f"({'|'.join(map(str, kind.values))})", str, str
     return "[a-z0-9_]+", str, str
+
+
+def _whole(number: int) -> str:
+    return str(number).replace("-", "neg")
 
 
 def _decimal(number: float) -> str:

@@ -58,7 +58,7 @@ def bump(
             old, new = _SUBPROJECT % pin.revision.encode(), _SUBPROJECT % target.revision.encode()
         else:
             old = tree.read(path) or b""
-            new = _rewritten(old, pin, pin_file, files, target.revision, upstreams)
+            new = rewritten(old, pin, pin_file, files, target.revision, upstreams)
     except ValueError as error:
         message = f"{pin.origin}: {pin.name} was not moved to {target.revision}: {error}"
         raise InputError(message, "cannot-bump") from None
@@ -83,7 +83,7 @@ def bump(
     )
 
 
-def _rewritten(
+def rewritten(
     old: bytes, pin: Pin, pin_file: PinFile, files: ProjectFiles, ref: str, upstreams: Upstreams
 ) -> bytes:
     with upstreams.cache.scratch() as scratch:

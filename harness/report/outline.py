@@ -11,7 +11,7 @@ from harness.results.record import Record
 from harness.results.verdict import Note, Reason, Verdict
 from harness.system.text import count, some_of
 
-_STAGES = "build", "inspect", "test", "bench", "anchor"
+_STAGES = "build", "inspect", "suite", "test", "bench", "anchor"
 # In the grid, these codes say more than their status does.
 _WORDS = {
     **{word: word for word in ("cached", "compiled", "same", "faster", "slower", "inconclusive")},
@@ -20,6 +20,7 @@ _WORDS = {
     **dict.fromkeys(("no-source", "not-built", "not-run", "not-correct", "no-gpu"), "not run"),
     **dict.fromkeys(("no-base", "base-broken"), "without base"),
     "no-anchor": "without anchor",
+    "unproven-pin": "built",
     "same-code": "identical machine code",
     "code-changed": "changed",
     "code-warning": "with a warning",
@@ -51,6 +52,7 @@ _FAULTS = {
     "test-failed": ("test", "failed"),
     "test-vanished": ("test", "vanished"),
     "test-skipped": ("test", "newly skipped"),
+    "bad-exit": ("suite", "ended badly"),
     "graph-replay": ("case", "wrong in a CUDA graph"),
 }
 
@@ -200,7 +202,10 @@ def _cell(results: Sequence[Result]) -> Cell:
     for result in results:
         check = result.check
         column = check.side if check.case and check.side else check.stage
-        words[column][_WORDS.get(result.code, result.status)] += 1
+        if check.stage != "suite" or result.status == "incomplete":
+            words[column][_WORDS.get(result.code, result.status)] += 1
+        else:
+            words[column] += Counter(result.figures.get("counts", {}))
         if check.stage == "test" and result.status == "passed":
             margins += (each["margin"] for each in result.figures.get("head", ()))
     tallies = {s: ", ".join(f"{n:,} {word}" for word, n in words[s].items()) for s in words}

@@ -79,8 +79,8 @@ def _failures(by_place: dict[str, list[Failure]]) -> Iterator[str]:
         results = [result for _, result in members if result]
         details = dict.fromkeys(result.detail for result in results if _explains(result))
         yield from (line for detail in details for line in _diff(detail))
-        logs = (result.figures["log"] for result in results if "log" in result.figures)
-        yield from (f"  the whole output is in the build's {log}" for log in logs)
+        logs = dict.fromkeys(result.figures["log"] for result in results if "log" in result.figures)
+        yield from (f"  the whole output is in {log}" for log in logs)
         shrunk = [
             (why, r.figures["smallest"]) for why, r in members if r and "smallest" in r.figures
         ]
@@ -94,7 +94,8 @@ def _failures(by_place: dict[str, list[Failure]]) -> Iterator[str]:
 
 def _explains(result: Result) -> bool:
     """Other details are a compiler's or a worker's output, which is long."""
-    return bool(result.check.rule) or result.check.stage == "inspect" or result.code == "slower"
+    is_short = result.check.stage == "inspect" or result.code in ("slower", "bad-exit")
+    return bool(result.check.rule) or is_short
 
 
 def _smallest(code: str, found: dict[str, str] | None) -> str:

@@ -69,7 +69,7 @@ def place(result: Result) -> str:
 
 def row(result: Result) -> tuple[str, ...]:
     figures = result.figures
-    share = figures.get("peak_share")
+    share, rate = figures.get("peak_share"), figures.get("tflops")
     return (
         str(result.check.case),
         duration(figures["base_seconds"]),
@@ -78,6 +78,6 @@ def row(result: Result) -> tuple[str, ...]:
         f"{figures['low']:+.1%} to {figures['high']:+.1%}",
         f"{figures['limit']:.1%}",
         result.code,
-        f"{figures['tflops']:.0f}" if figures["tflops"] >= 100 else f"{figures['tflops']:.3g}",
+        "-" if not rate else f"{rate:.0f}" if rate >= 100 else f"{rate:.3g}",
         *([f"{share:.0%} of {figures['bound']}"] if share else []),
     )

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 Side = Literal["base", "head", "anchor"]  # The anchor is an older state, which is only timed.
 
-Stage = Literal["plan", "verify", "fetch", "build", "inspect", "test", "bench"]
+Stage = Literal["plan", "verify", "fetch", "build", "inspect", "test", "bench", "suite"]
 
 Status = Literal[
     "passed",

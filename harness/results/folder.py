@@ -1,6 +1,6 @@
 """The output folder.
 
-manifest.json  libs/SIDE/*.so  inputs/*.safetensors  verdict.json  record.json
+manifest.json  libs/SIDE/*.{so,py}  libs/own/*.tar  inputs/*  verdict.json  record.json
 results/STAGE[.KERNEL.TARGET[.SHARD]].{xml,json,log}
 """
 
@@ -28,6 +28,7 @@ from harness.system.files import hash_file, write_atomically, write_json
 
 MAX_MANIFEST_BYTES = 16 * 1024 * 1024
 _MARKER = ".kernel-harness"
+_LIBRARIES = "libs/*/*.*.*.so", "libs/*/*.*.*.py", "libs/own/*.tar"
 
 
 class Report(Struct, kw_only=True):
@@ -78,10 +79,9 @@ class OutputFolder:
         """Clears out an earlier run. Files of the same names that are not ours are refused."""
         if self.root.exists() and not self.root.is_dir():
             raise InputError(f"--out {self.root} is a file. Name a folder.")
-        ours = [self._manifest, *self.root.glob("libs/*/*.*.*.so")]
+        ours = [self._manifest, *(path for glob in _LIBRARIES for path in self.root.glob(glob))]
         if earlier := self._earlier_manifest():
-            units = earlier.units
-            ours += [self.root / u.saved_path(name) for u in units for name in u.saved_names()]
+            ours += [path for unit in earlier.units for path in self._inputs_of(unit)]
         if not (self.root / _MARKER).exists() and not earlier:
             for name in ("manifest.json", "verdict.json", "record.json", "libs", "results"):
                 if (self.root / name).exists():
@@ -108,11 +108,8 @@ class OutputFolder:
                 if path.suffix in (".xml", ".json", ".log") and Path(path.stem).suffix not in keep:
                     path.unlink()
 
-    def add_library(self, unit: Unit, side: Side, library: Path) -> None:
-        write_atomically(self.root / unit.library_path(side), library.read_bytes())
-
-    def add_saved(self, unit: Unit, name: str, file: Path) -> None:
-        write_atomically(self.root / unit.saved_path(name), file.read_bytes())
+    def add(self, path: str, content: bytes) -> None:
+        write_atomically(self.root / path, content)
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_json(self._manifest, manifest)
@@ -172,14 +169,18 @@ class OutputFolder:
 
     def verify_libraries(self, units: Iterable[Unit]) -> None:
         for unit in units:
-            for side, library in unit.libraries.items():
+            for side, library in unit.libraries.items() if unit.has_file else ():
                 path = self.root / unit.library_path(side)
                 if not path.is_file() or hash_file(path) != library.sha256:
                     message = f"{path} is missing, or is not the file that the manifest describes"
                     raise UnavailableError("damaged-library", message)
-            for path in (self.root / unit.saved_path(name) for name in unit.saved_names()):
+            for path in self._inputs_of(unit):
                 if not path.is_file():
                     raise UnavailableError("damaged-library", f"{path} is missing")
+
+    def _inputs_of(self, unit: Unit) -> list[Path]:
+        paths = [*map(unit.saved_path, unit.saved_names()), *[unit.op_path] * bool(unit.own_op)]
+        return [self.root / path for path in paths]
 
     def _earlier_manifest(self) -> Manifest | None:
         """Artifact stores drop dot-files, and the marker with them."""
@@ -193,9 +194,11 @@ class OutputFolder:
         if "head" not in manifest.sides:
             raise ValueError("`sides` has no head")
         for unit in manifest.units:
-            if unit.op not in OPS or unit.target not in TARGETS:
+            is_known = unit.op in OPS or unit.own_op or not unit.is_kernel
+            if not is_known or unit.target not in TARGETS:
                 raise ValueError(f"this release cannot run op '{unit.op}' on '{unit.target}'")
             for takes in (unit.takes, *(library.takes for library in unit.libraries.values())):
-                check_takes(OPS[unit.op], takes)
+                if unit.is_kernel:
+                    check_takes(unit.kind, takes)
             unit.saved_names(), unit.timed_cases()  # They read each id.
         return manifest

@@ -1,27 +1,38 @@
 """manifest.json: all that `test` and `bench` need to know about the libraries beside it."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from harness.config.inspection import Inspection
-from harness.config.settings import Seconds, Settings, Thresholds
+from harness.config.settings import Seconds, Settings, Thresholds, Timeouts
 from harness.config.targets import TARGETS
 from harness.config.timing import Bounds, Timing
 from harness.config.values import NAME_PATTERN
+from harness.config.waiver_file import SuiteWaiver
 from harness.ops import OPS, ids
 from harness.ops.case import Case
+from harness.ops.own import OwnOp, case_type
 from harness.ops.takes import Takes, accepts, named, why_not
 from harness.ops.tiers import Testing, Tier, generate, timed_cases
 from harness.results.checks import Check, Side, Stage
 from harness.results.stored import FORMAT
 from harness.results.upstream_log import Excerpt
+from harness.results.workspace import Workspace
 
 Name = Annotated[str, Meta(pattern=rf"\A{NAME_PATTERN}\Z")]
 Share = Annotated[float, Meta(gt=0)]
 Floor = Annotated[float, Meta(ge=0)]
 _USUAL = Thresholds()
+
+Role = Literal[
+    "compiled",  # A kernel that we build from its glue. All others come of the project's own build.
+    "entry",  # A kernel that is a Python function.
+    "build",  # That build itself.
+    "library",  # One that it makes, which is inspected.
+    "suite",  # The project's own tests.
+]
 
 
 class ResolvedPin(Struct, frozen=True):
@@ -42,12 +53,16 @@ class SideRecord(Struct, frozen=True):
         return f"working tree{commit and ' at '}{commit}" if self.working_tree else commit
 
 
-class Library(Struct, frozen=True):
-    sha256: str
+class Library(Struct, frozen=True, omit_defaults=True):
+    """What one side has of a unit."""
+
+    sha256: str  # Of its file, where it has one.
     takes: Takes
     compiler: str
     flags: tuple[str, ...]
     glue_sha256: str  # Over the project's files, and generated ones, that the compiler read.
+    workspace: Workspace | None = None  # That it runs in.
+    call: str = ""  # An entry's function, or a suite's command.
 
 
 class Unit(Struct, frozen=True):
@@ -63,10 +78,34 @@ class Unit(Struct, frozen=True):
     testing: Testing = Testing()
     timing: Timing = Timing()
     inspection: Inspection = Inspection()
+    role: Role = "compiled"
+    own_op: OwnOp | None = None
+    waivers: tuple[SuiteWaiver, ...] = ()  # Of a suite.
+
+    @property
+    def is_kernel(self) -> bool:
+        """Only then has it an op, and cases."""
+        return self.role in ("compiled", "entry")
+
+    @property
+    def is_own(self) -> bool:
+        return self.role != "compiled"
+
+    @property
+    def is_inspected(self) -> bool:
+        return self.on_gpu and self.role in ("compiled", "library")
+
+    @property
+    def kind(self) -> type[Case]:
+        return case_type(self.own_op) if self.own_op else OPS[self.op]
 
     @property
     def label(self) -> str:
         return f"{self.kernel} {self.target} {self.instance}"
+
+    @property
+    def cell(self) -> tuple[str, str, str]:
+        return self.kernel, self.target, self.instance
 
     @property
     def on_gpu(self) -> bool:
@@ -82,22 +121,40 @@ class Unit(Struct, frozen=True):
     def inspect_check(self) -> Check:
         return Check("inspect", self.kernel, self.target, self.instance)
 
+    def suite_check(self, shard: tuple[int, int]) -> Check:
+        """Of its run. Each test that is worth a look has one of its own."""
+        return self.check("suite", "(shard {} of {})".format(*shard) if shard[1] > 1 else "(all)")
+
+    @property
+    def has_file(self) -> bool:
+        return self.is_kernel or self.role == "library"
+
     def library_path(self, side: Side) -> str:
-        return f"libs/{side}/{self.kernel}.{self.target}.{self.instance}.so"
+        suffix = "py" if self.role == "entry" else "so"
+        return f"libs/{side}/{self.kernel}.{self.target}.{self.instance}.{suffix}"
+
+    @property
+    def op_path(self) -> str:
+        return f"inputs/{self.kernel}.op.py"
 
     def saved_path(self, name: str) -> str:
         return f"inputs/{self.kernel}.{name}.safetensors"
 
     def cases(self, tier: Tier, seed: int = 0) -> list[Case]:
-        return generate(OPS[self.op], self.takes, self.testing, tier, seed, self.on_gpu)
+        if not self.is_kernel:
+            return []
+        return generate(self.kind, self.takes, self.testing, tier, seed, self.on_gpu)
 
     def timed_cases(self) -> list[Case]:
+        if not self.is_kernel:
+            return []
         own = (case for case in map(self.case, self.timing.cases) if not self.why_not(case))
-        return list(dict.fromkeys([*timed_cases(OPS[self.op], self.takes, self.on_gpu), *own]))
+        return list(dict.fromkeys([*timed_cases(self.kind, self.takes, self.on_gpu), *own]))
 
     def cases_named(self, text: str) -> list[Case]:
         """Whether or not a tier has them. Raises ValueError if the text is no case of this op."""
-        return [case for case in named(OPS[self.op], self.takes, text) if not self.why_not(case)]
+        found = named(self.kind, self.takes, text) if self.is_kernel else []
+        return [case for case in found if not self.why_not(case)]
 
     def why_not(self, case: Case) -> str | None:
         if case.saved and case.saved not in self.saved_names():
@@ -107,7 +164,7 @@ class Unit(Struct, frozen=True):
         )
 
     def case(self, text: str) -> Case:
-        return msgspec.convert(ids.read(OPS[self.op], text), OPS[self.op])
+        return msgspec.convert(ids.read(self.kind, text), self.kind)
 
     def saved_names(self) -> set[str]:
         own = *self.testing.cases, *(bug.case for bug in self.testing.known)
@@ -121,7 +178,9 @@ class Unit(Struct, frozen=True):
 
     def is_unchanged_from(self, side: Side) -> bool:
         old, new = self.libraries.get(side), self.libraries.get("head")
-        return bool(old and new and old.sha256 == new.sha256)
+        if not (old and new):
+            return False
+        return (old.sha256, old.workspace, old.call) == (new.sha256, new.workspace, new.call)
 
 
 class Limits(Struct, frozen=True):
@@ -131,6 +190,8 @@ class Limits(Struct, frozen=True):
     floor: Floor = _USUAL.floor
     launch_threshold: Share = _USUAL.launch_threshold
     launch_floor: Floor = _USUAL.launch_floor
+    suite_seconds: Seconds = Timeouts().suite
+    jit_seconds: Seconds = Timeouts().jit
 
     @classmethod
     def of(cls, head: Settings, *others: Settings) -> "Limits":
@@ -138,7 +199,8 @@ class Limits(Struct, frozen=True):
         timings = [settings.timing for settings in (head, *others)]
         names = Thresholds.__struct_fields__
         strictest = {name: min(getattr(timing, name) for timing in timings) for name in names}
-        return cls(head.timeouts.case, **strictest)
+        waits = head.timeouts
+        return cls(waits.case, **strictest, suite_seconds=waits.suite, jit_seconds=waits.jit)
 
     def bounds(self, on_gpu: bool) -> Bounds:
         """For a case whose kernel sets none."""
@@ -157,6 +219,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     units: list[Unit]
     deeper: dict[str, Tier] = {}  # The instances that were left to a deeper tier than the build's.
     upstream: list[Excerpt] = []
+    changed: list[str] = []  # The repository's files, whose edits may remove a suite's tests.
+    deleted: list[str] = []
 
 
 class Work(Struct, frozen=True):

@@ -24,6 +24,7 @@ class Job(Struct, frozen=True, kw_only=True):
     shard: tuple[int, int] = (1, 1)
     build: str | None = None  # The job whose libraries it runs.
     withheld: bool = False  # It waits for a maintainer.
+    is_own: bool = False  # It has the project's own build.
 
 
 class Flags(Struct, frozen=True, kw_only=True):

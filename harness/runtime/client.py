@@ -9,15 +9,17 @@ import tempfile
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from harness.runtime.outcome import Code, Outcome, StoppedError
-from harness.runtime.protocol import Detach, Greet, Load, Reply, Request
+from harness.runtime.protocol import Detach, Greet, Load, Reply, Request, Time
 from harness.system import process
 from harness.system.gpus import Platform
 from harness.system.text import one_line
 
+MODULE = "harness.runtime.worker"
 _START_SECONDS = 300  # A cold network disk, or a GPU that is not kept initialised.
 _EXIT_SECONDS = 10
 _OUTPUT_BYTES = 4000
@@ -26,11 +28,22 @@ _OUTPUT_BYTES = 4000
 _SOCKET_ON_3 = "/bin/sh", "-c", 'exec "$@" 3>&1 >&2', "sh"
 
 
+class Interpreter(NamedTuple):
+    """A side's own Python, for its entry points."""
+
+    command: list[str]
+    variables: dict[str, str]
+    folder: str
+    jit_seconds: float  # What any launch that is not timed may spend on compiling.
+
+
 class Worker:
     """Starts when first needed, and again after a fault. `wrapper` is a command to run it under."""
 
-    def __init__(self, platform: Platform, wrapper: Sequence[str] = ()) -> None:
-        self._platform, self._wrapper = platform, wrapper
+    def __init__(
+        self, platform: Platform, wrapper: Sequence[str] = (), python: Interpreter | None = None
+    ) -> None:
+        self._platform, self._wrapper, self._python = platform, wrapper, python
         self._running: contextlib.ExitStack | None = None
 
     @property
@@ -41,7 +54,7 @@ class Worker:
         """Returns at once, so that workers can start at the same time."""
         if self._running:
             return
-        command, variables = process.python("harness.runtime.worker")
+        command, variables, folder, _ = self._python or (*process.python(MODULE), None, 0)
         ours, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as stack:
             self._channel = stack.enter_context(Connection(ours.detach()))
@@ -51,11 +64,12 @@ class Worker:
                 stdout=theirs,
                 stderr=self._output,
                 env=os.environ | variables,
+                cwd=folder,
             )
             stack.callback(self._child.kill)
             self._running = stack.pop_all()
         self._loaded: Load | None = None
-        self._send(Greet())
+        self._send(Greet(for_python=bool(self._python)))
 
     def doom(self) -> None:
         """Before `stop`, so that workers can leave the GPU at the same time."""
@@ -67,11 +81,11 @@ class Worker:
             self._running.close()
             self._running = None
 
-    def load(self, library: Path, op: str, timeout: float) -> None:
+    def load(self, library: Path, function: str, timeout: float) -> None:
         self.start()
         if not self._loaded:
             self._await_greeting()
-        if self._loaded != (request := Load(str(library), op)):
+        if self._loaded != (request := Load(str(library), function)):
             self.ask(request, timeout)
             self._loaded = request
 
@@ -82,6 +96,8 @@ class Worker:
 
     def ask(self, request: Request, timeout: float) -> Reply:
         self._send(request)
+        if self._python and not isinstance(request, Time | Detach):
+            timeout += self._python.jit_seconds
         return self._receive(timeout)
 
     def _await_greeting(self) -> None:

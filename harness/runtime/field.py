@@ -23,7 +23,7 @@ Poisoned = Literal["workspace", "outputs", "surroundings"]
 _AROUND_INPUTS, _AROUND_OUTPUTS, _UNWRITTEN = 0x7FFF7FFF, 0x7FFB7FFB, -1
 _IN_WORKSPACE, _AFTER_WORKSPACE = 0xFF, 0xA5
 _FLUSH_BYTES = {"cuda": 256 << 20, "hip": 1 << 30, "cpu": 0}  # Several times the largest cache.
-_BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32}
+_BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class Field:
@@ -57,7 +57,7 @@ class Field:
         memory[start:end] = _IN_WORKSPACE * (self._spared != "workspace")
         memory[end : end + GUARD_BYTES] = _AFTER_WORKSPACE
         self._arena.synchronize()
-        return Call(self._layout.arguments, self._workspace, self._arena.shared)
+        return self._call(self._layout, self._workspace)
 
     def scatter(self, workspace_bytes: int, dice: Random) -> tuple[Call, tuple[int, int]]:
         """Puts the operands at new addresses, for timing. Also returns a span to flush with."""
@@ -67,7 +67,7 @@ class Field:
         self._scattered = layout.buffers
         self._refill()
         workspace = layout.end, layout.end + workspace_bytes
-        return Call(layout.arguments, workspace, self._arena.shared), (end, end + flush)
+        return self._call(layout, workspace), (end, end + flush)
 
     def scattered_outputs(self, launch: Callable[[], object]) -> Tensors:
         """What this launch writes where the operands were last scattered to."""
@@ -85,6 +85,11 @@ class Field:
             detail = f"(it asked for {end - start:,} bytes)"
             return outputs, Outcome("out-of-bounds", "writes past its workspace", detail)
         return outputs, None
+
+    def _call(self, layout: Layout, workspace: tuple[int, int]) -> Call:
+        return Call(
+            layout.arguments, workspace, self._arena.shared, layout.names, self._case.outputs
+        )
 
     def _refill(self) -> None:
         for name, old in self._layout.buffers.items():

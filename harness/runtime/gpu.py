@@ -114,7 +114,19 @@ class GpuDevice:
         return milliseconds.value / 1000
 
 
-class GpuBlock:
+class GpuBytes:
+    """Memory that torch can view."""
+
+    def __init__(self, address: int, size: int) -> None:
+        self.__cuda_array_interface__ = {
+            "shape": (size,),
+            "typestr": "|u1",
+            "data": (address, False),
+            "version": 2,
+        }
+
+
+class GpuBlock(GpuBytes):
     """Memory that workers can map. torch's own allocator cannot always share what it hands out."""
 
     def __init__(self, driver: Driver, size: int) -> None:
@@ -122,12 +134,7 @@ class GpuBlock:
         self._address, handle = self._driver.made("allocate", c_size_t(size)), _IpcHandle()
         self._driver.call("share", byref(handle), self._address)
         self.shared = Shared(bytes(handle), size)
-        self.__cuda_array_interface__ = {
-            "shape": (size,),
-            "typestr": "|u1",
-            "data": (self._address.value, False),
-            "version": 2,
-        }
+        super().__init__(self._address.value or 0, size)
 
     def free(self) -> None:
         self._driver.call("free", self._address)

@@ -22,6 +22,7 @@ class Layout(NamedTuple):
     arguments: list[Argument]
     inputs_end: int
     end: int  # Where the workspace starts.
+    names: list[str]  # Of the arguments.
 
 
 def lay_out(case: Case) -> Layout:
@@ -33,11 +34,9 @@ def lay_out(case: Case) -> Layout:
                 buffers[name] = _place(case, name, operand, position, case.pad * (1 + number))
                 position = round_up(buffers[name].end, ALIGNMENT) + GUARD_BYTES
         ends.append(position)
-    arguments = [
-        buffers[name] if isinstance(value, Operand) else value
-        for name, value in case.arguments().items()
-    ]
-    return Layout(buffers, arguments, ends[1], ends[2])
+    given = case.arguments()
+    arguments = [buffers[n] if isinstance(value, Operand) else value for n, value in given.items()]
+    return Layout(buffers, arguments, ends[1], ends[2], list(given))
 
 
 def scatter(layout: Layout, dice: Random) -> Layout:

@@ -83,4 +83,6 @@ def _to_c(argument: Argument, locate: Locate) -> Any:
             return ctypes.c_double(argument)
         case int():
             return ctypes.c_int64(argument)
+        case str():
+            return ctypes.c_char_p(argument.encode())
     return _Tensor()

@@ -1,5 +1,6 @@
 """What a referee and a worker say to each other."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -17,7 +18,7 @@ class Buffer(Struct, frozen=True, tag=True):
     end: int
 
 
-Argument = Buffer | int | float | None
+Argument = Buffer | bool | int | float | str | None
 
 
 class Shared(Struct, frozen=True):
@@ -31,15 +32,19 @@ class Call(Struct, frozen=True):
     arguments: list[Argument]
     workspace: tuple[int, int]  # Its start and its end.
     arena: Shared
+    names: Sequence[str] = ()  # Of the arguments.
+    outputs: Sequence[str] = ()
 
 
 class Greet(Struct, tag=True):
     """Start the device. No kernel is loaded yet, so a failure is the machine's."""
 
+    for_python: bool = False
+
 
 class Load(Struct, tag=True):
-    library: str
-    op: str
+    library: str  # Or a Python file.
+    function: str
 
 
 class SizeWorkspace(Struct, tag=True):

@@ -17,7 +17,7 @@ from harness.results.checks import Side
 from harness.results.manifest import Unit
 from harness.runtime import sanitizer
 from harness.runtime.arena import Arena
-from harness.runtime.client import Worker
+from harness.runtime.client import MODULE, Interpreter, Worker
 from harness.runtime.field import Field
 from harness.runtime.inputs import make_inputs
 from harness.runtime.job import Job
@@ -26,6 +26,7 @@ from harness.runtime.oracle import Oracle
 from harness.runtime.outcome import Outcome, StoppedError
 from harness.runtime.protocol import KernelError
 from harness.runtime.trial import Contender, Trial
+from harness.system.files import hash_value
 from harness.system.gpus import keep_only
 from harness.system.text import one_line, size
 
@@ -44,10 +45,14 @@ class Referee:
         self._left_to_others = (job.lanes.count(selector) - 1) * _LARGE_BYTES
 
         sides: tuple[Side, ...] = job.rival, "head"
-        self._workers = {side: [Worker(platform) for _ in range(_MOST_PAIRS + 1)] for side in sides}
+        pythons = {side: _interpreter(job, side) for side in sides}
+        self._workers = {
+            side: [Worker(platform, (), pythons[side]) for _ in range(_MOST_PAIRS + 1)]
+            for side in sides
+        }
         self._watched = {} if self._on_gpu else {side: self._workers[side][0] for side in sides}
         if platform == "cuda" and (wrapper := sanitizer.command()):
-            self._watched = {side: Worker(platform, wrapper) for side in sides}
+            self._watched = {side: Worker(platform, wrapper, pythons[side]) for side in sides}
         everyone = itertools.chain(*self._workers.values(), self._watched.values())
         self._everyone = list(dict.fromkeys(everyone))
         self._arena = Arena(platform, self._everyone)
@@ -79,7 +84,10 @@ class Referee:
 
     def contender(self, unit: Unit, side: Side, number: int = 0) -> Contender:
         library = Path(self._job.folder, unit.library_path(side))
-        return Contender(library, self._workers[side][number], self._watched.get(side))
+        function = unit.libraries[side].call if side in unit.libraries else ""
+        return Contender(
+            library, function or unit.op, self._workers[side][number], self._watched.get(side)
+        )
 
     def spare(self, unit: Unit) -> Contender:
         """Head, on a worker that is in no pair."""
@@ -92,11 +100,15 @@ class Referee:
             raise StoppedError(
                 Outcome("unavailable", f"torch {torch.__version__} cannot use this GPU")
             )
-        layout = lay_out(case)
-        need = _memory_needed(case, layout)
         with contextlib.ExitStack() as stack:
             stack.enter_context(torch.inference_mode())
             stack.enter_context(_as_outcomes())
+            try:
+                case = case.prepared(Path(self._job.folder, unit.op_path), self._device)
+            except ValueError as error:
+                raise StoppedError(Outcome("bad-reference", str(error))) from None
+            layout = lay_out(case)
+            need = _memory_needed(case, layout)
             if need > _LARGE_BYTES and (
                 self._left_to_others or 2 * need > self._arena.free_bytes()
             ):
@@ -137,6 +149,17 @@ class Referee:
         timeout *= 1 + case.work // _WORK_PER_TIMEOUT[self._on_gpu]
         bitwise = {*case.bitwise, *unit.testing.bitwise}
         return Trial(case, layout.arguments, field, oracle, bitwise, timeout)
+
+
+def _interpreter(job: Job, side: Side) -> Interpreter | None:
+    """A job has entry points alone, or none. They share a workspace."""
+    libraries = [library for item in job.work if (library := item.unit.libraries.get(side))]
+    if not libraries or not (workspace := libraries[0].workspace):
+        return None
+    # Glue is no part of the workspace, and a JIT cache must not outlive what it compiled.
+    glue = hash_value(sorted({library.sha256 for library in libraries}))[:16]
+    command, variables = workspace.python.command(MODULE), workspace.prepare(jit=glue)
+    return Interpreter(command, variables, str(workspace.home), job.limits.jit_seconds)
 
 
 @contextlib.contextmanager

@@ -34,6 +34,7 @@ class Contender(NamedTuple):
     """One side's library, and the processes that run it."""
 
     library: Path
+    function: str  # An op's name, or an entry point's.
     worker: Worker
     watched: Worker | None  # For memchecks. None if this machine cannot do them.
 
@@ -82,7 +83,7 @@ class Trial:
 
     def load(self, side: Contender) -> int:
         """Returns the bytes of workspace that the side asks for."""
-        side.worker.load(side.library, self._case.name, self.timeout)
+        side.worker.load(side.library, side.function, self.timeout)
         reply = side.worker.ask(SizeWorkspace(self._arguments), self.timeout)
         self._workspace = reply.workspace_bytes
         if not self._field.has_room_for(self._workspace):
@@ -175,7 +176,7 @@ class Trial:
         try:
             if not side.watched:
                 raise StoppedError(Outcome("unavailable", "compute-sanitizer was not found"))
-            side.watched.load(side.library, self._case.name, self.timeout * _SANITIZER_SLOWDOWN)
+            side.watched.load(side.library, side.function, self.timeout * _SANITIZER_SLOWDOWN)
         except StoppedError as error:
             raise StoppedError(replace(error.outcome, code="no-sanitizer")) from None
         try:

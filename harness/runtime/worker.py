@@ -7,18 +7,29 @@ import os
 import resource
 import sys
 from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from harness.runtime import protocol
 from harness.runtime.device import Action, Device, open_device
 from harness.runtime.layout import ALIGNMENT
-from harness.runtime.library import Library
+from harness.runtime.library import Library, Locate
 from harness.runtime.protocol import Buffer, Call, KernelError, Reply, Request, Shared
 from harness.system.gpus import Platform
 from harness.system.text import one_line
 
-_load = functools.cache(Library)
+if TYPE_CHECKING:
+    from harness.runtime.entry import Entry
+
+
+@functools.cache
+def _load(path: str, function: str, on_gpu: bool) -> "Library | Entry":
+    if not path.endswith(".py"):
+        return Library(path, function)
+    from harness.runtime.entry import Entry
+
+    return Entry(path, function, on_gpu)
 
 
 class Session:
@@ -36,10 +47,14 @@ class Session:
 
     def _do(self, request: Request) -> Reply | None:
         match request:
-            case protocol.Greet():
+            case protocol.Greet(for_python):
                 self._device: Device = open_device(self._platform)
-            case protocol.Load(library, op):
-                self._library = _load(library, op)
+                if for_python:
+                    from harness.runtime.entry import start_torch
+
+                    start_torch(self._device.stream)
+            case protocol.Load(library, function):
+                self._library = _load(library, function, self._on_gpu)
             case protocol.SizeWorkspace(arguments):
                 return Reply(workspace_bytes=self._library.workspace_bytes(arguments))
             case protocol.Launch(call, "plain"):
@@ -62,7 +77,9 @@ class Session:
             case protocol.Time(launches):
                 if not self._on_gpu:  # Only move there: a kernel's threads would inherit a limit.
                     _keep_to(_keep_to({self._core}))
-                return Reply(turn=self._device.time(self._timed, launches, self._flush))
+                turn = self._device.time(self._timed, launches, self._flush)
+                self._deliver()
+                return Reply(turn=turn)
             case protocol.NameKernels():
                 return Reply(kernels=self._device.kernels(self._timed))
         return None
@@ -72,11 +89,20 @@ class Session:
             launch()
         finally:  # Even a call that is refused may have started something.
             self._device.synchronize()
+        self._deliver()
+
+    def _deliver(self) -> None:
+        if not isinstance(self._library, Library) and self._library.deliver():
+            self._device.synchronize()
+
+    def _bind(self, call: Call, locate: Locate) -> Action:
+        if isinstance(self._library, Library):
+            return self._library.bind(call.arguments, call.workspace, locate, self._device.stream)
+        return self._library.bind(call, locate)
 
     def _in_place(self, call: Call) -> Action:
         self._attach(call.arena)
-        locate = self._base.__add__
-        return self._library.bind(call.arguments, call.workspace, locate, self._device.stream)
+        return self._bind(call, self._base.__add__)
 
     def _on_copies(self, call: Call) -> Action:
         self._attach(call.arena)
@@ -89,8 +115,7 @@ class Session:
             self._device.copy(addresses[start], self._base + start, end - start)
             self._copies.append((self._base + start, addresses[start], end - start))
         self._device.synchronize()
-        locate = addresses.__getitem__
-        return self._library.bind(call.arguments, call.workspace, locate, self._device.stream)
+        return self._bind(call, addresses.__getitem__)
 
     def _copy_back(self) -> None:
         for span in self._copies:

@@ -1,7 +1,7 @@
 """The cache: folders that appear whole or not at all, and hold no path of their own.
 
 An entry is made in a scratch folder and renamed into place, so a kill or a full disk leaves only
-scratch behind, which the next run sweeps away.
+scratch behind, which the next run sweeps away. Workspaces alone are built in place.
 """
 
 import contextlib
@@ -21,10 +21,12 @@ SECTIONS = {
     "toolchains": "*",
     "checkouts": "*",
     "builds": "*/*",
+    "workspaces": "*",
     "runs": "*",
     "histories": "*",
     "notes": "*",
 }
+WORKSPACES_VARIABLE = "KERNEL_HARNESS_WORKSPACES"
 
 
 def disk_bytes(entry: Path) -> int:
@@ -49,6 +51,8 @@ class Cache:
         return cls(platformdirs.user_cache_path("kernel-harness"))
 
     def path(self, section: str, name: str = "") -> Path:
+        if section == "workspaces" and (chosen := os.environ.get(WORKSPACES_VARIABLE)):
+            return Path(chosen).absolute() / "v1" / name
         return self._store / section / name
 
     def entries(self, section: str) -> list[Path]:
@@ -96,7 +100,10 @@ class Cache:
 
     def remove(self, entry: Path) -> None:
         with self.scratch() as scratch, contextlib.suppress(FileNotFoundError):
-            entry.rename(scratch / "removed")
+            if entry.is_relative_to(self._store):
+                entry.rename(scratch / "removed")
+            else:  # It may be on another file system.
+                shutil.rmtree(entry.rename(entry.with_name(f"removed-{scratch.name}")))
 
     def unused(self, section: str, days: float) -> list[Path]:
         cutoff = time.time() - days * 86_400

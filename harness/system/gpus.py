@@ -50,8 +50,12 @@ def visible_gpus(platform: Platform) -> tuple[Gpu, ...]:
 
 def keep_only(platform: Platform, selector: str | None) -> Gpu | None:
     """For this process and its children. No driver may have been started yet."""
-    os.environ.update(dict.fromkeys(_VARIABLES["hip"], selector or ""))
+    os.environ.update(showing_only([selector or ""]))
     return next(iter(visible_gpus(platform)), None)
+
+
+def showing_only(selectors: list[str]) -> dict[str, str]:
+    return dict.fromkeys(_VARIABLES["hip"], ",".join(selectors))
 
 
 def _selector(platform: Platform, ordinal: int) -> str:

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from harness.errors import UnavailableError
 _WITH_WATCHER = (
     'exec 3<&0 <"$1"; shift; ( (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & ); exec "$@" 3<&-'
 )
+_MOST_OUTPUT = 16 << 20
 
 
 class Finished(NamedTuple):
@@ -93,6 +95,21 @@ def run(
     finally:
         child.kill()
     return Finished(child.process.returncode, stdout, stderr.decode(errors="replace"))
+
+
+def script(text: str, cwd: Path, env: Mapping[str, str], timeout: float) -> Finished:
+    """A user's command. It stops at its first failure, and both its streams are in stdout."""
+    shell = "bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", f"exec 2>&1; {text}"
+    with tempfile.TemporaryFile() as output:  # A daemon that it starts would hold a pipe open.
+        child = Child(shell, cwd=cwd, env={**os.environ, **env}, stdout=output)
+        try:
+            child.process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise UnavailableError("timeout", f"it did not finish in {timeout:g} s") from None
+        finally:
+            child.kill()
+        output.seek(max(0, output.seek(0, os.SEEK_END) - _MOST_OUTPUT))
+        return Finished(child.process.returncode, output.read(), "")
 
 
 def python(module: str) -> tuple[list[str], dict[str, str]]:

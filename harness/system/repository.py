@@ -1,12 +1,15 @@
 """Reads the user's git repository."""
 
 import hashlib
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from harness.errors import UnavailableError
 from harness.system import capacity
+from harness.system.cache import Cache
+from harness.system.files import hash_value
 from harness.system.git import Git, failure
 from harness.system.urls import located
 
@@ -67,10 +70,10 @@ class Repository:
 
     def changed(self, commit: str) -> list[str]:
         """The paths at which the working tree differs, whatever git is set to overlook."""
-        listing = self._diff(commit, "--name-only", "-z")
-        return _paths(
-            listing + self.git.must("ls-files", "--others", "--exclude-standard", "-z").data
-        )
+        return sorted({*_paths(self._diff(commit, "--name-only", "-z")), *self.untracked()})
+
+    def untracked(self) -> list[str]:
+        return _paths(self.git.must("ls-files", "--others", "--exclude-standard", "-z").data)
 
     def deleted(self, commit: str) -> list[str]:
         return _paths(self._diff(commit, "--name-only", "-z", "--diff-filter=D"))
@@ -104,7 +107,13 @@ class Repository:
                 found |= {path / below: c for below, c in inner.submodules(pinned).items()}
         return found
 
-    def export(self, commit: str, submodules: Mapping[Path, str], destination: Path) -> None:
+    def checkout(self, commit: str, cache: Cache) -> Path:
+        """The commit's files, with those submodules that this clone holds."""
+        submodules = self.submodules(commit)
+        state = f"{commit}-{hash_value(sorted(map(os.fsencode, submodules)))[:8]}"
+        return cache.ensure("checkouts", state, lambda to: self._export(commit, submodules, to))
+
+    def _export(self, commit: str, submodules: Mapping[Path, str], destination: Path) -> None:
         """Writes a commit's files through an index of our own, beside `destination`.
 
         `git archive` would leave out whatever is marked export-ignore.

@@ -1,0 +1,2 @@
+file: csrc/composable_kernel
+track: develop

@@ -1,0 +1,1 @@
+file: third_party/cutlass

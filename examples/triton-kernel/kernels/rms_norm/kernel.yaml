@@ -1,0 +1,4 @@
+op: rms_norm.py
+entry: norms:rms_norm
+targets: [cpu, sm90]
+bitwise: [out]

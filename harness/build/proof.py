@@ -1,0 +1,106 @@
+"""Shows that a project's own build compiled the pinned tree, and that its own modules are imported.
+
+A build can pass with neither: it downloads a finished wheel, or finds the system's headers first.
+The file system says what was read, since a first read moves an access time that is old enough.
+"""
+
+import filecmp
+import importlib.metadata
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.version import InvalidVersion, Version
+
+from harness.build.contents import walk
+from harness.errors import UnavailableError
+from harness.results.workspace import Workspace
+from harness.system.text import some_of
+
+_LANDMARKS = 24  # Files by which a folder is known for a copy of a tree, of whatever version.
+
+
+class Use(NamedTuple):
+    read: list[str]  # From the top of the pin's tree.
+    altered: list[str]  # Those of them that the build had with other content, as it names them.
+
+
+def mark_unread(folder: Path) -> None:
+    for _, file in walk(folder):
+        os.utime(file, ns=(0, file.lstat().st_mtime_ns), follow_symlinks=False)
+
+
+def sees_reads(folder: Path) -> bool:
+    """Not on a file system that is mounted `noatime`."""
+    file = folder / "probe"
+    file.write_bytes(b"?")
+    os.utime(file, (0, 1))
+    file.read_bytes()
+    is_seen = _was_read(file)
+    file.unlink()
+    return is_seen
+
+
+def use_of(tree: Path, workspace: Path, sees: bool) -> Use:
+    """In every copy of the tree, whether we put it there or the build fetched it."""
+    paths = sorted(path for path, file in walk(tree) if file.is_file())
+    read, altered = set[str](), list[str]()
+    for copy in list(_copies(paths, workspace)):
+        seen = [p for p in paths if (copy / p).is_file() and (_was_read(copy / p) or not sees)]
+        read.update(seen)
+        differing = (copy / p for p in seen if not filecmp.cmp(copy / p, tree / p, shallow=False))
+        altered += (str(file.relative_to(workspace)).removeprefix("tree/") for file in differing)
+    return Use(sorted(read), altered)
+
+
+def own_modules(workspace: Workspace, pinned: Collection[str]) -> set[str]:
+    """Its packages, and all that came with any other installed copy of one of them."""
+    markers = (path for folder in workspace.python.sources for path in folder.glob("*/__init__.py"))
+    own = {marker.parent.name for marker in markers if marker.parent.name.isidentifier()}
+    providers = importlib.metadata.packages_distributions()
+    copies = {name for module in own for name in providers.get(module, ())} - {"kernel-harness"}
+    beside = {module for module, names in providers.items() if copies & set(names)}
+    theirs = {m for m, names in providers.items() if set(map(_canonical, names)) & set(pinned)}
+    return {name for name in own | beside | set(workspace.modules) if name.isidentifier()} - theirs
+
+
+def require_own_imports(workspace: Workspace) -> None:
+    found = workspace.python.probe(workspace.modules, workspace.packages, workspace.prepare())
+    for module, file in found.modules.items():
+        if file and not Path(file).resolve().is_relative_to(workspace.root):
+            message = f"`import {module}` finds {file}, which this side's build did not make"
+            raise UnavailableError("foreign-module", message)
+    for package, wanted in workspace.packages.items():
+        if not any(_is_same(each, wanted) for each in found.packages[package]):
+            has = some_of(found.packages[package]) or "none"
+            message = f"{package} is pinned at {wanted}, and after the build its Python has {has}"
+            raise UnavailableError("wrong-pin", f"{message}. The build must install it")
+
+
+def _was_read(file: Path) -> bool:
+    status = file.stat()
+    return status.st_atime_ns > status.st_mtime_ns
+
+
+def _copies(paths: list[str], workspace: Path) -> Iterable[Path]:
+    landmarks = paths[:: max(1, len(paths) // _LANDMARKS)]
+    tops = {path.partition("/")[0] for path in landmarks}
+    for place, folders, names in os.walk(workspace):
+        folders[:] = [name for name in folders if name not in (".git", "__pycache__")]
+        # The project itself may have a README, a LICENSE and a CMakeLists.txt too.
+        if place == str(workspace / "tree") or tops.isdisjoint(folders + names):
+            continue
+        if 3 * sum(Path(place, path).is_file() for path in landmarks) > 2 * len(landmarks):
+            yield Path(place)
+
+
+def _canonical(package: str) -> str:
+    return package.lower().replace("_", "-").replace(".", "-")
+
+
+def _is_same(installed: str, wanted: str) -> bool:
+    try:
+        return Version(wanted) in (Version(installed), Version(Version(installed).public))
+    except InvalidVersion:
+        return installed == wanted

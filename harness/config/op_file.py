@@ -1,0 +1,148 @@
+"""The Python file of a user's own op. It is parsed and never run, since `plan` trusts no change."""
+
+import ast
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from harness.errors import InputError, suggest
+from harness.ops import ids
+from harness.ops.dtypes import Dtype
+from harness.ops.own import OwnCase, OwnOp, Row, case_type
+
+MAX_BYTES = 256 * 1024
+MAX_CASES = 10_000
+_LISTS = "CASES", "TIMED", "TIMED_ON_CPU"
+_WORD = re.compile(r"[a-z][a-z0-9_]{0,31}")
+
+
+def read_op(path: Path, label: str) -> OwnOp:
+    return _Reader(path, label).op()
+
+
+class _Reader:
+    def __init__(self, path: Path, label: str) -> None:
+        self._label, self._name = label, path.stem.lower()
+        self._constants, self._functions = dict[str, ast.expr](), set[str]()
+        self._kinds: dict[str, type] = {}
+        for statement in self._parse(path).body:
+            match statement:
+                case ast.FunctionDef(name):
+                    self._functions.add(name)
+                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+                    self._constants |= {name: value} if value else {}
+                case ast.AugAssign(ast.Name(name)) | ast.Expr(
+                    ast.Call(ast.Attribute(ast.Name(name)))
+                ) if name in _LISTS:
+                    raise self._error(f"write all of {name} in one assignment", statement)
+
+    def op(self) -> OwnOp:
+        if not _WORD.fullmatch(self._name):
+            raise self._error("name the file with up to 32 letters, digits and '_'")
+        for name in ("inputs", "reference"):
+            if name not in self._functions:
+                raise self._error(f"it needs `def {name}(...)`")
+        for name in _LISTS[:2]:
+            if name not in self._constants:
+                raise self._error(f'it needs a list such as {name} = [{{"dtype": "fp16", "n": 8}}]')
+        lists = {name: list(self._cases(name)) for name in _LISTS if name in self._constants}
+        if not lists["CASES"]:
+            raise self._error("CASES is empty", self._constants["CASES"])
+        parameters = [name for name in self._kinds if name != "dtype"]
+
+        def rows(name: str) -> Iterator[Row]:
+            for case, node in lists.get(name, lists["TIMED"]):
+                if missing := [key for key in ("dtype", *parameters) if key not in case]:
+                    raise self._error(f"this case has no '{missing[0]}'", node)
+                yield tuple(self._kinds[key](case[key]) for key in ("dtype", *parameters))
+
+        distinct = (tuple(dict.fromkeys(rows(name))) for name in _LISTS)
+        op = OwnOp(self._name, self._outputs(), tuple(parameters), *distinct)
+        self._require_sound(op)
+        return op
+
+    def _parse(self, path: Path) -> ast.Module:
+        try:
+            with path.open("rb") as file:
+                source = file.read(MAX_BYTES + 1)
+            if len(source) > MAX_BYTES:
+                raise self._error(f"the file is over the limit of {MAX_BYTES // 1024} KiB")
+            return ast.parse(source)
+        except OSError as error:
+            raise self._error(str(error.strerror)) from None
+        except SyntaxError as error:
+            message = f"{self._label}:{error.lineno or 1}: not valid Python: {error.msg}"
+            raise InputError(message, "bad-config") from None
+        except (ValueError, RecursionError, MemoryError):
+            raise self._error("not valid Python, or nested too deeply") from None
+
+    def _literal(self, node: ast.expr, name: str) -> Any:
+        try:
+            return ast.literal_eval(node)
+        except (ValueError, TypeError, RecursionError):
+            why = "with no names, calls or arithmetic: it is read without running the file"
+            raise self._error(f"{name} must be written out, {why}", node) from None
+
+    def _outputs(self) -> tuple[str, ...]:
+        if not (node := self._constants.get("OUTPUTS")):
+            return ("out",)
+        names = self._literal(node, "OUTPUTS")
+        is_list = isinstance(names, list | tuple) and names
+        if not is_list or not all(isinstance(n, str) and _WORD.fullmatch(n) for n in names):
+            raise self._error('OUTPUTS must list names in lower case, as ["out", "scale"]', node)
+        return tuple(dict.fromkeys(names))
+
+    def _cases(self, name: str) -> Iterator[tuple[dict[str, Any], ast.expr]]:
+        """A list in the place of a value stands for each of its members."""
+        listed, total = self._constants[name], 0
+        if not isinstance(listed, ast.List | ast.Tuple):
+            self._literal(listed, name)
+            raise self._error(f"{name} must be a list of dicts", listed)
+        for node in listed.elts:
+            if not isinstance(given := self._literal(node, name), dict):
+                raise self._error(f"{name} must be a list of dicts", node)
+            choices = {k: v if isinstance(v, list) else [v] for k, v in given.items()}
+            for key, values in choices.items():
+                self._note(key, values, node)
+            if (total := total + math.prod(map(len, choices.values()))) > MAX_CASES:
+                raise self._error(f"{name} expands past the limit of {MAX_CASES:,} cases", node)
+            for combination in itertools.product(*choices.values()):
+                yield dict(zip(choices, combination, strict=True)), node
+
+    def _note(self, key: Any, values: list[Any], node: ast.expr) -> None:
+        if not isinstance(key, str) or not _WORD.fullmatch(key):
+            raise self._error(f"{key!r} must be a name in lower case", node)
+        if key != "dtype" and (hasattr(OwnCase, key) or key in ("op", "name", "outputs")):
+            raise self._error(f"'{key}' is taken by the harness. Choose another name", node)
+        if not values:
+            raise self._error(f"'{key}' has no value", node)
+        for value in values:
+            if key == "dtype" and value not in get_args(Dtype):
+                hint = suggest(str(value), get_args(Dtype))
+                raise self._error(f"unknown dtype {value!r}. {hint}", node)
+            is_number = isinstance(value, int | float) and abs(value) < 2**63
+            if not (is_number or (isinstance(value, str) and re.fullmatch("[a-z0-9_]+", value))):
+                expected = "a number, True, False or a word in lower case, or a list of those"
+                raise self._error(f"'{key}' must be {expected}, not {value!r:.40}", node)
+            kinds = {self._kinds.get(key, type(value)), type(value)}
+            if len(kinds) > 1 and kinds != {int, float}:
+                raise self._error(f"'{key}' has values of different types", node)
+            self._kinds[key] = float if float in kinds else type(value)
+
+    def _require_sound(self, op: OwnOp) -> None:
+        if untested := {row[0] for row in op.rows} - {row[0] for row in op.cases}:
+            raise self._error(f"{min(map(str, untested))} is timed, and CASES has none of it")
+        kind = case_type(op)
+        for case in (kind(**op.fields(row)) for row in op.rows):
+            try:
+                is_distinct = kind(**ids.read(kind, case.id)) == case
+            except (ValueError, TypeError):
+                is_distinct = False
+            if not is_distinct:
+                raise self._error(f"the id {case.id} can be read in two ways. Rename a parameter")
+
+    def _error(self, message: str, node: ast.expr | ast.stmt | None = None) -> InputError:
+        return InputError(f"{self._label}:{node.lineno if node else 1}: {message}", "bad-config")

@@ -1,0 +1,103 @@
+"""The `build` and `suites` of harness.yaml: the project's own commands, as it has them already."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from harness.config.document import Document, Keys, Verbatim
+from harness.config.inspection import InspectionKeys
+from harness.config.paths import PathPattern, read_paths
+from harness.config.targets import TARGETS, TargetName
+from harness.config.values import InnerPath, Name, matching, require_among
+from harness.config.waiver_file import SuiteWaiver
+from harness.ops.tiers import Tier
+
+# In results and flags, the build is this instance of this kernel. Suites and libraries are others.
+PROJECT, BUILD = "project", "build"
+JUNIT_VARIABLE = "HARNESS_JUNIT"
+
+_Command = Annotated[Verbatim, matching(r"(?s).+", "a command")]
+_Variable = Annotated[Verbatim, matching(r"[A-Za-z_]\w*", "the name of a variable")]
+_Module = Annotated[Verbatim, matching(r"[A-Za-z_]\w*", "the name of a top-level module")]
+
+
+class Override(Struct, frozen=True):
+    command: _Command | None = None
+    pins: tuple[Name, ...] | None = None
+    env: dict[_Variable, Verbatim] = {}
+
+
+class OwnBuild(Struct, frozen=True):
+    command: _Command | None = None
+    targets: tuple[TargetName, ...] = ()
+    pins: tuple[Name, ...] | None = None  # None is all of them.
+    patched: tuple[Name, ...] = ()
+    env: dict[_Variable, Verbatim] = {}
+    modules: tuple[_Module, ...] = ()
+    jit_caches: tuple[_Variable, ...] = ()
+    paths: tuple[PathPattern, ...] = ()  # With none, the whole repository.
+    libraries: dict[Name, InnerPath] = {}
+    inspect: InspectionKeys = field(default_factory=InspectionKeys)
+    overrides: dict[TargetName, Override] = {}
+
+    def on(self, target: str) -> "OwnBuild":
+        own = self.overrides.get(target, Override())
+        pins = self.pins if own.pins is None else own.pins
+        command, env = own.command or self.command, self.env | own.env
+        return replace(self, command=command, pins=pins, env=env, overrides={})
+
+
+class Suite(Struct, frozen=True):
+    command: _Command
+    targets: tuple[TargetName, ...] = ()
+    tier: Tier = "smoke"
+    paths: tuple[PathPattern, ...] = ()
+    waivers: tuple[SuiteWaiver, ...] = ()
+
+
+def settle(
+    document: Document,
+    build: OwnBuild | None,
+    suites: dict[str, Suite],
+    entry_targets: Collection[str],
+    pins: Collection[str],
+    root: Path | None,
+) -> tuple[OwnBuild | None, dict[str, Suite]]:
+    """With every default filled in. Suites and entry points imply a build, if only a copy."""
+    if not (build or suites or entry_targets):
+        return None, {}
+    build = build or OwnBuild()
+    for keys, names in _lists_of_pins(build):
+        require_among(document, pins, names, "pin", "build", *keys)
+    for place, named in ((("suites",), suites), (("build", "libraries"), build.libraries)):
+        for name in named:
+            if name == BUILD or (name in suites and name in build.libraries):
+                raise document.error(f"the name '{name}' is taken. Choose another", *place, name)
+
+    usual, settled = build.targets or tuple(entry_targets) or ("cpu",), {}
+    for name, suite in suites.items():
+        paths = read_paths(document, suite.paths, root, ".", "suites", name)
+        settled[name] = replace(suite, targets=_in_order(suite.targets or usual), paths=paths)
+    used = [*build.targets, *entry_targets, *(t for each in settled.values() for t in each.targets)]
+    targets = _in_order(used or usual)
+    require_among(document, targets, build.overrides, "target of this build", "build", "overrides")
+    if build.libraries and targets == ("cpu",):
+        message = "`libraries` are inspected for their device code, and `targets` has no GPU"
+        raise document.error(message, "build", "libraries")
+    paths = read_paths(document, build.paths, root, ".", "build")
+    used_pins = tuple(pins) if build.pins is None else build.pins
+    return replace(build, targets=targets, pins=used_pins, paths=paths), settled
+
+
+def _lists_of_pins(build: OwnBuild) -> Iterator[tuple[Keys, tuple[str, ...]]]:
+    yield ("pins",), build.pins or ()
+    yield ("patched",), build.patched
+    for target, override in build.overrides.items():
+        yield ("overrides", target, "pins"), override.pins or ()
+
+
+def _in_order(targets: Collection[str]) -> tuple[str, ...]:
+    return tuple(name for name in TARGETS if name in targets)

@@ -1,0 +1,143 @@
+"""Works out what one side's own build is given: its files, with every pin at that side's value."""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterator
+
+from harness.build.contents import Contents, walk
+from harness.build.own import Order
+from harness.config.own_build import OwnBuild
+from harness.config.paths import reaches
+from harness.config.pins import Pin, ProjectFiles, ReleasePin, is_installed
+from harness.config.project import MARKERS, Project
+from harness.errors import UnavailableError
+from harness.flow.fetching import Fetched
+from harness.flow.reach import own_patterns
+from harness.flow.verifying import upstreams_for
+from harness.pins.bump import rewritten
+from harness.results.checks import Side
+from harness.results.workspace import Workspace, pin_variable
+from harness.system.cache import Cache
+from harness.system.snapshot import WorkingTree
+
+
+def order_for(
+    side: Side,
+    target: str,
+    project: Project,
+    head: Project,
+    fetched: Fetched,
+    cache: Cache,
+    offline: bool,
+) -> Order:
+    assert project.settings.build
+    build, top = project.settings.build.on(target), (project.root / project.way_up).resolve()
+    files = ProjectFiles(WorkingTree(top), project.root.resolve())
+    wanted = _wanted(project, files)
+    contents = Contents.of(top, cache, wanted)
+    for name in ("pins", "kernels"):  # `init` has just written these, and git may not have them.
+        inner = files.from_top(name)
+        found = ((f"{inner}/{path}", file) for path, file in walk(project.root / name))
+        contents.files |= {p: file for p, file in found if p.endswith(".yaml") and wanted(p)}
+
+    pins = [project.pins[name] for name in build.pins or ()]
+    packages, trees = {}, {}
+    for pin in pins:
+        source = None if is_installed(pin) else fetched.source(side, pin.name)
+        revision = source.resolved.revision if source else pin.revision
+        if not source:
+            packages[pin.upstream] = revision
+        elif pin.holder and pin.holder.form == "requirement":
+            packages[pin.name] = revision
+        else:
+            trees[pin.name] = source.whole
+        if source and pin.submodule:
+            # The clone's own copy has the submodules inside it too.
+            if pin.is_tried or not contents.has_below(files.from_top(pin.submodule)):
+                contents.put(files.from_top(pin.submodule), source.whole)
+        elif pin.is_tried and not (pin.holder and _takes_tree(build, pin)):
+            path, content = _moved(pin, revision, project, files, contents, cache, offline)
+            contents.files[path] = content
+
+    shape = Workspace(
+        root="",
+        folder=files.from_top("."),
+        target=target,
+        env=build.env,
+        jit_caches=build.jit_caches,
+        modules=tuple(sorted({*build.modules, *_entry_modules(project)})),
+        packages=packages,
+        trees=tuple(p.name for p in pins if p.name in trees and _is_given_beside(build, p)),
+    )
+    patched = *build.patched, *(pin.name for pin in pins if pin.holder and pin.holder.patched)
+    checkout, timeout = (head.root / head.way_up).resolve(), head.settings.timeouts.build
+    label = f"project {target} ({side})"
+    return Order(label, build.command, contents, shape, trees, patched, checkout, timeout)
+
+
+def _wanted(project: Project, files: ProjectFiles) -> Callable[[str], bool]:
+    """Our own files stay out, so that an edit to one costs no build."""
+    ours = {*MARKERS, *_descriptions(project)}
+    patterns = set(own_patterns(project))
+
+    def is_wanted(from_top: str) -> bool:
+        path = os.path.relpath(from_top, inner) if inner != "." else from_top
+        if (
+            path in ours
+            or from_top.startswith(".github/workflows/")
+            or path.startswith(".harness/")
+        ):
+            return False
+        return not patterns or any(reaches(pattern, path) for pattern in patterns)
+
+    inner = files.from_top(".")
+    return is_wanted
+
+
+def _descriptions(project: Project) -> Iterator[str]:
+    yield from project.drafts
+    for kernel in project.kernels.values():
+        glue = (each.entry.file for each in kernel.instances.values() if each.entry)
+        beside = (path for path in (kernel.op_file, *glue) if path)
+        yield kernel.description
+        yield from (path for path in beside if posixpath.dirname(path) == kernel.folder)
+
+
+def _entry_modules(project: Project) -> Iterator[str]:
+    for kernel in project.kernels.values():
+        entries = (instance.entry for instance in kernel.instances.values() if instance.entry)
+        yield from (entry.place.partition(".")[0] for entry in entries if not entry.file)
+
+
+def _is_given_beside(build: OwnBuild, pin: Pin) -> bool:
+    return not pin.holder or _takes_tree(build, pin)
+
+
+def _takes_tree(build: OwnBuild, pin: Pin) -> bool:
+    return any(
+        pin_variable(pin.name) in text for text in (build.command or "", *build.env.values())
+    )
+
+
+def _moved(
+    pin: Pin,
+    revision: str,
+    project: Project,
+    files: ProjectFiles,
+    contents: Contents,
+    cache: Cache,
+    offline: bool,
+) -> tuple[str, bytes]:
+    """The file that holds a pin which a flag has moved, as `pins bump` would leave it."""
+    pin_file = project.pin_files[pin.name]
+    file = pin.holder.file if pin.holder else pin_file.document.label
+    path = files.from_top(file)
+    old = contents.files.get(path, project.root / file)
+    content = old if isinstance(old, bytes) else old.read_bytes()
+    try:
+        upstreams = upstreams_for(cache, offline)
+        return path, rewritten(content, pin_file.pin(files), pin_file, files, revision, upstreams)
+    except ValueError as error:
+        advice = "" if isinstance(pin, ReleasePin) else f". Build from ${pin_variable(pin.name)}"
+        message = f"{pin.origin}: the copy of {file} cannot be moved there: {error}{advice}"
+        raise UnavailableError("wrong-pin", message) from None

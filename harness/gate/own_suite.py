@@ -1,0 +1,108 @@
+"""Turns both sides' runs of a project's own suite into results. Pure."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace as with_fields
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harness.config.own_build import JUNIT_VARIABLE
+from harness.gate.junit_file import Fault, JunitFile
+from harness.gate.suites import gist
+from harness.results.checks import Check, Result
+from harness.results.verdict import Verdict
+from harness.system.process import describe_exit
+from harness.system.text import count, one_line
+
+_MOST_LISTED = 200  # Of one kind, as results of their own. The run's `tests` has them all.
+KILLED = (-9, 137)
+_HIGHEST_OWN_CODE = 125  # The shell's and the signals' lie above.
+
+
+class Reading(NamedTuple):
+    """One run of one side."""
+
+    files: Mapping[str, JunitFile]
+    returncode: int | None  # None if it ran out of time.
+    output: str
+
+    @property
+    def faults(self) -> dict[str, Fault]:
+        return {test: fault for file in self.files.values() for test, fault in file.faults.items()}
+
+    @property
+    def tests(self) -> set[str]:
+        return {test for file in self.files.values() for test in (*file.states, *file.faults)}
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it reported, and ended as its report would have it."""
+        code, files = self.returncode, self.files.values()
+        is_explained = code == 0 or bool(code and 0 < code <= _HIGHEST_OWN_CODE and self.faults)
+        return is_explained and bool(files) and not any(file.damage for file in files)
+
+    def with_faults_of(self, again: "Reading") -> "Reading":
+        """What fails in either run has failed."""
+        faults, files = again.faults, {}
+        for name, file in self.files.items():
+            more = {test: fault for test, fault in faults.items() if test in file.states}
+            files[name] = with_fields(file, faults=more | file.faults)
+        return self._replace(files=files, returncode=self.returncode or again.returncode)
+
+
+def results_of(run: Check, verdict: Verdict, head: Reading, base: Reading | None) -> list[Result]:
+    """`verdict` is on their JUnit alone."""
+    counts = Counter({name: getattr(verdict, name) for name in ("passed", "failed", "known")})
+    counts["skipped"] = verdict.skipped
+    figures = {"counts": dict(+counts), "tests": verdict.tests}
+    message = f"{count(verdict.cases, 'test')} ran"
+    summary = _of_ending(run, head, base) or Result(run, "passed", "ran", message)
+    doubts = [reason for reason in verdict.reasons if not reason.blames_change]
+    if doubts and summary.status == "passed":
+        summary = Result(run, "incomplete", doubts[0].code, f"its report {doubts[0].finding}")
+    return [replace(summary, figures=figures), *_of_tests(run, verdict, head, summary)]
+
+
+def _of_ending(run: Check, head: Reading, base: Reading | None) -> Result | None:
+    """A runner that dies can leave a report with no failure in it."""
+    code, tail = head.returncode, "\n".join(head.output.splitlines()[-12:])
+    is_base_whole = bool(base and base.is_whole)
+    if code in KILLED:
+        return Result(run, "incomplete", "no-worker", "it was killed, perhaps for lack of memory")
+    if code is None:
+        message = "it did not end within `timeouts.suite`"
+        if is_base_whole:
+            return Result(run, "failed", "bad-exit", f"{message}, and base's did")
+        return Result(run, "incomplete", "timeout", message)
+    if not head.files and code == 0:
+        return Result(
+            run, "incomplete", "no-report", f"it wrote no JUnit to ${JUNIT_VARIABLE}", tail
+        )
+    if code == 0 or (head.is_whole and (not base or base.returncode in (0, code))):
+        return None
+    what = "and its report does not say why" if head.files else "and wrote no JUnit"
+    last_words = one_line(tail.strip().rpartition("\n")[2])
+    message = f"it ended with {describe_exit(code)}, {what}{last_words and ': '}{last_words}"
+    if base and is_base_whole:
+        return Result(run, "failed", "bad-exit", message, tail)
+    return None if head.is_whole else Result(run, "incomplete", "bad-exit", message, tail)
+
+
+def _of_tests(run: Check, verdict: Verdict, head: Reading, summary: Result) -> Iterator[Result]:
+    def of(name: str) -> Check:
+        return replace(run, case=one_line(name))
+
+    faults = head.faults
+    blamed = [reason for reason in verdict.reasons if reason.blames_change]
+    if summary.code != "ran":  # What a run that broke off lacks has not vanished.
+        blamed = [reason for reason in blamed if reason.code == "test-failed"]
+    for reason in blamed[:_MOST_LISTED]:
+        source = {"test": reason.test, "file": reason.file, "line": reason.line}
+        check, figures = of(str(reason.test)), {"source": source}
+        yield Result(check, "failed", reason.code, reason.finding, reason.detail, figures=figures)
+    for test in verdict.tests.get("known", [])[:_MOST_LISTED]:
+        yield Result(of(test), "known", "known", f"{gist(faults[test])}, as on base")
+    for number, note in enumerate(note for note in verdict.notes if note.code != "known"):
+        name = f"({note.code} {number + 1}, {str(run.case).strip('()')})"
+        yield Result(of(name), "passed", note.code, note.message, note.detail)

@@ -1,0 +1,46 @@
+"""How a user's Python function is loaded and called: with the arguments that it names."""
+
+import importlib.util
+import inspect
+import re
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+
+def load_file(path: Path) -> ModuleType:
+    name = "_kernel_harness_" + re.sub(r"\W", "_", path.stem)
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader  # noqa: PT018
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # Not through the loader, which would take stale bytecode from beside the file.
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    return module
+
+
+def wanted_by(
+    function: Callable[..., Any], offered: Collection[str], only_by_name: Collection[str] = ()
+) -> list[str]:
+    """`**rest` takes all the others, but for `only_by_name`. Raises TypeError."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:
+        raise TypeError("it has no signature. Call it from a Python function") from None
+    kinds = {parameter.kind for parameter in parameters.values()}
+    for name, parameter in parameters.items():
+        is_starred = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        if name not in offered and parameter.default is parameter.empty and not is_starred:
+            raise TypeError(f"it takes `{name}`, and the arguments are {', '.join(offered)}")
+    takes_all = inspect.Parameter.VAR_KEYWORD in kinds
+    return [n for n in offered if n in parameters or (takes_all and n not in only_by_name)]
+
+
+def by_name(returned: Any, outputs: Sequence[str]) -> dict[str, Any]:
+    """From one output, a sequence of them, or a mapping."""
+    if isinstance(returned, Mapping):
+        return dict(returned)
+    values = returned if isinstance(returned, tuple | list) else [returned]
+    surplus = (f"value {number + 1}" for number in range(len(outputs), len(values)))
+    return dict(zip([*outputs, *surplus], values, strict=False))

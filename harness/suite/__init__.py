@@ -1,0 +1,1 @@
+"""The suite stage: runs a project's own tests, in one side's own build."""

@@ -1,0 +1,81 @@
+"""Runs one side's suite, and keeps what it wrote beside the build that it is of."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.config.own_build import JUNIT_VARIABLE
+from harness.config.targets import TARGETS
+from harness.errors import UnavailableError
+from harness.results.workspace import Workspace
+from harness.system import gpus, process
+from harness.system.files import hash_value
+
+_PLUGIN = Path(__file__).with_name("plugin")
+_EXIT_FILE = "exit-code"
+
+
+class Ran(NamedTuple):
+    folder: Path  # Of its JUnit files.
+    returncode: int | None  # None if it ran out of time.
+    output: str
+
+
+class Command(NamedTuple):
+    workspace: Workspace
+    text: str
+    timeout: float
+
+    @property
+    def shards_itself(self) -> bool:
+        """Else it is taken for pytest, which is sharded by a plugin."""
+        return "HARNESS_SHARD" in self.text
+
+    def run(self, shard: tuple[int, int], scratch: Path, only: Sequence[str] = ()) -> Ran:
+        """`only` spares pytest all other tests. Any other tool runs the whole shard."""
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        variables = self.workspace.prepare() | {
+            JUNIT_VARIABLE: str(folder / "junit.xml"),
+            "HARNESS_SHARD": str(shard[0]),
+            "HARNESS_SHARDS": str(shard[1]),
+        }
+        if only or (shard[1] > 1 and not self.shards_itself):
+            (folder / "selection").write_text(json.dumps([*shard, list(only)]))
+            plugins = filter(None, (os.environ.get("PYTEST_PLUGINS"), "kernel_harness_selection"))
+            variables |= {
+                "KERNEL_HARNESS_SELECTION": str(folder / "selection"),
+                "PYTEST_PLUGINS": ",".join(plugins),
+                "PYTHONPATH": os.pathsep.join(
+                    filter(None, (variables["PYTHONPATH"], str(_PLUGIN)))
+                ),
+            }
+        if usable := TARGETS[self.workspace.target].gpus():
+            variables |= gpus.showing_only([gpu.selector for gpu in usable])
+        try:
+            finished = process.script(self.text, self.workspace.home, variables, self.timeout)
+        except UnavailableError:
+            return Ran(folder, None, "")
+        return Ran(folder, finished.returncode, finished.output)
+
+    def recall(self, shard: tuple[int, int]) -> Ran | None:
+        folder = self._store(shard)
+        try:
+            return Ran(folder, int((folder / _EXIT_FILE).read_text()), "")
+        except (OSError, ValueError):
+            return None
+
+    def remember(self, shard: tuple[int, int], ran: Ran) -> None:
+        if (folder := self._store(shard)) != ran.folder:
+            shutil.rmtree(folder, ignore_errors=True)
+            shutil.copytree(ran.folder, folder)
+            (folder / _EXIT_FILE).write_text(str(ran.returncode))
+
+    def _store(self, shard: tuple[int, int]) -> Path:
+        machine = gpus.describe(TARGETS[self.workspace.target].gpu())
+        mentioned = {name: os.fsencode(v) for name, v in os.environ.items() if name in self.text}
+        subject = self.text, shard, machine, mentioned, os.environ.get("PYTEST_ADDOPTS")
+        return Path(self.workspace.root, "results", hash_value(subject)[:20])

@@ -1,0 +1,131 @@
+"""A Python environment with our packages behind its own, so that torch is installed only once."""
+
+import json
+import os
+import shlex
+import sys
+import sysconfig
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.errors import UnavailableError
+from harness.system import process
+from harness.system.text import one_line
+
+_OURS = Path(__file__).parents[2]
+_SCRIPT = """\
+#!/bin/sh
+exec "$(dirname "$0")/python" -P -c {code} "$0" "$@"
+"""
+_CALL = "import pkgutil, sys; del sys.argv[0]; sys.exit(pkgutil.resolve_name({!r})())"
+# A project may have a package of our name, which would come first.
+_RUN_OURS = (
+    "import runpy, sys; sys.path.insert(0, {!r}); import harness; del sys.path[0]; "
+    "runpy.run_module({!r}, run_name='__main__')"
+)
+_PROBE = """\
+import importlib.metadata, importlib.util, json, sys
+
+def place(module):
+    spec = importlib.util.find_spec(module)
+    return spec and spec.has_location and spec.origin or None
+
+def revisions(package):
+    for found in importlib.metadata.distributions(name=package):
+        source = json.loads(found.read_text("direct_url.json") or "{}")
+        return [found.version, *filter(None, [source.get("vcs_info", {}).get("commit_id")])]
+    return []
+
+modules, packages = json.loads(sys.argv[1])
+print()
+print(json.dumps([{m: place(m) for m in modules}, {p: revisions(p) for p in packages}]))
+"""
+
+
+class Probe(NamedTuple):
+    modules: dict[str, str | None]  # The file that each would be imported from.
+    packages: dict[str, list[str]]  # The version of each, and perhaps its commit.
+
+
+class VirtualEnv(NamedTuple):
+    root: Path
+    sources: Sequence[Path]  # Searched after its own packages, and before ours.
+
+    @property
+    def program(self) -> Path:
+        return self.root / "bin" / "python"
+
+    @property
+    def packages(self) -> Path:
+        return Path(sysconfig.get_path("platlib", "venv", {"platbase": str(self.root)}))
+
+    def variables(self) -> dict[str, str]:
+        path = self.root / "bin", os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")
+        return {
+            "PATH": os.pathsep.join(map(str, path)),
+            "VIRTUAL_ENV": str(self.root),
+            "PYTHONPATH": "",
+        }
+
+    def command(self, module: str) -> list[str]:
+        """Runs one of our modules in it."""
+        return [str(self.program), "-P", "-c", _RUN_OURS.format(str(_OURS), module)]
+
+    def attach(self, checkout: Path | None = None) -> None:
+        """Makes it, or ties one from another machine to this Python. `checkout` stays hidden."""
+        import importlib.metadata
+        import venv
+
+        if (self.root / "lib").is_dir() and not self.packages.is_dir():
+            theirs = ", ".join(path.name for path in (self.root / "lib").glob("python*"))
+            message = f"it was built with {theirs}, and this is {sysconfig.get_python_version()}"
+            raise UnavailableError("another-python", message)
+        for link in self.root.glob("bin/python*"):
+            if link.is_symlink():
+                link.unlink()
+        venv.EnvBuilder(symlinks=True).create(self.root)
+        path = [*map(str, self.sources), *inherited_path(checkout)]
+        (self.packages / "zz_kernel_harness.pth").write_text("".join(f"{p}\n" for p in path))
+        # Our own `pytest` and `pip` would run our Python, and miss all that the build installs.
+        for script in importlib.metadata.entry_points(group="console_scripts"):
+            if "/" not in script.name and not os.path.lexists(
+                file := self.root / "bin" / script.name
+            ):
+                call = _CALL.format(f"{script.module}:{script.attr}")
+                file.write_text(_SCRIPT.format(code=shlex.quote(call)))
+                file.chmod(0o755)
+        if not (self.root / "bin" / "pip").exists():
+            process.run([str(self.program), "-m", "ensurepip", "--default-pip"], timeout=600)
+        self._stamp.write_text(sys.executable)
+
+    def is_attached(self) -> bool:
+        return self._stamp.is_file() and self._stamp.read_text() == sys.executable
+
+    def probe(
+        self, modules: Collection[str], packages: Collection[str], variables: dict[str, str]
+    ) -> Probe:
+        """Imports none of them."""
+        question = json.dumps([list(modules), list(packages)])
+        command = [str(self.program), "-P", "-c", _PROBE, question]
+        finished = process.run(command, cwd=Path(variables["PWD"]), env=variables, timeout=300)
+        if finished.returncode:
+            cause = one_line(finished.stderr.strip().rpartition("\n")[2])
+            raise UnavailableError("another-python", f"the build's Python does not work: {cause}")
+        return Probe(*json.loads(finished.stdout.splitlines()[-1]))
+
+    @property
+    def _stamp(self) -> Path:
+        return self.root / "attached"
+
+
+def inherited_path(checkout: Path | None = None) -> list[str]:
+    """Our import path, less the folders by which an editable install brings in a checkout."""
+
+    def is_hidden(folder: Path) -> bool:
+        if folder == _OURS or folder.name in ("site-packages", "dist-packages"):
+            return False
+        return folder == Path.cwd() or bool(checkout and folder.is_relative_to(checkout))
+
+    folders = (Path(entry).resolve() for entry in sys.path)
+    return list(dict.fromkeys(str(f) for f in folders if f.is_dir() and not is_hidden(f)))

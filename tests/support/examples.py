@@ -1,0 +1,58 @@
+"""The examples as repositories, with CUTLASS's real releases as a git upstream on this machine."""
+
+import os
+import shutil
+
+from harness.build.toolchains import Toolchains
+from harness.config.pins import ReleasePin
+from harness.fetch.fetcher import Fetcher
+from harness.system.cache import Cache
+from tests.support.command import ROOT, harness
+from tests.support.repositories import GitFolder
+
+URL = "https://github.com/NVIDIA/cutlass"
+
+
+class Cutlass(GitFolder):
+    """Git is told to take it for the real one."""
+
+    def __init__(self, root, versions, monkeypatch):
+        super().__init__(root)
+        self.commits, fetcher = {}, Fetcher(Cache.from_environment(), offline=False)
+        for version in versions:
+            pin = ReleasePin(
+                name="cutlass",
+                origin="the test",
+                subdir="cutlass_library/source",
+                project="nvidia-cutlass",
+                version=f"{version}.0",
+                sha256=None,
+            )
+            for folder in ("include", "tools/util/include"):
+                shutil.rmtree(root / folder, ignore_errors=True)
+                shutil.copytree(fetcher.fetch(pin).tree / folder, root / folder)
+            self.commits[version] = self.commit(message=f"CUTLASS {version}")
+            self.git("tag", f"v{version}")
+        settings = {f"url.{root}.insteadOf": URL, "protocol.file.allow": "always"}
+        monkeypatch.setenv("GIT_CONFIG_COUNT", str(len(settings)))
+        for number, (key, value) in enumerate(settings.items()):
+            monkeypatch.setenv(f"GIT_CONFIG_KEY_{number}", key)
+            monkeypatch.setenv(f"GIT_CONFIG_VALUE_{number}", value)
+        if "CUDA_HOME" not in os.environ:
+            monkeypatch.setenv("CUDA_HOME", str(Toolchains(fetcher).cuda().root))
+
+
+class Example(GitFolder):
+    def __init__(self, root, name):
+        super().__init__(root)
+        junk = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / "examples" / name, root, dirs_exist_ok=True, ignore=junk)
+
+    def run(self, *arguments):
+        return harness("-C", self.root, *arguments, "--json")
+
+
+def patched(folder, path, old, new):
+    text = (folder.root / path).read_text()
+    assert text.count(old) == 1, text.count(old)
+    return {path: text.replace(old, new)}
