@@ -10,7 +10,6 @@ from harness.cli.output import PROGRAM, conclude
 
 if TYPE_CHECKING:
     from harness.flow.running import Pace, RunStage
-    from harness.flow.scope import Scope
     from harness.results.checks import Stage
 
 _BUILT_FOLDER = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
@@ -62,7 +61,7 @@ def demo(name: str, no_run: bool, **given: Any) -> int:
     from harness.system import progress
     from harness.system.cache import Cache
 
-    title, sides, scope = load_demo(name.lower(), _scope(given))
+    title, sides, scope = load_demo(name.lower(), options.scope(given))
     progress.say(title)
     command = [PROGRAM, "demo", *[name] * (name != "bump"), *["--no-run"] * no_run]
     stage: Stage = "inspect" if no_run else "bench"
@@ -107,7 +106,7 @@ def inspect(folder: Path, **given: Any) -> int:
     from harness.flow.run import inspect_built
     from harness.system.cache import Cache
 
-    scope, command = _scope(given | {"tier": "nightly"}), [PROGRAM, "inspect", str(folder)]
+    scope, command = options.scope(given | {"tier": "nightly"}), [PROGRAM, "inspect", str(folder)]
     run = inspect_built(folder, scope, given["offline"], command, Cache.from_environment())
     return conclude(run, given["as_json"], in_full=True)
 
@@ -157,7 +156,7 @@ def _check_project(last_stage: "Stage", words: list[str], given: dict[str, Any])
         pace=_pace(given),
         packs=last_stage == "build",
     )
-    return conclude(run.check(sides, _scope(given), how, cache), given["as_json"])
+    return conclude(run.check(sides, options.scope(given), how, cache), given["as_json"])
 
 
 def _run_built(stage: "RunStage", folder: Path, given: dict[str, Any]) -> int:
@@ -165,17 +164,10 @@ def _run_built(stage: "RunStage", folder: Path, given: dict[str, Any]) -> int:
     from harness.system.cache import Cache
 
     command = [PROGRAM, stage, str(folder), *options.generated(given)]
-    run = run_built(stage, folder, _scope(given), _pace(given), command, Cache.from_environment())
+    run = run_built(
+        stage, folder, options.scope(given), _pace(given), command, Cache.from_environment()
+    )
     return conclude(run, given["as_json"], in_full=stage == "bench")
-
-
-def _scope(given: dict[str, Any]) -> "Scope":
-    from harness.flow.scope import Scope
-    from harness.results.manifest import Selection
-
-    selection = Selection(given["tier"], given.get("seed", 0), given.get("shard", (1, 1)))
-    names = given["kernels"], given["targets"], given["instances"], given.get("cases", ())
-    return Scope(*names, selection=selection)
 
 
 def _pace(given: dict[str, Any]) -> "Pace":

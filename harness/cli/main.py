@@ -10,13 +10,14 @@ from typing import NoReturn
 import click
 
 from harness import __version__
-from harness.cli import checking, machine, merging, pins
+from harness.cli import adopting, bisecting, checking, machine, merging, pins
 from harness.cli.output import PROGRAM, print_bad_input, print_cut_short
 from harness.errors import InputError, UnavailableError
 
 _BAD_INPUT, _INCOMPLETE = 2, 3
 _SHOW_CURSOR = b"\x1b[?25h\n"
 _COMMANDS = [
+    adopting.init,
     checking.check,
     checking.demo,
     pins.pins,
@@ -29,8 +30,10 @@ _COMMANDS = [
     merging.job,
     merging.gate,
     merging.report,
+    bisecting.bisect,
     machine.doctor,
     machine.cache,
+    adopting.schema,
 ]
 
 

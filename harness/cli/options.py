@@ -10,6 +10,7 @@ import click
 from harness.cli.output import PROGRAM
 
 if TYPE_CHECKING:
+    from harness.flow.scope import Scope
     from harness.flow.sides import Sides
     from harness.system.cache import Cache
 
@@ -55,13 +56,17 @@ def _repeating(
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout.")
 
+base = click.option(
+    "--base",
+    metavar="REF",
+    help="The commit to compare with. Default: the merge base with the default branch.",
+)
+
+pin = _repeating("--pin", "pins", "NAME=REV", "Try this value on head. Repeats.", _pins)
+
 sides = _together(
-    click.option(
-        "--base",
-        metavar="REF",
-        help="The commit to compare with. Default: the merge base with the default branch.",
-    ),
-    _repeating("--pin", "pins", "NAME=REV", "Try this value on head. Repeats.", _pins),
+    base,
+    pin,
     _repeating("--base-pin", "base_pins", "NAME=REV", "Try this value on base. Repeats.", _pins),
 )
 
@@ -94,8 +99,12 @@ def tier(default: str = "pr") -> Callable[[Command], Command]:
     )
 
 
+case = _repeating(
+    "--case", "cases", "ID", "Only this case, or a pattern such as 'bf16-*'. Repeats."
+)
+
 cases = _together(
-    _repeating("--case", "cases", "ID", "Only this case, or a pattern such as 'bf16-*'. Repeats."),
+    case,
     click.option(
         "--shard", metavar="I/N", callback=_shard, help="Only every Nth case, from the Ith."
     ),
@@ -153,6 +162,15 @@ accept_policy = click.option(
 
 def project_folder() -> Path:
     return click.get_current_context().obj or Path()
+
+
+def scope(given: Mapping[str, Any]) -> "Scope":
+    from harness.flow.scope import Scope
+    from harness.results.manifest import Selection
+
+    selection = Selection(given["tier"], given.get("seed", 0), given.get("shard", (1, 1)))
+    names = given["kernels"], given["targets"], given["instances"], given.get("cases", ())
+    return Scope(*names, selection=selection)
 
 
 def repeated(words: Sequence[str], base: str | None, given: Mapping[str, Any]) -> list[str]:

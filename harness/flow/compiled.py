@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from harness.build.builder import Built
 from harness.config.pins import Pin
 from harness.config.project import Project
-from harness.flow.scope import units_of
 from harness.flow.submodules import inside
 from harness.results.manifest import Unit
 from harness.system.cache import Cache
@@ -23,9 +22,9 @@ def remember(cache: Cache, project: Project, unit: Unit, builds: Sequence[Built]
             )
 
 
-def recall(cache: Cache, project: Project, pin: Pin) -> set[str] | None:
+def recall(cache: Cache, units: Sequence[Unit], pin: Pin) -> set[str] | None:
     """From the top of the upstream's tree. None if no build has said."""
-    notes = [cache.recall(*_subject(pin, unit)) for unit in units_of(project)]
+    notes = [cache.recall(*_subject(pin, unit)) for unit in units]
     known = [note for note in notes if note is not None]
     return {path for note in known for path in note} if known else None
 

@@ -7,6 +7,7 @@ from harness.config.project import read_project
 from harness.errors import HarnessError, InputError
 from harness.flow import compiled
 from harness.flow.pin_sides import PinSides
+from harness.flow.scope import units_of
 from harness.flow.sides import Sides
 from harness.flow.verifying import upstreams_for
 from harness.pins.change import same_upstream
@@ -39,9 +40,8 @@ def explain(
     new = pin if shows_the_change and not to else at(to, "--to")
     files = None
     with contextlib.suppress(InputError):  # A broken kernel is no reason to withhold the log.
-        files = compiled.recall(
-            upstreams.cache, read_project(sides.project.root, sides.place.now()), pin
-        )
+        project = read_project(sides.project.root, sides.place.now())
+        files = compiled.recall(upstreams.cache, units_of(project), pin)
     return log_between(old, new, files, upstreams)
 
 
@@ -52,6 +52,6 @@ def excerpts(sides: Sides, cache: Cache, offline: bool) -> list[Excerpt]:
         old = sides.base.pins.get(new.name) if sides.base else None
         if old and same_upstream(old, new):
             with contextlib.suppress(HarnessError):
-                files = compiled.recall(cache, sides.head, new)
+                files = compiled.recall(cache, units_of(sides.head), new)
                 found.append(Excerpt.of(log_between(old, new, files, upstreams)))
     return found

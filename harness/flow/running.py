@@ -24,6 +24,7 @@ class Pace(NamedTuple):
     workers: int | None = None  # For each GPU.
     fail_fast: bool = False
     force: bool = False  # Time a library even against itself.
+    shrinks: bool = True
 
 
 class _Roster:
@@ -75,7 +76,7 @@ def run_tests(
     ledger.folder.verify_libraries(item.unit for work in roster.jobs.values() for item in work)
     for work in roster.jobs.values():
         roster.results += stage.run_tests(
-            work, ledger.folder, manifest.limits, pace.workers, pace.fail_fast
+            work, ledger.folder, manifest.limits, pace.workers, pace.fail_fast, pace.shrinks
         )
     roster.enter(manifest, ledger)
 

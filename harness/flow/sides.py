@@ -121,6 +121,18 @@ def find_sides(
     return sides._replace(base=_with_pins(base, base_pins, "--base-pin"), borrowed=borrowed)
 
 
+def sides_or_head(
+    folder: Path, base_ref: str | None, pins: Mapping[str, str], cache: Cache
+) -> Sides:
+    """For a command that can do without a base."""
+    try:
+        return find_sides(folder, base_ref, pins, {}, cache)
+    except UnavailableError as error:
+        if error.code != "no-merge-base":
+            raise
+    return find_sides(folder, "HEAD", pins, {}, cache)
+
+
 def with_anchor(sides: Sides, ref: str | None, pins: Mapping[str, str], cache: Cache) -> Sides:
     """With pins alone, the anchor is base with those."""
     if ref is None and not pins:

@@ -14,6 +14,8 @@ from harness.system.files import files_under
 from harness.system.urls import web_page
 from harness.upstream.history import Commit, History
 
+_web_page = functools.cache(web_page)
+
 
 def log_between(
     base: Pin, head: Pin, compiled: Collection[str] | None, upstreams: Upstreams
@@ -34,29 +36,31 @@ def log_between(
         base=base.revision,
         head=head.revision,
         built=built,
-        commits=_logged(added, history, read),
-        dropped=_logged(dropped, history, read),
+        commits=_listed(added, history, read),
+        dropped=_listed(dropped, history, read),
     )
 
 
-def _logged(commits: list[Commit], history: History, read: frozenset[str]) -> list[LoggedCommit]:
-    page = web_page(history.url)
+def logged(commit: Commit, history: History, compiled: tuple[str, ...] = ()) -> LoggedCommit:
+    page, (title, source) = _web_page(history.url), title_of(commit.message)
+    return LoggedCommit(
+        commit=commit.hash,
+        title=title,
+        author=commit.author,
+        date=_date(commit.time // 86_400),
+        pull_request=str(source) if source else None,
+        link=source.link(page) if source else page and f"{page}/commit/{commit.hash}",
+        compiled=compiled,
+    )
+
+
+def _listed(commits: list[Commit], history: History, read: frozenset[str]) -> list[LoggedCommit]:
     changes = history.changes([commit.hash for commit in commits]) if read else {}
-    logged = []
-    for commit in commits:
-        title, source = title_of(commit.message)
-        logged.append(
-            LoggedCommit(
-                commit=commit.hash,
-                title=title,
-                author=commit.author,
-                date=_date(commit.time // 86_400),
-                pull_request=str(source) if source else None,
-                link=source.link(page) if source else page and f"{page}/commit/{commit.hash}",
-                compiled=tuple(filter(read.__contains__, changes.get(commit.hash, ()))),
-            )
-        )
-    return sorted(logged, key=lambda commit: not commit.compiled)
+    found = (
+        logged(commit, history, tuple(filter(read.__contains__, changes.get(commit.hash, ()))))
+        for commit in commits
+    )
+    return sorted(found, key=lambda commit: not commit.compiled)
 
 
 @functools.cache

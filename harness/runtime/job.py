@@ -33,6 +33,7 @@ class Job(Struct):
     limits: Limits
     lanes: list[str | None]  # For each process that takes cases, its GPU.
     fail_fast: bool = False
+    shrinks: bool = True
     rival: Side = "base"  # What head is compared with.
     parts: int = 1  # Of the whole run, which share its risk of a false alarm.
     scratch: str = ""

@@ -45,6 +45,14 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def write_new(path: Path, content: bytes, within: Path) -> bool:
+    """Unless something is there, or a link would take it out of `within`."""
+    if os.path.lexists(path) or not path.resolve().is_relative_to(within.resolve()):
+        return False
+    write_atomically(path, content)
+    return True
+
+
 def write_output(path: Path, content: bytes) -> None:
     """To a file that the user named, which may be a device such as /dev/stdout."""
     if (path.exists() and not path.is_file()) or path.is_symlink():

@@ -45,7 +45,7 @@ class Examiner:
         self._losses.note(self._journal.news())
         result = self._losses.excuse(unit.check("test", case.id)) or self._judge(unit, case)
         self._journal.add(result := replace(result, seconds=time.monotonic() - start))
-        if _is_worth_shrinking(result) and self._is_first_of_its_kind(result):
+        if self._job.shrinks and _is_worth_shrinking(result) and self._is_first_of_its_kind(result):
             result = self._with_smallest(unit, case, result)
             self._journal.add(result := replace(result, seconds=time.monotonic() - start))
         return result

@@ -16,7 +16,12 @@ _LANES_PER_GPU = 4  # So that the GPU has work from one while the others are in 
 
 
 def run_tests(
-    work: Sequence[Work], folder: OutputFolder, limits: Limits, workers: int | None, fail_fast: bool
+    work: Sequence[Work],
+    folder: OutputFolder,
+    limits: Limits,
+    workers: int | None,
+    fail_fast: bool,
+    shrinks: bool,
 ) -> list[Result]:
     """The work is for one target."""
     gpus = [gpu.selector for gpu in TARGETS[work[0].unit.target].gpus()]
@@ -26,7 +31,7 @@ def run_tests(
     arguments += ["-p", "no:cacheprovider", "-p", "harness.test.plugin", "--assert=plain"]
     if len(lanes) > 1:  # Small batches keep the lanes on one instance, and let them end together.
         arguments += ["-p", "xdist.plugin", f"-n{len(lanes)}", "--maxschedchunk=32"]
-    job = Job(work, str(folder.root), limits, lanes, fail_fast)
+    job = Job(work, str(folder.root), limits, lanes, fail_fast, shrinks)
     return run_job("test", "pytest", [*arguments, "--job"], job, folder)
 
 

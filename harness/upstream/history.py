@@ -5,6 +5,7 @@ store, and the cache keeps old ones, so having a commit proves nothing.
 """
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -25,7 +26,7 @@ MAX_PULL_REQUESTS = 1000  # The newest, which are searched for a commit that is 
 _COMMITS_ONLY = "--filter=tree:0"
 _SHORT_HASH = re.compile(r"[0-9a-fA-F]{7,39}")
 _PULL_REQUEST = re.compile(r"refs/(?:pull|merge-requests)/(\d+)/head")
-_FORMAT = "--format=%x00%T%x00%m%x00%ct%x00%at%x00%an%x00%B%x00"
+_FORMAT = "--format=%x00%T%x00%m%x00%ct%x00%at%x00%an%x00%B%x00%P%x00"
 
 
 class Commit(Struct, frozen=True, gc=False):
@@ -36,6 +37,7 @@ class Commit(Struct, frozen=True, gc=False):
     authored: int
     author: str
     message: str
+    parents: str
 
 
 Changes = dict[str, str]  # For each path that a commit changes, the blob that it has afterwards.
@@ -125,6 +127,12 @@ class History:
         both = self._list(f"{old}...{new}")
         return [c for c in both if c.side == "<"], [c for c in both if c.side != "<"]
 
+    def first_parents(self, old: str, new: str) -> list[Commit]:
+        """Those on the way to `new` that have `old` in them, oldest first."""
+        later = {commit.hash for commit in self._list("--ancestry-path", f"{old}..{new}")}
+        chain = self._list("--first-parent", "--reverse", f"{old}..{new}")
+        return [commit for commit in chain if commit.hash in later]
+
     def commit(self, name: str) -> Commit:
         return self.commits(name, most=1)[0]
 
@@ -137,10 +145,17 @@ class History:
             return {}
         around = [*commits, *([since] if since else [f"{commit}^@" for commit in commits])]
         self._download_trees(around)
-        pairs = [f"{commit} {since}" if since else commit for commit in commits]
+        return self._diff([f"{commit} {since}" if since else commit for commit in commits])
+
+    def changes_along(self, chain: Sequence[str]) -> dict[str, Changes]:
+        """Of each but the first, against the one before it."""
+        self._download_trees(chain)
+        return self._diff([f"{new} {old}" for old, new in itertools.pairwise(chain)])
+
+    def _diff(self, pairs: Sequence[str]) -> dict[str, Changes]:
         options = "-r", "-z", "--root", "--no-renames", "--stdin"
         fields = iter(self._git.must("diff-tree", *options, lines=pairs).stdout.split("\0"))
-        found: dict[str, Changes] = {commit: {} for commit in commits}
+        found: dict[str, Changes] = {pair.partition(" ")[0]: {} for pair in pairs}
         current: Changes = {}
         for field in fields:
             if field.startswith(":"):
@@ -161,10 +176,10 @@ class History:
 
     def _list(self, *arguments: str) -> list[Commit]:
         listing = self._git.must("rev-list", _FORMAT, "--encoding=UTF-8", *arguments).stdout
-        rows = zip(*[iter(listing.split("\0"))] * 7, strict=False)
+        rows = zip(*[iter(listing.split("\0"))] * 8, strict=False)
         return [
-            Commit(header[-41:-1], tree, side, int(time or 0), int(authored or 0), author, message)
-            for header, tree, side, time, authored, author, message in rows
+            Commit(header[-41:-1], tree, side, int(time or 0), int(authored or 0), *texts)
+            for header, tree, side, time, authored, *texts in rows
         ]
 
     @property

@@ -1,0 +1,1 @@
+"""Finds the upstream commit or release that a failure started with."""

@@ -1,0 +1,52 @@
+"""The command that finds the guilty commit."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from harness.cli import options
+from harness.cli.output import print_json, print_text
+
+
+@click.command()
+@click.argument("name", required=False, metavar="[PIN]")
+@click.option("--good", metavar="REV", help="Default: the pin's value on base.")
+@click.option("--bad", metavar="REV", help="Default: its value on head.")
+@click.option(
+    "--from",
+    "results",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The --out folder of a run or a gate that failed. It gives the pin and the failure.",
+)
+@options.base
+@options.pin
+@options.units
+@options.tier()
+@options.case
+@options.seed
+@options.no_run
+@options.jobs
+@options.as_json
+def bisect(name: str | None, good: str | None, bad: str | None, **given: Any) -> int:
+    """Find the upstream commit or release that a failure started with.
+
+    Exits 0 if it names one, 2 for bad input, and 3 if it cannot tell.
+    """
+    from harness.flow import bisecting, question
+    from harness.flow.sides import sides_or_head
+    from harness.report.bisection import describe
+    from harness.system.cache import Cache
+
+    cache, folder = Cache.from_environment(), options.project_folder().resolve()
+    sides = sides_or_head(folder, given["base"], given["pins"], cache)
+    asked = question.ask(
+        sides, name, good, bad, given["results"], options.scope(given), given["no_run"]
+    )
+    found = bisecting.bisect(asked, given["jobs"], cache)
+    if given["as_json"]:
+        print_json(found)
+    else:
+        print_text("\n" + describe(found))
+    return 0 if found.outcome == "found" else 3
