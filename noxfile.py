@@ -4,14 +4,16 @@ They share one environment, because a copy of torch for each would take gigabyte
 """
 
 import hashlib
-import os
-import subprocess
 import sys
 from pathlib import Path
 
 import nox
 
 ROOT = Path(__file__).resolve().parent
+sys.path.insert(0, str(ROOT))  # The sessions need nothing but nox.
+
+from harness.sessions import add_sessions  # noqa: E402
+
 ENVIRONMENT = ROOT / ".nox" / "shared"
 TORCH = "torch==2.13.0"
 BENCHMARKS = [
@@ -23,40 +25,11 @@ BENCHMARKS = [
     "pins_discover",
     "giving_up",
     "gate_scale",
+    "bisect_history",
 ]
 
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "workflows", "typecheck", "tests"]
-
-
-@nox.session
-def demo(session: nox.Session) -> None:
-    """Check a bundled real bump. Takes `regression`."""
-    _harness(session, "demo", *session.posargs)
-
-
-def _add_command(name: str, does: str) -> None:
-    def run(session: nox.Session) -> None:
-        folder = os.path.relpath(ROOT, session.invoked_from)
-        _harness(session, "-C", folder, name, *session.posargs)
-
-    run.__doc__ = f"{does}. Takes the arguments of `kernel-harness {name}`."
-    nox.session(run, name=name)
-
-
-_add_command("check", "Check this repository's own pins and kernels")
-# The workflows' steps call these.
-_add_command("plan", "List the jobs that a change needs")
-_add_command("job", "Do one of them")
-_add_command("gate", "Judge their results")
-_add_command("report", "Show a verdict")
-_add_command("pins", "Verify, bump or propose pins")
-
-
-@nox.session
-def doctor(session: nox.Session) -> None:
-    """Say what this machine can build and run."""
-    _harness(session, "doctor", *session.posargs)
 
 
 @nox.session
@@ -100,13 +73,6 @@ def _python(session: nox.Session, *arguments: str) -> None:
     session.run(_install(session), *arguments, external=True)
 
 
-def _harness(session: nox.Session, *arguments: str) -> None:
-    """Ends with the harness's own exit code. nox would turn `incomplete` into `fail`."""
-    command = [_install(session).with_name("kernel-harness"), *arguments]
-    if code := subprocess.run(command, cwd=session.invoked_from, check=False).returncode:
-        sys.exit(code)
-
-
 def _install(session: nox.Session) -> Path:
     python, stamp = ENVIRONMENT / "bin" / "python", ENVIRONMENT / "installed"
     wanted = hashlib.sha256(f"{ROOT}{TORCH}{(ROOT / 'pyproject.toml').read_text()}".encode())
@@ -118,3 +84,6 @@ def _install(session: nox.Session) -> Path:
         session.run(python, *install, external=True, silent=True)
         stamp.write_text(wanted.hexdigest())
     return python
+
+
+add_sessions(ROOT, prefix="", python=_install)

@@ -36,7 +36,7 @@ def add_sessions(
 ) -> None:
     """`directory` holds harness.yaml, and is relative to the noxfile.
 
-    `python` returns the interpreter that has kernel-harness and torch. Default: the one nox runs in.
+    `python` returns the interpreter that has kernel-harness and torch. Default: nox's own.
     """
 
     def add(command: str, does: str) -> None:
@@ -46,7 +46,7 @@ def add_sessions(
             _run([program, "-P", "-m", "harness", "-C", folder, command], session)
 
         run.__doc__ = f"{does}. Takes the arguments of `kernel-harness {command}`."
-        nox.session(run, name=prefix + command, venv_backend="none", default=False)
+        nox.session(name=prefix + command, venv_backend="none", default=False)(run)
 
     for command, does in _COMMANDS.items():
         add(command, does)

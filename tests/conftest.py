@@ -7,6 +7,7 @@ from harness.system.cache import Cache
 from tests.support.forge import Forge
 from tests.support.github import GitHub
 from tests.support.index import PackageIndex
+from tests.support.library import Library
 from tests.support.repositories import Project, Upstream
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
@@ -45,6 +46,13 @@ def upstream(tmp_path):
 def project(tmp_path, upstream):
     """A committed project whose one kernel wraps `upstream`."""
     return Project(tmp_path / "project", upstream)
+
+
+@pytest.fixture
+def library(tmp_path, upstream, monkeypatch):
+    """One with a build and tests of its own, that has yet to adopt the harness."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    return Library(tmp_path / "library", upstream)
 
 
 @pytest.fixture

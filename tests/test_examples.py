@@ -18,7 +18,7 @@ TRITON_KERNEL = "norms/__init__.py"
 
 
 def extension(tmp_path, monkeypatch, versions):
-    cutlass = Cutlass(tmp_path / "cutlass", versions, monkeypatch)
+    cutlass = Cutlass(tmp_path / "cutlass", versions).stand_in(monkeypatch)
     example = Example(tmp_path / "example", "torch-extension")
     example.set_gitlink("third_party/cutlass", cutlass.commits[versions[0]])
     example.commit()
@@ -49,7 +49,7 @@ def test_triton_kernel_passes_in_the_interpreter(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("ctest"), reason="needs CMake")
 def test_cmake_project_passes_a_real_bump_and_blocks_a_tried_wrong_one(tmp_path, monkeypatch):
-    cutlass = Cutlass(tmp_path / "cutlass", ["3.8.0", "4.2.0"], monkeypatch)
+    cutlass = Cutlass(tmp_path / "cutlass", ["3.8.0", "4.2.0"]).stand_in(monkeypatch)
     example = Example(tmp_path / "example", "cmake-project")
     example.commit()
 

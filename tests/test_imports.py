@@ -28,10 +28,11 @@ LAYERS = [
         "report",
         "github",
         "bisect",
+        "adopt",
     ],
     ["flow"],
     ["cli"],
-    ["__main__"],
+    ["__main__", "sessions"],
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 PARTS = sorted(

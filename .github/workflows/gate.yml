@@ -9,7 +9,7 @@ on:
         type: string
         default: .
       submodules:
-        description: "`true` or `recursive`, if a kernel reads one by its path."
+        description: "`true` or `recursive`, if a kernel or your own build reads one that is no pin."
         type: string
         default: "false"
       tier:
@@ -103,10 +103,15 @@ jobs:
       contents: read
     env:
       JOB: ${{ matrix.job }}
+      # A project's own build can only be run at the path that it was built at.
+      KERNEL_HARNESS_WORKSPACES: &workspaces /tmp/kernel-harness-workspaces
     steps:
       - *project
       - *source
-      - *install
+      - uses: ./.kernel-harness
+        with:
+          python: ${{ inputs.python }}
+          torch: ${{ matrix.own_build }}
       - &fetch-plan
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
@@ -115,8 +120,9 @@ jobs:
       - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
           path: |
-            ~/.cache/kernel-harness/builds
-            ~/.cache/kernel-harness/notes
+            ~/.cache/kernel-harness/v1/builds
+            ~/.cache/kernel-harness/v1/notes
+            /tmp/kernel-harness-workspaces
           key: kernel-harness-${{ matrix.job }}-${{ github.run_id }}
           restore-keys: kernel-harness-${{ matrix.job }}-
       - name: Verify, or build and inspect
@@ -151,6 +157,7 @@ jobs:
       contents: read
     env:
       JOB: ${{ matrix.job }}
+      KERNEL_HARNESS_WORKSPACES: *workspaces
     steps:
       - *source
       - uses: ./.kernel-harness

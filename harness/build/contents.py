@@ -21,12 +21,21 @@ class Contents:
         self.files = files
 
     @classmethod
-    def of(cls, top: Path, cache: Cache, wanted: Callable[[str], bool]) -> "Contents":
-        """Of a working tree, what git tracks, with each submodule at its staged commit."""
+    def of(
+        cls, top: Path, cache: Cache, wanted: Callable[[str], bool], untracked: tuple[str, ...]
+    ) -> "Contents":
+        """Of a working tree, what git tracks, with each submodule at its staged commit.
+
+        Below the folders `untracked`, all that git does not ignore.
+        """
         if not (top / ".git").exists():
             return cls({path: file for path, file in walk(top) if wanted(path)})
-        files: dict[str, Path | bytes] = {}
-        for entry in Repository(top).git.must("ls-files", "--stage", "-z").data.split(b"\0")[:-1]:
+        repository = Repository(top)
+        new = (path for path in repository.untracked() if path.startswith(untracked))
+        files: dict[str, Path | bytes] = {
+            path: top / path for path in new if (top / path).is_file()
+        }
+        for entry in repository.git.must("ls-files", "--stage", "-z").data.split(b"\0")[:-1]:
             mode, commit, _, path = re.split("[ \t]", os.fsdecode(entry), maxsplit=3)
             if mode == GITLINK:
                 files |= {f"{path}/{p}": file for p, file in _exported(top / path, commit, cache)}

@@ -40,13 +40,13 @@ def adopt(folder: Path, only: Sequence[str]) -> Adoption:
     done, texts = Adoption(), dict[str, str]()
     pins = dict(_pins(place, only, done))
     for name, (_, text) in pins.items():
-        path = find_yaml(folder / "pins", name) or folder / "pins" / f"{name}.yaml"
-        texts[os.path.relpath(path, folder)] = text
+        file = find_yaml(folder / "pins", name) or folder / "pins" / f"{name}.yaml"
+        texts[os.path.relpath(file, folder)] = text
     done.pins = list(pins)
 
     used = {name: found for name, (found, _) in pins.items() if found.form in _OF_A_BUILD}
     lists = (f.file for f in used.values() if f.form == "requirement" and f.file.endswith(".txt"))
-    seen = survey(folder, _own_files(folder), list(dict.fromkeys(lists)))
+    seen = survey(folder, Repository(folder).files(), list(dict.fromkeys(lists)))
     values = seen._asdict() | {"built_pins": list(used)}
     marker = find_yaml(folder, "harness")
     texts[marker.name if marker else "harness.yaml"] = files.render("harness.yaml", **values)
@@ -112,11 +112,6 @@ def _why_unreadable(name: str, text: str, place: Place) -> str | None:
     except HarnessError as error:
         return error.message.partition(": ")[2] or error.message
     return None
-
-
-def _own_files(folder: Path) -> list[str]:
-    listing = Repository(folder).git.must("ls-files", "-z", "-co", "--exclude-standard").stdout
-    return [path for path in listing.split("\0")[:-1] if not path.startswith("kernels/first/")]
 
 
 def _workflow_inputs(folder: Path, repository: Repository) -> dict[str, str]:

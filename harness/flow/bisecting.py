@@ -1,6 +1,6 @@
 """From a failure, or from a good and a bad value of a pin, to the first value that is bad."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ from harness.system.text import count
 
 _COMPILE_BYTES = {True: 4 << 30, False: 1 << 30}  # For a GPU, and for the CPU.
 _OWN_BUILDS = 2  # Each has many compiles of its own going.
+_MOST_LANES = 4
 
 
 def bisect(question: Question, jobs: int | None, cache: Cache) -> Bisection:
@@ -78,24 +79,30 @@ class _Hunt:
     def run(self, jobs: int | None) -> Bisection:
         unit = self._units[-1]
         width = jobs or (_OWN_BUILDS if unit.is_own else parallel_jobs(_COMPILE_BYTES[unit.on_gpu]))
+        # A timing wants the machine to itself, and so may a project's own suite.
+        lanes = min(width, _MOST_LANES) if self._fault.check.stage in ("inspect", "test") else 1
+        looked_twice, again = {0}, dict[int, Seen]()
         while True:
             while picks := search.picks(self._marks, self._candidates, width):
-                self._round(picks)
+                self._round(picks, lanes)
             good, bad = search.bounds(self._marks)
             doubtful = search.between(self._marks, self._candidates)
-            if doubtful or bad == good + 1 or bad - 1 in self._seen:
+            # It may have passed by luck, or be taken for good since it changes no compiled file.
+            before = good if doubtful else bad - 1
+            if not (unsure := [step for step in (before, bad) if step not in looked_twice]):
                 break
-            # It was taken to be as good as the last that was tried. If not, trust no such guess.
-            self._round([bad - 1])
-            if self._marks[bad - 1] != "good":
-                self._watched = None
+            progress.say("bisect: confirming")
+            again |= self._judge_all(self._build_all(unsure), lanes)
+            looked_twice.update(unsure)
+            if before in unsure:
+                self._enter(before, again[before])
+                if again[before].mark != "good" and before not in self._candidates:
+                    self._watched = None
 
-        again = self._prober.judge(self._build(bad), self._fault)
-        self._say(bad, again, "again ")
-        if again.mark != "bad":
+        if not (is_confirmed := again[bad].mark == "bad"):
             self._cache.note([], *self._subject)
         return Bisection(
-            outcome="unconfirmed" if again.mark != "bad" else "narrowed" if doubtful else "found",
+            outcome=("narrowed" if doubtful else "found") if is_confirmed else "unconfirmed",
             pin=self._pin,
             fault=self._fault,
             last_good=self._steps.values[good].revision,
@@ -118,23 +125,29 @@ class _Hunt:
         broken = (step for step, mark in self._marks.items() if mark == "skip")
         return self._steps.touching(self._watched.union(*(self._steps.changes[s] for s in broken)))
 
-    def _round(self, picks: Sequence[int]) -> None:
-        """They are built at once, and then run in turn, halving, so that most need no run."""
+    def _round(self, picks: Sequence[int], lanes: int) -> None:
+        """They are built at once. Those that earlier runs of the round rule out are not run."""
         left = len(search.between(self._marks, self._candidates - self._seen.keys()))
         progress.say(f"bisect: trying {len(picks)}, with {count(left, 'candidate')} left")
-        with ThreadPoolExecutor(len(picks)) as pool:
-            built = dict(zip(picks, pool.map(self._build, picks), strict=True))
+        built = self._build_all(picks)
         if self._watched is not None:
             self._watched |= self._compiled() or set()
-        for step, outcome in built.items():
-            if isinstance(outcome, Seen):
-                self._enter(step, outcome)
-        for _ in picks:
-            for step in search.picks(self._marks, picks, 1):
-                self._enter(step, self._prober.judge(built[step], self._fault))
+        chosen = [step for step, outcome in built.items() if isinstance(outcome, Seen)]
+        while chosen := chosen or search.picks(self._marks, picks, lanes):
+            for step, seen in self._judge_all({s: built[s] for s in chosen}, lanes).items():
+                self._enter(step, seen)
+            chosen = []
 
-    def _build(self, step: int) -> Record | Seen:
-        return self._prober.build(self._steps.values[step].revision, self._fault)
+    def _build_all(self, steps: Sequence[int]) -> dict[int, Record | Seen]:
+        revisions = (self._steps.values[step].revision for step in steps)
+        with ThreadPoolExecutor(len(steps)) as pool:
+            built = pool.map(lambda revision: self._prober.build(revision, self._fault), revisions)
+            return dict(zip(steps, built, strict=True))
+
+    def _judge_all(self, built: Mapping[int, Record | Seen], lanes: int) -> dict[int, Seen]:
+        with ThreadPoolExecutor(lanes) as pool:
+            seen = pool.map(lambda each: self._prober.judge(each, self._fault), built.values())
+            return dict(zip(built, seen, strict=True))
 
     def _compiled(self) -> set[str] | None:
         """None if any file may count, as for a generator, whose reading is not seen."""
@@ -145,7 +158,7 @@ class _Hunt:
 
     def _enter(self, step: int, seen: Seen) -> None:
         self._seen[step] = seen
-        self._say(step, seen)
+        progress.say(f"bisect: {short(self._steps.values[step].revision)} {seen.mark}: {seen.why}")
         lasting = (
             (self._steps.values[s].revision, e) for s, e in self._seen.items() if e.is_lasting
         )
@@ -177,11 +190,6 @@ class _Hunt:
     def _op_files(self) -> Collection[bytes]:
         kernels = filter(None, (self._project.kernels.get(unit.kernel) for unit in self._units))
         return [(self._project.root / k.op_file).read_bytes() for k in kernels if k.op_file]
-
-    def _say(self, step: int, seen: Seen, prefix: str = "") -> None:
-        progress.say(
-            f"bisect: {short(self._steps.values[step].revision)} {prefix}{seen.mark}: {seen.why}"
-        )
 
     def _told(self, step: int) -> Step:
         mark, why, _ = self._seen[step]

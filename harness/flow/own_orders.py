@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator
 
-from harness.build.contents import Contents, walk
+from harness.build.contents import Contents
 from harness.build.own import Order
 from harness.config.own_build import OwnBuild
 from harness.config.paths import reaches
@@ -33,12 +33,9 @@ def order_for(
     assert project.settings.build
     build, top = project.settings.build.on(target), (project.root / project.way_up).resolve()
     files = ProjectFiles(WorkingTree(top), project.root.resolve())
-    wanted = _wanted(project, files)
-    contents = Contents.of(top, cache, wanted)
-    for name in ("pins", "kernels"):  # `init` has just written these, and git may not have them.
-        inner = files.from_top(name)
-        found = ((f"{inner}/{path}", file) for path, file in walk(project.root / name))
-        contents.files |= {p: file for p, file in found if p.endswith(".yaml") and wanted(p)}
+    # `init` has just written these, and git may not have them yet.
+    ours = tuple(f"{files.from_top(name)}/" for name in ("pins", "kernels"))
+    contents = Contents.of(top, cache, _wanted(project, files), ours)
 
     pins = [project.pins[name] for name in build.pins or ()]
     packages, trees = {}, {}
@@ -95,7 +92,8 @@ def _wanted(project: Project, files: ProjectFiles) -> Callable[[str], bool]:
 
 
 def _descriptions(project: Project) -> Iterator[str]:
-    yield from project.drafts
+    for draft in project.drafts:
+        yield from (draft, posixpath.join(posixpath.dirname(draft), "glue.py"))
     for kernel in project.kernels.values():
         glue = (each.entry.file for each in kernel.instances.values() if each.entry)
         beside = (path for path in (kernel.op_file, *glue) if path)

@@ -16,7 +16,7 @@ from harness.flow.place import Place, with_flags
 from harness.results.checks import Side
 from harness.results.manifest import Limits, ResolvedPin, SideRecord
 from harness.system.cache import Cache
-from harness.system.files import files_under, hash_files
+from harness.system.files import hash_files
 from harness.system.repository import Repository
 
 
@@ -180,7 +180,9 @@ def _check_out(
 
     marker = find_yaml(folder, "harness")
     assert marker
-    borrowed = files_under(folder, (marker.name, "pins", "kernels"))
+    # Not what git ignores: base's own build would take head's objects for its own.
+    named = Repository(folder).files("pins", "kernels")
+    borrowed = [Path(name) for name in (marker.name, *named) if (folder / name).is_file()]
 
     def fill(copy: Path) -> None:
         shutil.copytree(plain, copy, symlinks=True, dirs_exist_ok=True)

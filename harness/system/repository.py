@@ -72,6 +72,12 @@ class Repository:
         """The paths at which the working tree differs, whatever git is set to overlook."""
         return sorted({*_paths(self._diff(commit, "--name-only", "-z")), *self.untracked()})
 
+    def files(self, *folders: str) -> list[str]:
+        """Those that git tracks, or does not ignore."""
+        return _paths(
+            self.git.must("ls-files", "-co", "--exclude-standard", "-z", "--", *folders).data
+        )
+
     def untracked(self) -> list[str]:
         return _paths(self.git.must("ls-files", "--others", "--exclude-standard", "-z").data)
 

@@ -242,3 +242,16 @@ def test_action_adds_no_torch_of_its_own_and_takes_its_command_as_words(tmp_path
     assert not list(tmp_path.glob("kernel-harness/lib/*/site-packages/torch"))
     if extra:
         subprocess.run([tmp_path / "kernel-harness/bin/python", "-c", "import torch"], check=True)
+
+
+def test_projects_own_build_travels_to_its_shards_and_its_failing_test_blocks(
+    library, github, tmp_path
+):
+    library.adopt(more="targets: {cpu: {shards: 2}}\n").bump(gemm_then("d[0] += k == 3;"))
+
+    run = Repository(library, github, tmp_path / "runs").propose().event().play()
+
+    assert verdict(run) == ("fail", {"test-failed"})
+    assert "build project" not in run.jobs["run.project.cpu.shard1of2"].log
+    assert "test_dot[3]" in github.comments[0]["body"]
+    assert "7 passed, 1 failed" in run.jobs["gate"].summary

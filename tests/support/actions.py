@@ -12,6 +12,7 @@ from pathlib import Path
 
 import yaml
 
+from harness.system.cache import Cache
 from tests.support.command import ROOT, environment
 from tests.support.expressions import as_text, expand, holds
 
@@ -147,6 +148,9 @@ class _Runner:
             return command.chmod(0o755)
         if self.is_doomed and "kernel-harness job" in step["run"]:
             return "cancelled"
+        if "KERNEL_HARNESS_WORKSPACES" in variables:  # One path, of which each job has its own.
+            variables["KERNEL_HARNESS_WORKSPACES"] = shared = str(self.root.parent / "workspaces")
+            shutil.rmtree(shared, ignore_errors=True)
         env = environment(**variables)
         env["PATH"] = ":".join([*self._read("PATH").splitlines(), "/usr/bin:/bin"])
         finished = subprocess.run(
@@ -187,8 +191,11 @@ class _Runner:
             subprocess.run(["git", *words], check=True, capture_output=True)
         return None
 
-    def _cache(self, _given):
-        """Always a miss."""
+    def _cache(self, given):
+        """Always a miss. What it would keep must be where the harness has it."""
+        ours = Cache(Path("~/.cache/kernel-harness").expanduser())
+        sections = {Path(path).expanduser() for path in given["path"].split() if path[0] == "~"}
+        assert sections == {ours.path("builds"), ours.path("notes")}
 
     def _upload_artifact(self, given):
         path, kept = Path(given["path"]), self.root / f"artifact.{given['name']}"

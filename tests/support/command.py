@@ -41,9 +41,12 @@ class Ran(NamedTuple):
 
     @property
     def compiles(self):
-        return sum(
-            line.startswith("compile") and line.endswith("...") for line in self.err.split("\n")
-        )
+        return len(self.began("compile"))
+
+    def began(self, word):
+        """The pieces of slow work whose labels start so."""
+        lines = self.err.split("\n")
+        return [line[:-4] for line in lines if line.startswith(word) and line.endswith(" ...")]
 
     def results(self, stage):
         reports = Path(self.json["out"]).glob(f"results/{stage}.*json")

@@ -14,11 +14,9 @@ URL = "https://github.com/NVIDIA/cutlass"
 
 
 class Cutlass(GitFolder):
-    """Git is told to take it for the real one."""
-
-    def __init__(self, root, versions, monkeypatch):
+    def __init__(self, root, versions):
         super().__init__(root)
-        self.commits, fetcher = {}, Fetcher(Cache.from_environment(), offline=False)
+        self.commits, self._fetcher = {}, Fetcher(Cache.from_environment(), offline=False)
         for version in versions:
             pin = ReleasePin(
                 name="cutlass",
@@ -30,16 +28,20 @@ class Cutlass(GitFolder):
             )
             for folder in ("include", "tools/util/include"):
                 shutil.rmtree(root / folder, ignore_errors=True)
-                shutil.copytree(fetcher.fetch(pin).tree / folder, root / folder)
+                shutil.copytree(self._fetcher.fetch(pin).tree / folder, root / folder)
             self.commits[version] = self.commit(message=f"CUTLASS {version}")
             self.git("tag", f"v{version}")
-        settings = {f"url.{root}.insteadOf": URL, "protocol.file.allow": "always"}
+
+    def stand_in(self, monkeypatch):
+        """Git takes it for the real one, and builds find CUDA's headers."""
+        settings = {f"url.{self.root}.insteadOf": URL, "protocol.file.allow": "always"}
         monkeypatch.setenv("GIT_CONFIG_COUNT", str(len(settings)))
         for number, (key, value) in enumerate(settings.items()):
             monkeypatch.setenv(f"GIT_CONFIG_KEY_{number}", key)
             monkeypatch.setenv(f"GIT_CONFIG_VALUE_{number}", value)
         if "CUDA_HOME" not in os.environ:
-            monkeypatch.setenv("CUDA_HOME", str(Toolchains(fetcher).cuda().root))
+            monkeypatch.setenv("CUDA_HOME", str(Toolchains(self._fetcher).cuda().root))
+        return self
 
 
 class Example(GitFolder):

@@ -1,0 +1,122 @@
+"""`init`, and the schemas that it leaves for editors."""
+
+import json
+
+import jsonschema
+import pytest
+import yaml
+
+from harness.config.schema import schema_of
+from tests.support.command import ROOT, harness
+from tests.support.examples import Example
+from tests.support.repositories import GitFolder, gemm_then
+
+KINDS = {"harness": "harness.yaml", "pin": "pins/*.yaml", "kernel": "kernels/*/kernel.yaml"}
+
+
+def init(folder, *flags):
+    return harness("-C", folder.root, "init", "--json", *flags)
+
+
+def read(folder, path):
+    return yaml.safe_load((folder.root / path).read_text())
+
+
+def test_first_verdicts_need_no_edit_and_the_first_kernel_three_lines(library):
+    assert init(library).json["pins"] == ["tiny"]
+
+    first = library.check()
+    assert (first.code, first.began("build")) == (0, ["build project cpu (base)"])
+    assert "kernels/first/kernel.yaml: it says `draft: true`" in first.not_checked
+
+    wrong = f"tiny={library.upstream.commit(gemm_then('d[0] += k == 8;'))}"
+    assert library.check("--pin", wrong).codes == {"test-failed"}
+
+    text = (library.root / "kernels/first/kernel.yaml").read_text().replace("draft: true", "")
+    glue = "import mylib\ndef gemm(a, b):\n    return mylib.matmul(a, b)\n"
+    library.write({"kernels/first/kernel.yaml": text, "kernels/first/glue.py": glue})
+    assert library.check("--pin", wrong, "--case=fp32-m1-n1-k8").codes == {"wrong"}
+
+
+def test_nothing_is_overwritten_or_written_through_a_link(library, tmp_path):
+    library.write({"Harness.yml": "# Mine.\n"})
+    (tmp_path / "elsewhere").mkdir()
+    (library.root / ".github").symlink_to(tmp_path / "elsewhere")
+
+    first, again = init(library).json, init(library).json
+
+    assert first["kept"] == ["Harness.yml", ".github/workflows/kernels.yml"]
+    assert (again["written"], list((tmp_path / "elsewhere").iterdir())) == ([], [])
+    assert (library.root / "Harness.yml").read_text() == "# Mine.\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "pin", "words"),
+    [
+        (
+            "torch-extension",
+            "cutlass",
+            ["pip install --no-build-isolation .", "pytest tests", "sm"],
+        ),
+        ("triton-kernel", "triton", ["pip install -r requirements.txt", "sm"]),
+        ("cmake-project", "cutlass", ["cmake --build build", "ctest --test-dir build", "[cpu]"]),
+    ],
+)
+def test_each_kind_of_project_is_recognised(tmp_path, name, pin, words):
+    example = Example(tmp_path / "example", name)
+    if (example.root / ".gitmodules").exists():
+        example.set_gitlink("third_party/cutlass", "1" * 40)
+    example.commit()
+    example.git("rm", "-rq", "--ignore-unmatch", "harness.yaml", "pins", "kernels")
+
+    assert init(example).json["pins"] == [pin]
+
+    assert [word for word in words if word not in (example.root / "harness.yaml").read_text()] == []
+    assert example.run("plan").code == 0
+    for kind, pattern in KINDS.items():
+        [file] = example.root.glob(pattern)
+        schema = file.parent / file.read_text().partition("$schema=")[2].split()[0]
+        assert json.loads(schema.read_text()) == schema_of(kind)
+        jsonschema.validate(yaml.safe_load(file.read_text()), schema_of(kind))
+
+
+def test_pins_that_are_left_out_are_listed_and_can_be_asked_for(tmp_path):
+    folder = GitFolder(tmp_path / "repository")
+    floating = "FetchContent_Declare(fmt GIT_REPOSITORY https://example.org/fmt GIT_TAG main)\n"
+    many = "a==1\nb==1\nc==1\nYes==2.0\nloose>=1\n"
+    folder.commit({"sub: dir/requirements.txt": many, "sub: dir/CMakeLists.txt": floating})
+    inner = harness("-C", folder.root / "sub: dir", "init", "--json").json
+
+    assert (inner["pins"], len(inner["left_out"])) == ([], 5)
+    assert "fmt in CMakeLists.txt: it is floating" in inner["left_out"]
+    workflow = read(folder, ".github/workflows/kernels.yml")
+    assert workflow["jobs"]["kernels"]["with"] == {"directory": "sub: dir"}
+    assert init(folder, "--pin=yes").json["pins"] == ["yes"]
+    assert read(folder, "pins/yes.yaml")["pypi"] == "yes"
+    assert "Choose from" in init(folder, "--pin=unheard-of").message
+
+
+def test_outside_a_repository_it_says_so(tmp_path):
+    ran = harness("-C", tmp_path, "init")
+    assert (ran.code, "Run `git init` first" in ran.err) == (2, True)
+
+
+def test_written_workflow_is_this_repositorys_own_but_for_where_it_points(library):
+    init(library)
+    theirs, path = read(library, ".github/workflows/kernels.yml"), ".github/workflows/kernels.yml"
+    ours = yaml.safe_load((ROOT / path).read_text())
+    for workflow in (theirs, ours):
+        job = workflow["jobs"]["kernels"]
+        workflow["jobs"] = job["permissions"], job["uses"].partition("@")[0].rpartition("/")[2]
+    assert theirs == ours
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_schema_takes_every_shipped_file_and_no_misspelt_key(kind):
+    files = [*ROOT.glob(KINDS[kind]), *ROOT.glob(f"examples/*/{KINDS[kind]}")]
+    schema = harness("schema", kind).json
+    assert len(files) > 4
+    for content in (yaml.safe_load(file.read_text()) for file in files):
+        jsonschema.validate(content, schema)
+    with pytest.raises(jsonschema.ValidationError, match="tarkets"):
+        jsonschema.validate(content | {"tarkets": []}, schema)

@@ -1,0 +1,168 @@
+"""A project's own build: what it is given, when it is reused, and what it has to prove."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.support.command import harness
+from tests.support.library import BUILD, SOURCE, settings
+from tests.support.repositories import GEMM_H, HEADER, gemm_then, write
+
+HARMLESS = {HEADER: f"{GEMM_H}// A comment.\n"}
+
+
+def build(library, *flags, **variables):
+    return library.check("--no-run", *flags, **variables)
+
+
+def test_each_side_is_built_once_in_a_copy_and_the_checkout_is_left_alone(library):
+    library.adopt().bump(HARMLESS)
+    before = library.git("status", "--porcelain", "--ignored")
+
+    first, again = build(library), build(library)
+
+    assert (first.code, len(first.began("build")), again.began("build")) == (0, 2, [])
+    assert library.git("status", "--porcelain", "--ignored") == before
+    library.commit()
+    assert build(library, "--base=HEAD").began("build") == []  # Head has become base.
+    library.write({"csrc/mm.cpp": f"{SOURCE}\n"})
+    assert build(library).began("build") == ["build project cpu (head)"]
+    assert len(build(library, CXXFLAGS="-O1").began("build")) == 2
+
+
+def test_submodule_is_at_each_sides_pin_whatever_is_checked_out(library, upstream):
+    library.adopt()
+    library.git("-c", "protocol.file.allow=always", "submodule", "update", "--init")
+    library.bump({HEADER: "#error broken upstream\n"})
+
+    ran = build(library)
+
+    assert (ran.code, ran.codes) == (1, {"build-error"})
+    assert "head does not: csrc/tiny/include/tiny/gemm.h:1:2: error: #error broken" in ran.message
+    assert build(library, "--pin", f"tiny={upstream.first}").code == 0
+
+
+def test_build_that_breaks_alike_blames_nobody_and_its_repair_passes(library):
+    library.adopt({"csrc/mm.cpp": "#error ours\n"}).bump(HARMLESS)
+    assert (ran := build(library)).code == 3
+    assert ran.codes == {"never-built"}
+    library.write({"csrc/mm.cpp": SOURCE})
+    assert library.check().code == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "words"),
+    [
+        ("echo downloaded a wheel", "unread-pin", "read no file of tiny"),
+        (f"echo // >> csrc/tiny/{HEADER}; {BUILD}", "wrong-pin", f"read csrc/tiny/{HEADER}"),
+        (
+            f"mkdir -p old/include/tiny; touch old/README; echo 'int x;' > old/{HEADER}; "
+            f"sleep 0.05; cat old/{HEADER}",
+            "wrong-pin",
+            f"read old/{HEADER}",
+        ),
+        ("no-such-tool", "no-compiler", "no-such-tool: command not found"),
+        ("echo Could not resolve host: there; false", "unreachable", "needs the network"),
+    ],
+)
+def test_build_that_says_nothing_of_the_pin_cannot_pass(library, command, code, words):
+    library.adopt(build=command).bump(HARMLESS)
+
+    ran = build(library)
+
+    assert (ran.code, ran.codes) == (3, {code})
+    assert words in ran.message
+
+
+def test_declared_patch_is_let_through_and_shown_but_a_change_cannot_declare_it(library):
+    command = f"echo // >> csrc/tiny/{HEADER}; {BUILD}"
+    library.adopt().write(settings(command, more="  patched: [tiny]\n"))
+
+    assert build(library).codes == {"policy-loosened"}
+    accepted = build(library, "--accept-policy")
+    assert accepted.code == 0
+    assert "with only your patches" in accepted.notes["unproven-pin"]["message"]
+
+
+def test_installed_copy_of_the_project_is_not_taken_for_the_sides_own(library, tmp_path):
+    record = "mylib/__init__.py,,\nmylib_native.py,,\n"
+    installed = {"mylib/__init__.py": "", "mylib_native.py": "", "mylib-1.dist-info/RECORD": record}
+    write(tmp_path / "site", installed | {"mylib-1.dist-info/METADATA": "Name: mylib\n"})
+    library.adopt()
+    path = {"PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), os.getcwd()])}  # noqa: PTH109
+
+    ran = build(library, **path)
+
+    assert (ran.code, ran.codes) == (3, {"foreign-module"})
+    assert f"`import mylib_native` finds {tmp_path}/site/mylib_native.py" in ran.message
+    library.commit({"mylib_native.py": ""})
+    assert library.check(**path).code == 0  # Its tests would fail with the installed mylib.
+
+
+def test_pinned_package_has_to_be_the_one_that_is_installed(library):
+    pin = {"pins/pytest.yaml": "file: requirements.txt\n"}
+    library.adopt(pin | {"requirements.txt": f"pytest=={pytest.__version__}\n"})
+    assert build(library).code == 0
+
+    library.commit({"requirements.txt": "pytest==1.0\n"})
+    ran = build(library)
+    assert (ran.code, ran.codes) == (3, {"wrong-pin"})
+    assert f"pinned at 1.0, and after the build its Python has {pytest.__version__}" in ran.message
+
+
+def test_pin_that_lives_in_its_own_file_is_handed_over_in_a_variable(library, upstream):
+    library.git("rm", "-q", "csrc/tiny")
+    own = {"pins/tiny.yaml": f'git: {upstream.root}\ncommit: "{upstream.first}"\n'}
+    library.adopt(own, build=BUILD.replace("csrc/tiny", '"$HARNESS_PIN_TINY"'))
+
+    ran = library.check("--pin", f"tiny={upstream.commit(gemm_then('d[0] += k == 3;'))}")
+
+    assert (ran.code, ran.json["tests"]) == (1, {"new": ["tests.test_dot::test_dot[3]"]})
+
+
+def test_paths_say_what_is_copied_and_what_sets_a_build_off(library):
+    library.adopt({"notes.md": ""})
+    library.write({"notes.md": "more", "new.txt": ""})
+    assert library.run("plan", "--json").json["has_build"]
+    assert "new.txt: your build gets only what `git add` has added" in build(library).not_checked
+
+    narrow = settings(f"test ! -e notes.md; {BUILD}", more="  paths: [csrc, mylib]\n")
+    library.commit({"harness.yaml": narrow["harness.yaml"] + "    paths: [tests]\n"})
+    library.write({"notes.md": "yet more"})
+    assert not library.run("plan", "--json").json["has_build"]
+    library.write({"tests/test_new.py": ""})
+    assert library.run("plan", "--json").json["has_build"]
+    assert library.check().code == 0
+
+
+def test_built_folder_runs_where_there_is_no_cache_and_no_checkout(library, tmp_path, cache):
+    library.adopt().bump(gemm_then("d[0] += k == 3;"))
+    assert library.run("build", "--out", tmp_path / "built").code == 0
+    for folder in (library.root, cache.root):
+        shutil.rmtree(folder)
+
+    moved = harness("test", tmp_path / "built", "--json", KERNEL_HARNESS_CACHE=str(tmp_path / "b"))
+    ran = harness("test", tmp_path / "built", "--json")
+
+    assert (moved.code, moved.codes) == (3, {"moved-build"})
+    assert (ran.code, ran.json["tests"]) == (1, {"new": ["tests.test_dot::test_dot[3]"]})
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("build: {pins: [tinny]}", "harness.yaml:1: unknown pin 'tinny'. Did you mean 'tiny'?"),
+        ("suites: {build: {command: x}}", "the name 'build' is taken"),
+        ("suites: {unit: {}}", "the key 'command' is missing"),
+        ("build: {overrides: {sm90: {command: x}}}", "unknown target of this build 'sm90'"),
+        ("build: {libraries: {a: b.so}}", "`targets` has no GPU"),
+        ("build: {paths: [nowhere]}", "nowhere does not exist"),
+        ("build: {env: {A B: c}}", "not the name of a variable"),
+    ],
+)
+def test_bad_settings_are_named(library, text, words):
+    library.adopt().write({"harness.yaml": text})
+    ran = library.check()
+    assert ran.code == 2
+    assert words in ran.message
