@@ -26,11 +26,6 @@ _WORTH_A_NOTE = (
     "code-warning",
     "undeclared-path",
     "unproven-pin",
-    "fixed",
-    "flaky",
-    "removed",
-    "waiver-unused",
-    "waiver-expired",
 )
 _LEFT_OPEN = ("offline", "inconclusive", "identical")
 _AS_ADVICE: dict[Status, Status] = {"failed": "known", "incomplete": "known"}
@@ -142,7 +137,11 @@ def _unanchored(results: list[Result], command: Rerun) -> Iterator[Reason]:
 def _notes(results: list[Result]) -> Iterator[Note]:
     for result in results:
         is_doubt = (result.code, result.status) == ("inconclusive", "passed")
-        if is_doubt or (result.code in _WORTH_A_NOTE and result.status != "failed"):
+        is_of_tests = (result.check.stage, result.status) == (
+            "suite",
+            "passed",
+        ) and not result.figures
+        if is_doubt or is_of_tests or (result.code in _WORTH_A_NOTE and result.status != "failed"):
             place = result.check.label if result.check.stage == "bench" else result.check.where
             yield Note(result.code, f"{place}: {result.message}", result.detail)
 

@@ -48,4 +48,5 @@ def test_fault_on_the_device_costs_one_case(project, statement, code, words):
     [reason] = ran.json["reasons"]
     assert (ran.code, reason["code"]) == (1, code)
     assert words in reason["message"]
-    assert sum(result["status"] == "passed" for result in ran.results("test")) == 11
+    statuses = [result["status"] for result in ran.results("test")]
+    assert statuses.count("passed") == len(statuses) - 1 > 10
