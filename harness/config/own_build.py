@@ -19,7 +19,14 @@ from harness.ops.tiers import Tier
 PROJECT, BUILD = "project", "build"
 JUNIT_VARIABLE = "HARNESS_JUNIT"
 
-_Command = Annotated[Verbatim, matching(r"(?s).+", "a command")]
+
+def _check_command(text: str) -> str:
+    if "\N{NO-BREAK SPACE}" in text:
+        raise ValueError("it has a no-break space, which a shell takes for part of a word")
+    return text
+
+
+_Command = Annotated[Verbatim, matching(r"(?s).+", "a command"), _check_command]
 _Variable = Annotated[Verbatim, matching(r"[A-Za-z_]\w*", "the name of a variable")]
 _Module = Annotated[Verbatim, matching(r"[A-Za-z_]\w*", "the name of a top-level module")]
 

@@ -37,19 +37,23 @@ def bisect(question: Question, jobs: int | None, cache: Cache) -> Bisection:
     steps = steps_between(good, bad, upstreams_for(cache))
     with cache.scratch() as scratch:
         prober = Prober(question.glues, pin.name, steps.values[0].revision, scratch, cache)
-        start = _reproduce(question, steps.values[-1].revision, prober)
+        start = _reproduce(question, steps, prober)
         progress.say(f"bisect {start.fault.check.label}: {start.fault.message}")
         return _Hunt(question, steps, start, prober, cache).run(jobs)
 
 
 class _Start(NamedTuple):
     fault: Fault
-    record: Record  # Of the bad value against the good.
+    record: Record  # With the good value as its base.
 
 
-def _reproduce(question: Question, bad: str, prober: Prober) -> _Start:
+def _reproduce(question: Question, steps: Steps, prober: Prober) -> _Start:
+    good, bad = steps.values[0].revision, steps.values[-1].revision
     ends = f"{question.pin} {short(bad)} against {short(question.good)}"
-    if fault := question.fault:
+    if (fault := question.fault) and fault.check.stage == "build":
+        # It would take a build to see it again, and the answer is confirmed in the end.
+        return _Start(fault, prober.survey(good, scope_of(fault), "build"))
+    if fault:
         record = prober.survey(bad, scope_of(fault), "build")
         seen = prober.judge(faults.after_build(fault, record.results) or record, fault)
         if seen.mark == "bad":
@@ -74,7 +78,7 @@ class _Hunt:
         ends = {0: Seen("good", ""), len(steps.values) - 1: Seen("bad", start.fault.message)}
         self._subject = "bisect", self._identity(start)
         self._seen = self._recall() | ends
-        self._watched = self._compiled()
+        self._watched, self._fresh = self._compiled(), set[int]()
 
     def run(self, jobs: int | None) -> Bisection:
         unit = self._units[-1]
@@ -89,6 +93,9 @@ class _Hunt:
             doubtful = search.between(self._marks, self._candidates)
             # It may have passed by luck, or be taken for good since it changes no compiled file.
             before = good if doubtful else bad - 1
+            if self._fault.check.stage == "build" and not unit.is_own and bad in self._fresh:
+                looked_twice.add(bad)  # One compile, of the same files, would say the same.
+                again[bad] = self._seen[bad]
             if not (unsure := [step for step in (before, bad) if step not in looked_twice]):
                 break
             progress.say("bisect: confirming")
@@ -158,6 +165,7 @@ class _Hunt:
 
     def _enter(self, step: int, seen: Seen) -> None:
         self._seen[step] = seen
+        self._fresh.add(step)
         progress.say(f"bisect: {short(self._steps.values[step].revision)} {seen.mark}: {seen.why}")
         lasting = (
             (self._steps.values[s].revision, e) for s, e in self._seen.items() if e.is_lasting
