@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.config.document import Document
-from harness.config.kernels import Instance, Kernel, read_kernel
+from harness.config.kernel_file import read_kernel
+from harness.config.kernels import Instance, Kernel
 from harness.config.own_build import PROJECT, settle
 from harness.config.paths import read_paths
 from harness.config.pin_file import PinFile

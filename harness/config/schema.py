@@ -7,7 +7,7 @@ import msgspec
 from yaml.nodes import Node
 
 from harness.config.document import FORMAT, Verbatim
-from harness.config.kernels import KernelFile
+from harness.config.kernel_file import KernelFile
 from harness.config.pin_file import Keys
 from harness.config.settings import Settings
 from harness.ops import OPS
