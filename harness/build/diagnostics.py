@@ -37,6 +37,9 @@ _NO_NETWORK = re.compile(
     r"(?m)^.*(?:Could not resolve host|failure in name resolution|Name or service not known"
     r"|Failed to connect to|Connection (?:refused|timed out)|Network is unreachable).*"
 )
+_ERROR_IN_SOURCE = re.compile(
+    r"(?m)^ *\S+[:(]\d+.{0,20}\berror\b(?!.*(?:No such file|not found|cannot open))"
+)
 _PIPS_SCRATCH = re.compile(r"/\S{0,200}/(?:pip-[\w-]+|tmp\w{8})/")
 _INDENTED_ERROR = re.compile(r"(?m)^ +(?=\S+[:(]\d+.{0,20}\berror\b)")  # pip indents it all.
 _CAUSES = [
@@ -80,10 +83,12 @@ def diagnose(finished: process.Finished) -> Diagnosis:
 def diagnose_script(finished: process.Finished, tree: Path) -> Diagnosis:
     """Of a project's own build, whose paths differ from side to side and are made to agree."""
     text = printable(finished.output).replace(f"{tree}/", "").replace(f"{tree.parent}/", "")
-    if lack := _NO_NETWORK.search(text):
+    # A build may try for a wheel, compile since it gets none, and then meet a real error.
+    if (lack := _NO_NETWORK.search(text)) and not _ERROR_IN_SOURCE.search(text):
         raise UnavailableError("unreachable", f"the build needs the network: {one_line(lack[0])}")
     if finished.returncode == _NO_SUCH_COMMAND:
-        raise UnavailableError("no-compiler", one_line(text.strip().rpartition("\n")[2]))
+        last_words = one_line(text.strip().rpartition("\n")[2])
+        raise UnavailableError("no-compiler", last_words or "a command of the build was not found")
     text = _INDENTED_ERROR.sub("", _PIPS_SCRATCH.sub("", text))
     found = diagnose(finished._replace(data=text.encode()))
     if not found.line.startswith(_NO_ERROR_LINE) and "subprocess-exited" not in found.line:

@@ -2,9 +2,6 @@
 
 import contextlib
 import os
-import re
-import shutil
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,22 +15,15 @@ from harness.build import proof
 from harness.build.builder import Broken
 from harness.build.contents import Contents, walk
 from harness.build.diagnostics import diagnose_script
-from harness.build.toolchains import COMPILER_VARIABLES
+from harness.build.surroundings import surroundings
 from harness.errors import UnavailableError
 from harness.results.workspace import Workspace
 from harness.system import capacity, process, progress
 from harness.system.cache import Cache
 from harness.system.files import hash_value, write_json
 from harness.system.text import some_of
-from harness.system.virtualenv import inherited_path
 
 _KEEP_DAYS = 14  # Each is as large as the project and its build, and few are ever used twice.
-_TOOLS = "cc", "c++", "nvcc", "hipcc", "cmake"
-_VARIABLES = (
-    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS"),
-    *("CUDA_HOME", "CUDACXX", "CUDAFLAGS", "ROCM_PATH", "CMAKE_ARGS", "CMAKE_PREFIX_PATH"),
-    *COMPILER_VARIABLES,
-)
 
 
 class Order(NamedTuple):
@@ -64,8 +54,6 @@ def make(order: Order, cache: Cache) -> Made | Broken:
             if made.workspace.root == workspace.root:  # Else the cache has been moved.
                 _attach(made.workspace, cache, order.checkout)
                 return made
-        for old in cache.unused("workspaces", _KEEP_DAYS):
-            cache.remove(old)
         with progress.task(f"build {order.label}"):
             return _build(order, workspace, cache)
 
@@ -91,6 +79,7 @@ def unpack(workspace: Workspace, folder: Path, cache: Cache) -> None:
                 raise UnavailableError("damaged-library", message)
             _start_afresh(root, cache)
             _tar("-xf", str(archive), "-C", str(root), "--no-same-owner")
+            workspace.python.attach()  # This Python may have the builder's path, and be another.
             unpacked.touch()
         _attach(workspace, cache)
 
@@ -155,23 +144,16 @@ def _judge_uses(order: Order, uses: dict[str, proof.Use], sees: bool) -> Iterato
 
 
 def _key(order: Order) -> str:
-    tools = [
-        (str(p := Path(t).resolve()), p.stat().st_size) for t in map(shutil.which, _TOOLS) if t
-    ]
-    packages = [p.name for folder in inherited_path() for p in Path(folder).glob("*.dist-info")]
-    mentioned = re.findall(
-        r"\$\{?(\w+)", " ".join([order.command or "", *order.shape.env.values()])
-    )
-    names = {*_VARIABLES, *mentioned} - {"PWD", "PATH"}
-    variables = {name: os.fsencode(os.environ.get(name, "")) for name in names}
+    said = [order.command or "", *order.shape.env.values()]
+    machine = surroundings(said, order.contents, order.shape.folder)
     trees = {name: os.fsencode(tree.name) for name, tree in order.trees.items()}
-    machine = sys.version, tools, sorted(packages), variables
     parts = order.command, order.contents.digest(), order.shape, trees, order.patched, machine
     return hash_value(parts)[:20]
 
 
 def _start_afresh(root: Path, cache: Cache) -> None:
-    cache.remove(root)
+    for old in (root, *cache.unused("workspaces", _KEEP_DAYS)):
+        cache.remove(old)
     root.mkdir(parents=True)
 
 

@@ -19,6 +19,11 @@ from harness.results.workspace import Workspace
 from harness.system.text import some_of
 
 _LANDMARKS = 24  # Files by which a folder is known for a copy of a tree, of whatever version.
+# Packages install these by accident, so one that has them is no copy of the project.
+_ANYONES = {
+    *("test", "tests", "testing", "benchmark", "benchmarks", "example", "examples"),
+    *("doc", "docs", "scripts", "tools", "utils", "src", "csrc", "third_party"),
+}
 
 
 class Use(NamedTuple):
@@ -59,7 +64,8 @@ def own_modules(workspace: Workspace, pinned: Collection[str]) -> set[str]:
     markers = (path for folder in workspace.python.sources for path in folder.glob("*/__init__.py"))
     own = {marker.parent.name for marker in markers if marker.parent.name.isidentifier()}
     providers = importlib.metadata.packages_distributions()
-    copies = {name for module in own for name in providers.get(module, ())} - {"kernel-harness"}
+    copies = {name for module in own - _ANYONES for name in providers.get(module, ())}
+    copies -= {"kernel-harness"}
     beside = {module for module, names in providers.items() if copies & set(names)}
     theirs = {m for m, names in providers.items() if set(map(_canonical, names)) & set(pinned)}
     return {name for name in own | beside | set(workspace.modules) if name.isidentifier()} - theirs

@@ -140,7 +140,7 @@ def _as_pin(
 ) -> Pin:
     """The first entry gives the value."""
     entry, keys = sources[0], pin_file.keys
-    holder = Holder(file, entry.form, entry.patched)
+    holder = Holder(file, entry.form, entry.patched, entry.name)
     archive = next((each.archive for each in entry.with_sharers() if each.archive), None)
     digest = entry.hashes or (archive.checksum if archive else None)
     checksum = " ".join(digest.text.split()).lower() if digest else None

@@ -11,7 +11,7 @@ from harness.config.document import Document, Keys, Verbatim
 from harness.config.inspection import InspectionKeys
 from harness.config.paths import PathPattern, read_paths
 from harness.config.targets import TARGETS, TargetName
-from harness.config.values import InnerPath, Name, matching, require_among
+from harness.config.values import Name, inner_path, matching, require_among
 from harness.config.waiver_file import SuiteWaiver
 from harness.ops.tiers import Tier
 
@@ -26,6 +26,14 @@ def _check_command(text: str) -> str:
     return text
 
 
+def _check_library(text: str) -> str:
+    path = inner_path(text)
+    if path == "." or any("**" in part and part != "**" for part in path.split("/")):
+        raise ValueError(f"'{text}' is no pattern for a file. `**` stands for folders: a/**/*.so")
+    return path
+
+
+_Library = Annotated[Verbatim, _check_library]
 _Command = Annotated[Verbatim, matching(r"(?s).+", "a command"), _check_command]
 _Variable = Annotated[Verbatim, matching(r"[A-Za-z_]\w*", "the name of a variable")]
 _Module = Annotated[Verbatim, matching(r"[A-Za-z_]\w*", "the name of a top-level module")]
@@ -46,7 +54,7 @@ class OwnBuild(Struct, frozen=True):
     modules: tuple[_Module, ...] = ()
     jit_caches: tuple[_Variable, ...] = ()
     paths: tuple[PathPattern, ...] = ()  # With none, the whole repository.
-    libraries: dict[Name, InnerPath] = {}
+    libraries: dict[Name, _Library] = {}
     inspect: InspectionKeys = field(default_factory=InspectionKeys)
     overrides: dict[TargetName, Override] = {}
 

@@ -46,6 +46,7 @@ class Holder(Struct, frozen=True):
     file: str  # From the project's folder.
     form: str
     patched: bool = False
+    entry: str = ""  # The name that it has there.
 
 
 class _Pin(Struct, frozen=True, kw_only=True):

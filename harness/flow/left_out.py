@@ -9,7 +9,7 @@ from harness.flow.scope import Scope
 from harness.flow.sides import Sides
 from harness.flow.submodules import checked_out, inside
 from harness.ops.tiers import TIERS
-from harness.results.checks import Omission
+from harness.results.checks import Check, Omission, Result
 from harness.results.manifest import Manifest, Unit
 from harness.system.text import some_of
 
@@ -56,6 +56,16 @@ def beside_the_pins(project: Project, names: Iterable[str]) -> Iterator[Omission
 def no_change(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
     if units and not sides.moved_pins() and all(unit.is_unchanged_from("base") for unit in units):
         yield Omission("no-change", "a change: both sides have the same pins and libraries")
+
+
+def nothing_checked(check: Check, advice: str) -> Result:
+    """Sound pins, and a build that ends, say nothing about kernels."""
+    message = f"nothing was checked: no kernel or suite runs here. {advice}"
+    return Result(check, "incomplete", "nothing-checked", message)
+
+
+def is_only_a_build(units: Sequence[Unit]) -> bool:
+    return all(unit.role == "build" for unit in units)
 
 
 def compiled_only(units: Sequence[Unit]) -> Iterator[Omission]:

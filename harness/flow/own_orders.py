@@ -45,7 +45,7 @@ def order_for(
         if not source:
             packages[pin.upstream] = revision
         elif pin.holder and pin.holder.form == "requirement":
-            packages[pin.name] = revision
+            packages[pin.holder.entry] = revision
         else:
             trees[pin.name] = source.whole
         if source and pin.submodule:

@@ -49,6 +49,9 @@ def make_plan(
     elif not jobs and (governed.units or governed.removed):
         message = f"no pin or kernel to check for {count(len(changed), 'changed file')}"
         results.append(Result(Check("plan", rule="reach"), "passed", "untouched", message))
+    elif left_out.is_only_a_build(units) and any(settings.runner(u.target).runs_on for u in units):
+        advice = "Give harness.yaml `suites`, or finish a kernel"
+        results.append(left_out.nothing_checked(Check("plan", rule="reach"), advice))
 
     return PlanFile(
         sides=_records(sides),

@@ -199,10 +199,9 @@ def _verify(
             ledger.enter([needs_acceptance(f"removes {removed}", "check")], manifest)
     if any(result.code == "url-changed" for result in ledger.results):
         ledger.plan.omissions.append(CHANGED_URL)
-    elif not units or (options.last_stage == "bench" and all(u.role == "build" for u in units)):
-        # Sound pins alone say nothing about kernels.
-        message = "nothing was checked: no kernel or suite runs here. Give --no-run and a --target"
-        ledger.enter([Result(Check("build"), "incomplete", "nothing-checked", message)], manifest)
+    elif not units or (options.last_stage == "bench" and left_out.is_only_a_build(units)):
+        advice = "Give --no-run and a --target"
+        ledger.enter([left_out.nothing_checked(Check("build"), advice)], manifest)
     else:
         return None
     return ledger.close(manifest, options.rerun)

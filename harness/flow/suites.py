@@ -19,12 +19,13 @@ from harness.gate.suites import Terms, judge_suites
 from harness.results.checks import Omission, Result, Side
 from harness.results.manifest import Manifest, Unit
 from harness.results.verdict import Verdict
-from harness.suite.command import Command, Ran
+from harness.suite.command import WHOLE, Command, Ran
 from harness.system import gpu_lock, progress
 
-_WHOLE = 1, 1
 # In one shard, these may only mean that tests lie in another.
 _OF_ABSENCE = {"test-vanished", "no-result", "empty-report", "all-skipped", "nothing-passed"}
+
+_Heard = tuple[Verdict, Reading, Reading | None]  # Of head, and of base if its run was whole.
 
 
 def run_suites(units: Sequence[Unit], scope: Scope, manifest: Manifest, ledger: Ledger) -> None:
@@ -51,6 +52,7 @@ class _Hearing:
     ) -> None:
         self._unit, self._manifest, self._ledger, self._scratch = unit, manifest, ledger, scratch
         self._shard, self._only = scope.selection.shard, scope.tests
+        self._heard = set[tuple[Side, tuple[int, int]]]()
         self._commands: dict[Side, Command] = {
             side: Command(library.workspace, library.call, manifest.limits.suite_seconds)
             for side, library in unit.libraries.items()
@@ -60,11 +62,11 @@ class _Hearing:
     def results(self) -> list[Result]:
         check = self._unit.suite_check(self._shard)
         verdict, head, base = self._hear(self._shard)
-        if self._shard != _WHOLE and (head.is_whole or not head.tests):
+        if self._shard != WHOLE and (head.is_whole or not head.tests):
             codes = {reason.code for reason in verdict.reasons}
             strays = set(verdict.tests.get("new", ())) - (base.tests if base else set())
             if codes & _OF_ABSENCE or (base and strays and self._commands["head"].shards_itself):
-                verdict, head, base = self._hear(_WHOLE)
+                verdict, head, base = self._hear(WHOLE)
         if "base" in self._commands and not base:
             message = f"{self._unit.label} against base, whose run of it broke off"
             self._ledger.plan.omissions.append(Omission("no-base", message))
@@ -75,28 +77,50 @@ class _Hearing:
             for r in results_of(check, verdict, head, base)
         ]
 
-    def _hear(self, shard: tuple[int, int]) -> tuple[Verdict, Reading, Reading | None]:
+    def _hear(self, shard: tuple[int, int]) -> _Heard:
         head = self._run("head", shard, self._only)
         if "base" not in self._commands:
             return self._judge(head, None), head, None
         if self._unit.is_unchanged_from("base"):
             return self._judge(head, head), head, head
-        earlier = None if self._only else self._commands["base"].recall(shard)
-        base = _read(earlier) if earlier else self._run("base", shard, self._only)
-        if base.returncode in (None, *KILLED):
-            raise HarnessError("no-baseline", "base's run of it was killed, or ran out of time")
+        if earlier := None if self._only else self._commands["base"].recall(shard):
+            self._heard.add(("base", shard))
+            if self._still_holds(base := _read(earlier), head, shard):
+                return self._weigh(head, base, shard)
+        base = self._run_base(shard)
+        if not base.is_whole:  # Once may be a mishap, and would hide every test that is gone.
+            base = self._run_base(shard)
         if not base.is_whole:  # As when base does not build: its repair has to pass.
             return self._judge(head, None), head, None
+        return self._weigh(head, base, shard)
+
+    def _still_holds(self, stored: Reading, head: Reading, shard: tuple[int, int]) -> bool:
+        """A failure of another day may have been the machine's, unless head's words are its own."""
+        known = self._judge(head, stored).tests.get("known", [])
+        if not (doubtful := head.worded_otherwise(stored, known)):
+            return True
+        again = self._run("base", shard, doubtful)
+        return set(doubtful) <= set(self._judge(head, again).tests.get("known", ()))
+
+    def _weigh(self, head: Reading, base: Reading, shard: tuple[int, int]) -> _Heard:
         verdict = self._judge(head, base)
-        if suspects := [test for test in verdict.tests.get("new", ()) if test in base.tests]:
-            base = base.with_faults_of(self._run("base", shard, suspects))
+        if base.tests.intersection(verdict.tests.get("new", ())):
+            # With all the others: a test that needs an earlier one would fail alone, and be known.
+            base = base.with_faults_of(self._run("base", shard, self._only))
             verdict = self._judge(head, base)
         return verdict, head, base
 
+    def _run_base(self, shard: tuple[int, int]) -> Reading:
+        base = self._run("base", shard, self._only)
+        if base.returncode in (None, *KILLED):
+            raise HarnessError("no-baseline", "base's run of it was killed, or ran out of time")
+        return base
+
     def _run(self, side: Side, shard: tuple[int, int], only: Sequence[str]) -> Reading:
-        command, again = self._commands[side], " again" * (bool(only) and not self._only)
+        command, again = self._commands[side], " again" * ((side, shard) in self._heard)
         with progress.task(f"suite {self._unit.instance} on {self._unit.target} ({side}{again})"):
             ran = command.run(shard, self._scratch, only)
+        self._heard.add((side, shard))
         # Head's too, since it is tomorrow's base.
         if (reading := _read(ran)).is_whole and not only:
             command.remember(shard, ran)

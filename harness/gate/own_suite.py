@@ -1,7 +1,8 @@
 """Turns both sides' runs of a project's own suite into results. Pure."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace as with_fields
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from harness.system.text import count, one_line
 _MOST_LISTED = 200  # Of one kind, as results of their own. The run's `tests` has them all.
 KILLED = (-9, 137)
 _HIGHEST_OWN_CODE = 125  # The shell's and the signals' lie above.
+_MUTE = ("", "Failed")  # As CTest has it.
 
 
 class Reading(NamedTuple):
@@ -41,6 +43,13 @@ class Reading(NamedTuple):
         code, files = self.returncode, self.files.values()
         is_explained = code == 0 or bool(code and 0 < code <= _HIGHEST_OWN_CODE and self.faults)
         return is_explained and bool(files) and not any(file.damage for file in files)
+
+    def worded_otherwise(self, other: "Reading", tests: Iterable[str]) -> list[str]:
+        """Those of them that do not fail in the very same words in both, or in no words."""
+        ours, theirs = self.faults, other.faults
+        return [
+            t for t in tests if _words(ours[t]) in _MUTE or _words(ours[t]) != _words(theirs[t])
+        ]
 
     def with_faults_of(self, again: "Reading") -> "Reading":
         """What fails in either run has failed."""
@@ -79,7 +88,7 @@ def _of_ending(run: Check, head: Reading, base: Reading | None) -> Result | None
         return Result(
             run, "incomplete", "no-report", f"it wrote no JUnit to ${JUNIT_VARIABLE}", tail
         )
-    if code == 0 or (head.is_whole and (not base or base.returncode in (0, code))):
+    if code == 0 or (head.is_whole and not (base and _ends_worse(head, base))):
         return None
     what = "and its report does not say why" if head.files else "and wrote no JUnit"
     last_words = one_line(tail.strip().rpartition("\n")[2])
@@ -87,6 +96,16 @@ def _of_ending(run: Check, head: Reading, base: Reading | None) -> Result | None
     if base and is_base_whole:
         return Result(run, "failed", "bad-exit", message, tail)
     return None if head.is_whole else Result(run, "incomplete", "bad-exit", message, tail)
+
+
+def _words(fault: Fault) -> str:
+    return re.sub(r"0x[0-9a-f]{8,}", "", fault.message + fault.detail).strip()
+
+
+def _ends_worse(head: Reading, base: Reading) -> bool:
+    """pytest's codes rise with the trouble, and some runners' with the number of failures."""
+    is_higher = 0 < (base.returncode or 0) < (head.returncode or 0)
+    return is_higher and len(head.faults) <= len(base.faults)
 
 
 def _of_tests(run: Check, verdict: Verdict, head: Reading, summary: Result) -> Iterator[Result]:

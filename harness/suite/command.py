@@ -17,6 +17,8 @@ from harness.system.files import hash_value
 
 _PLUGIN = Path(__file__).with_name("plugin")
 _EXIT_FILE = "exit-code"
+_MOST_REWRITTEN = 1 << 30  # The gate refuses a larger report.
+WHOLE = 1, 1
 
 
 class Ran(NamedTuple):
@@ -38,13 +40,15 @@ class Command(NamedTuple):
     def run(self, shard: tuple[int, int], scratch: Path, only: Sequence[str] = ()) -> Ran:
         """`only` spares pytest all other tests. Any other tool runs the whole shard."""
         folder = Path(tempfile.mkdtemp(dir=scratch))
+        # It is sharded by one means only, or a script that reads these would lose tests.
+        own, ours = (shard, WHOLE) if self.shards_itself else (WHOLE, shard)
         variables = self.workspace.prepare() | {
             JUNIT_VARIABLE: str(folder / "junit.xml"),
-            "HARNESS_SHARD": str(shard[0]),
-            "HARNESS_SHARDS": str(shard[1]),
+            "HARNESS_SHARD": str(own[0]),
+            "HARNESS_SHARDS": str(own[1]),
         }
-        if only or (shard[1] > 1 and not self.shards_itself):
-            (folder / "selection").write_text(json.dumps([*shard, list(only)]))
+        if only or ours != WHOLE:
+            (folder / "selection").write_text(json.dumps([*ours, list(only), self._aliases]))
             plugins = filter(None, (os.environ.get("PYTEST_PLUGINS"), "kernel_harness_selection"))
             variables |= {
                 "KERNEL_HARNESS_SELECTION": str(folder / "selection"),
@@ -56,9 +60,12 @@ class Command(NamedTuple):
         if usable := TARGETS[self.workspace.target].gpus():
             variables |= gpus.showing_only([gpu.selector for gpu in usable])
         try:
-            finished = process.script(self.text, self.workspace.home, variables, self.timeout)
+            # A failure that base has too must not keep the later lines from running.
+            home = self.workspace.home
+            finished = process.script(self.text, home, variables, self.timeout, goes_on=True)
         except UnavailableError:
             return Ran(folder, None, "")
+        self._unmark(folder)
         return Ran(folder, finished.returncode, finished.output)
 
     def recall(self, shard: tuple[int, int]) -> Ran | None:
@@ -73,6 +80,19 @@ class Command(NamedTuple):
             shutil.rmtree(folder, ignore_errors=True)
             shutil.copytree(ran.folder, folder)
             (folder / _EXIT_FILE).write_text(str(ran.returncode))
+
+    @property
+    def _aliases(self) -> dict[str, str]:
+        """A test's id may hold its path, which differs from side to side."""
+        return {f"{self.workspace.tree}/": "", Path(self.workspace.root).name: "workspace"}
+
+    def _unmark(self, folder: Path) -> None:
+        for file in folder.rglob("*.[xX][mM][lL]"):
+            if file.is_file() and not file.is_symlink() and file.stat().st_size <= _MOST_REWRITTEN:
+                content = file.read_bytes()
+                for path, alias in self._aliases.items():
+                    content = content.replace(os.fsencode(path), alias.encode())
+                file.write_bytes(content)
 
     def _store(self, shard: tuple[int, int]) -> Path:
         machine = gpus.describe(TARGETS[self.workspace.target].gpu())

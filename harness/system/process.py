@@ -17,6 +17,7 @@ from harness.errors import UnavailableError
 _WITH_WATCHER = (
     'exec 3<&0 <"$1"; shift; ( (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & ); exec "$@" 3<&-'
 )
+_KEEP_WORST = "_worst=$(($? > ${_worst:-0} ? $? : ${_worst:-0}))"
 _MOST_OUTPUT = 16 << 20
 
 
@@ -97,9 +98,16 @@ def run(
     return Finished(child.process.returncode, stdout, stderr.decode(errors="replace"))
 
 
-def script(text: str, cwd: Path, env: Mapping[str, str], timeout: float) -> Finished:
-    """A user's command. It stops at its first failure, and both its streams are in stdout."""
-    shell = "bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", f"exec 2>&1; {text}"
+def script(
+    text: str, cwd: Path, env: Mapping[str, str], timeout: float, goes_on: bool = False
+) -> Finished:
+    """A user's command, with both its streams in stdout.
+
+    It stops at its first failure, or `goes_on` and ends with the highest code of any.
+    """
+    text = f"trap '{_KEEP_WORST}' ERR; {text}\n\n{_KEEP_WORST}; exit $_worst" if goes_on else text
+    flags = "-o" if goes_on else "-eo"
+    shell = "bash", "--noprofile", "--norc", flags, "pipefail", "-c", f"exec 2>&1; {text}"
     with tempfile.TemporaryFile() as output:  # A daemon that it starts would hold a pipe open.
         child = Child(shell, cwd=cwd, env={**os.environ, **env}, stdout=output)
         try:

@@ -97,10 +97,10 @@ class VirtualEnv(NamedTuple):
                 file.chmod(0o755)
         if not (self.root / "bin" / "pip").exists():
             process.run([str(self.program), "-m", "ensurepip", "--default-pip"], timeout=600)
-        self._stamp.write_text(sys.executable)
+        self._stamp.write_text(_our_python())
 
     def is_attached(self) -> bool:
-        return self._stamp.is_file() and self._stamp.read_text() == sys.executable
+        return self._stamp.is_file() and self._stamp.read_text() == _our_python()
 
     def probe(
         self, modules: Collection[str], packages: Collection[str], variables: dict[str, str]
@@ -117,6 +117,11 @@ class VirtualEnv(NamedTuple):
     @property
     def _stamp(self) -> Path:
         return self.root / "attached"
+
+
+def _our_python() -> str:
+    real, path = os.path.realpath(sys.executable), os.environ.get("PYTHONPATH", "")
+    return json.dumps([sys.executable, real, sys.version, path])
 
 
 def inherited_path(checkout: Path | None = None) -> list[str]:

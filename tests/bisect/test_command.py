@@ -118,6 +118,18 @@ def test_projects_own_test_is_followed_through_its_own_build_to_a_merge(library,
     assert ran.json["fault"]["check"]["case"] == "tests.test_dot::test_dot[4]"
 
 
+def test_module_that_no_longer_imports_is_followed(library, upstream):
+    library.adopt()
+    upstream.commit({HEADER: f"{GEMM_H}\n"})
+    unlinked = f"{GEMM_H}extern int lacking;\nint *used = &lacking;\n"
+    guilty = upstream.commit({HEADER: unlinked})
+    library.bump({HEADER: f"{unlinked}\n"})
+
+    ran = bisect(library)
+
+    assert (ran.code, suspects(ran)) == (0, [guilty])
+
+
 def test_fault_that_does_not_come_again_is_not_pinned_on_a_commit(library, upstream, tmp_path):
     count = tmp_path / "count"
     command = (

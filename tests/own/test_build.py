@@ -2,10 +2,11 @@
 
 import os
 import shutil
+import tarfile
 
 import pytest
 
-from tests.support.command import harness
+from tests.support.command import ROOT, harness
 from tests.support.library import BUILD, SOURCE, settings
 from tests.support.repositories import GEMM_H, HEADER, gemm_then, write
 
@@ -29,6 +30,39 @@ def test_each_side_is_built_once_in_a_copy_and_the_checkout_is_left_alone(librar
     library.write({"csrc/mm.cpp": f"{SOURCE}\n"})
     assert build(library).began("build") == ["build project cpu (head)"]
     assert len(build(library, CXXFLAGS="-O1").began("build")) == 2
+
+
+def test_build_is_redone_for_another_compiler_or_a_variable_that_its_script_reads(
+    library, tmp_path
+):
+    library.adopt({"Makefile": f"all:\n\t{BUILD} $(MY_FLAGS)\n"}, build="make")
+    compiler = tmp_path / "toolkit/bin/nvcc"
+    write(tmp_path, {"toolkit/bin/nvcc": "12"})
+
+    def is_built(**variables):
+        return bool(build(library, CUDA_HOME=str(compiler.parents[1]), **variables).began("build"))
+
+    assert [is_built(), is_built(UNREAD="1"), is_built(MY_FLAGS="-O1")] == [True, False, True]
+    compiler.write_text("13.0")
+    assert is_built()
+
+
+def test_build_alone_passes_neither_check_nor_gate(library):
+    library.adopt(suite=None).bump(HARMLESS)
+
+    planned = library.run("plan", "--out", library.root.parent / "plan.json")
+
+    assert library.check().codes == {"nothing-checked"}
+    gated = library.run("gate", library.root, "--plan", library.root.parent / "plan.json", "--json")
+    assert (planned.code, "nothing-checked" in gated.codes) == (0, True)
+
+
+def test_compilers_error_counts_though_a_download_failed_before_it(library):
+    library.adopt(build=f"echo Could not resolve host: there; {BUILD}")
+    library.bump({HEADER: "#error broken upstream\n"})
+    assert build(library).codes == {"build-error"}
+    library.bump({HEADER: "#include <never/fetched.h>\n"})
+    assert build(library).codes == {"unreachable"}
 
 
 def test_submodule_is_at_each_sides_pin_whatever_is_checked_out(library, upstream):
@@ -63,6 +97,7 @@ def test_build_that_breaks_alike_blames_nobody_and_its_repair_passes(library):
             f"read old/{HEADER}",
         ),
         ("no-such-tool", "no-compiler", "no-such-tool: command not found"),
+        ("exit 127", "no-compiler", "a command of the build was not found"),
         ("echo Could not resolve host: there; false", "unreachable", "needs the network"),
     ],
 )
@@ -90,7 +125,7 @@ def test_installed_copy_of_the_project_is_not_taken_for_the_sides_own(library, t
     installed = {"mylib/__init__.py": "", "mylib_native.py": "", "mylib-1.dist-info/RECORD": record}
     write(tmp_path / "site", installed | {"mylib-1.dist-info/METADATA": "Name: mylib\n"})
     library.adopt()
-    path = {"PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), os.getcwd()])}  # noqa: PTH109
+    path = {"PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), str(ROOT)])}
 
     ran = build(library, **path)
 
@@ -98,6 +133,22 @@ def test_installed_copy_of_the_project_is_not_taken_for_the_sides_own(library, t
     assert f"`import mylib_native` finds {tmp_path}/site/mylib_native.py" in ran.message
     library.commit({"mylib_native.py": ""})
     assert library.check(**path).code == 0  # Its tests would fail with the installed mylib.
+
+
+def test_strangers_package_named_tests_is_no_copy_of_the_project(library, tmp_path):
+    record = {"other-1.dist-info/RECORD": "other.py,,\ntests/__init__.py,,\n"}
+    files = {"other.py": "", "tests/__init__.py": "", "other-1.dist-info/METADATA": "Name: other\n"}
+    write(tmp_path / "site", files | record)
+    library.adopt({"tests/__init__.py": ""})
+
+    path = os.pathsep.join([str(tmp_path / "site"), str(ROOT)])
+    assert build(library, PYTHONPATH=path).code == 0
+
+
+def test_package_from_git_is_looked_for_by_its_own_name(library, upstream):
+    line = f"tiny-py @ git+file://{upstream.root}@{upstream.first}\n"
+    pin = {"pins/other.yaml": "file: requirements.txt\n", "requirements.txt": line}
+    assert "tiny-py is pinned at" in build(library.adopt(pin)).message
 
 
 def test_pinned_package_has_to_be_the_one_that_is_installed(library):
@@ -139,6 +190,10 @@ def test_paths_say_what_is_copied_and_what_sets_a_build_off(library):
 def test_built_folder_runs_where_there_is_no_cache_and_no_checkout(library, tmp_path, cache):
     library.adopt().bump(gemm_then("d[0] += k == 3;"))
     assert library.run("build", "--out", tmp_path / "built").code == 0
+    for archive in tmp_path.glob("built/libs/own/*.tar"):  # As from a machine with other paths.
+        [pth] = (cache.path("workspaces") / archive.stem).glob("env/lib/*/*/zz_*.pth")
+        with tarfile.open(archive, "a") as tar:
+            tar.addfile(tarfile.TarInfo(f"env/{str(pth).rpartition('/env/')[2]}"))
     for folder in (library.root, cache.root):
         shutil.rmtree(folder)
 
@@ -157,6 +212,7 @@ def test_built_folder_runs_where_there_is_no_cache_and_no_checkout(library, tmp_
         ("suites: {unit: {}}", "the key 'command' is missing"),
         ("build: {overrides: {sm90: {command: x}}}", "unknown target of this build 'sm90'"),
         ("build: {libraries: {a: b.so}}", "`targets` has no GPU"),
+        ("build: {libraries: {a: '**.so'}}", "`**` stands for folders"),
         ("build: {paths: [nowhere]}", "nowhere does not exist"),
         ("build: {command: make\N{NO-BREAK SPACE}all}", "it has a no-break space"),
         ("build: {env: {A B: c}}", "not the name of a variable"),

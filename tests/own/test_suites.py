@@ -14,6 +14,11 @@ def dots(*depths):
     return [f"tests.test_dot::test_dot[{k}]" for k in depths]
 
 
+def failing(names, code):
+    cases = (f'<testcase name="{n}">{"<failure/>" * (n in names)}</testcase>' for n in "abc")
+    return f"""echo '<testsuite>{"".join(cases)}</testsuite>' > "$HARNESS_JUNIT"; exit {code}"""
+
+
 def test_failures_are_new_known_or_fixed_and_base_is_not_run_twice(library):
     library.bump(gemm_then("d[0] += k == 1 || k == 2;"))
     library.adopt().bump(gemm_then("d[0] += k == 2 || k == 3;"))
@@ -41,6 +46,52 @@ def test_new_failure_that_base_has_too_when_repeated_is_known(library):
 
     assert (ran.code, ran.began("suite")) == (0, [HEAD, AGAIN])
     assert ran.json["tests"] == {"known": ["tests.test_weather::test_weather"]}
+
+
+def test_test_that_needs_an_earlier_one_is_not_excused_for_failing_alone(library):
+    pair = "import mylib\nkept = []\ndef test_a():\n    kept.append(mylib.dot([1] * 9, [1] * 9))\n"
+    library.adopt({"tests/test_pair.py": f"{pair}def test_b():\n    assert kept == [9]\n"})
+    library.bump(gemm_then("d[0] += k == 9;"))
+
+    assert library.check().json["tests"] == {"new": ["tests.test_pair::test_b"]}
+
+
+def test_stored_failure_of_another_day_excuses_no_regression(library):
+    stormy = TESTS + '    storms = len(__import__("os").getenv("STORM", ""))\n'
+    stormy += "    assert k * storms != 3\n"
+    library.adopt({"tests/test_dot.py": stormy}).bump(HARMLESS)
+    assert library.check(STORM="1").json["tests"] == {"known": dots(3)}
+    library.bump(gemm_then("d[0] += k == 3;"))
+
+    assert library.check().json["tests"] == {"new": dots(3)}
+
+
+def test_known_failure_hides_no_later_line_of_the_command(library):
+    first = """echo '<testsuite><testcase name="a"><failure/></testcase></testsuite>'"""
+    library.adopt(suite=f'{first} > "$HARNESS_JUNIT.first.xml"; false; {SUITE}')
+    library.bump(gemm_then("d[0] += k == 3;"))
+
+    assert library.check().json["tests"] == {"known": ["a"], "new": dots(3)}
+
+
+def test_mishap_on_base_does_not_hide_a_test_that_is_gone(library, tmp_path):
+    once = f"[ -e {tmp_path}/once ] || {{ touch {tmp_path}/once; exit 2; }}; {ONE_PASS}"
+    library.adopt(suite=once).write(settings(suite=ONE_PASS.replace('"a"', '"b"')))
+
+    assert library.check().json["tests"] == {"vanished": ["a"]}
+
+
+def test_id_that_holds_a_path_is_the_same_on_both_sides(library):
+    paths = 'f"{__file__}.{n}" for n in range(1, 9)'
+    by_path = TESTS.replace("range(1, 9)", f"range(1, 9), ids=[{paths}]")
+    library.adopt({"tests/test_dot.py": by_path}).bump(gemm_then("d[0] += k == 3;"))
+
+    shards = [library.check(f"--shard={which}/2") for which in (1, 2)]
+
+    assert [ran.json["tests"] for ran in shards if ran.code] == [
+        {"new": dots("tests/test_dot.py.3")}
+    ]
+    assert sum(len(ran.began("suite")) for ran in shards) == 5  # Neither seemed to lose a test.
 
 
 def test_change_cannot_drop_tests_but_by_editing_them(library):
@@ -77,6 +128,8 @@ def test_waiver_counts_once_it_is_accepted(library):
         (ONE_PASS, "true", (3, {"no-report"})),
         (ONE_PASS, ONE_PASS.replace('"a"/>', '"a"><skipped/></testcase>'), (3, {"all-skipped"})),
         (f"{ONE_PASS}; exit 2", f"{ONE_PASS};exit 2", (3, {"bad-exit"})),
+        (failing("ab", 2), failing("a", 1), (0, set())),
+        (failing("a", 1), failing("a", 3), (1, {"bad-exit"})),
         ("exit 2", ONE_PASS, (0, set())),
         ("sleep 5", ONE_PASS, (3, {"no-baseline"})),
     ],
@@ -100,6 +153,15 @@ def test_pytest_is_sharded_by_name_so_that_a_new_test_moves_no_other(library):
     assert [(ran.code, ran.began("suite")) for ran in shards] == [(0, [HEAD, BASE])] * 2
     counts = [ran.results("suite")[0]["figures"]["counts"]["passed"] for ran in shards]
     assert sum(counts) == 9
+
+
+def test_script_that_reads_the_shard_is_not_sharded_twice(library):
+    script = f'[ "$HARNESS_SHARDS" = 1 ] || set -- -k "not dot"; {SUITE} "$@"'
+    library.adopt({"tests.sh": script}, suite="sh tests.sh")
+
+    ran = library.check("--shard=1/2")
+
+    assert (ran.code, ran.began("suite")) == (0, [HEAD])
 
 
 def test_command_that_shards_by_position_is_run_whole_before_a_test_is_called_lost(library):

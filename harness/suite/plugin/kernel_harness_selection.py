@@ -14,14 +14,27 @@ import pytest
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    which, shards, only = json.loads(Path(os.environ["KERNEL_HARNESS_SELECTION"]).read_bytes())
-    names = {test.partition("::")[2] for test in only or ()}
+    selection = Path(os.environ["KERNEL_HARNESS_SELECTION"])
+    which, shards, only, aliases = json.loads(selection.read_bytes())
+
+    def on_any_side(text: str) -> str:
+        for path, alias in aliases.items():
+            text = text.replace(path, alias)
+        return text
+
+    def names_of(item: pytest.Item) -> set[str]:
+        name = on_any_side(item.name)
+        return {name, re.sub(r"@[^\]@]*$", "", name)}
 
     def is_kept(item: pytest.Item) -> bool:
-        if only:  # By its name alone: one test too many does no harm.
-            return bool({item.name, re.sub(r"@[^\]@]*$", "", item.name)} & names)
+        if wanted:  # By its name alone: one test too many does no harm.
+            return bool(names_of(item) & wanted)
         # By its id, so that a test is in the same shard on both sides.
-        return bool(zlib.crc32(item.nodeid.encode(errors="replace")) % shards == which - 1)
+        number = zlib.crc32(on_any_side(item.nodeid).encode(errors="replace"))
+        return bool(number % shards == which - 1)
 
+    wanted = {test.partition("::")[2] for test in only}
+    if not wanted <= {name for item in items for name in names_of(item)}:
+        wanted = set()  # One is no test here, but such as a module that does not import.
     config.hook.pytest_deselected(items=[item for item in items if not is_kept(item)])
     items[:] = filter(is_kept, items)
