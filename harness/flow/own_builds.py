@@ -108,11 +108,13 @@ class OwnBuilder(NamedTuple):
     def _told(
         self, result: Result, unit: Unit, outcome: _Outcome, attempt: Attempt | NoRivalError
     ) -> Result:
-        """What went wrong with the build is told once, and not for all that follows from it."""
+        """What became of the build is told once, and not for all that follows from it."""
         if unit.role != "build" and isinstance(outcome, Broken | UnavailableError):
             if result.status == "known":
                 return Result(result.check, "skipped", "no-base", result.message)
             return Result(result.check, "incomplete", "not-built", result.message)
+        if unit.role != "build" and result.status == "passed":
+            return replace(result, code="with-project", seconds=0.0)
         if unit.role == "build" and isinstance(outcome, own.Made) and outcome.caveats:
             message = f"it could not be shown {', nor '.join(outcome.caveats)}"
             return replace(result, code="unproven-pin", message=message)
@@ -150,8 +152,7 @@ class OwnBuilder(NamedTuple):
             for name, paths in outcome.read.items()
             for path in paths
         }
-        seconds = outcome.seconds if unit.role == "build" or outcome.seconds is None else 0.0
-        built = Built(Path(workspace.root), sha256, Footprint(read, {}, []), seconds)
+        built = Built(Path(workspace.root), sha256, Footprint(read, {}, []), outcome.seconds)
         return _Part(library, content, built)
 
 

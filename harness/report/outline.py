@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from harness.config.own_build import PROJECT
 from harness.config.pins import short
 from harness.report import times
 from harness.results.checks import GRAVITY, Check, Omission, Result, Status
@@ -21,6 +22,7 @@ _WORDS = {
     **dict.fromkeys(("no-base", "base-broken"), "without base"),
     "no-anchor": "without anchor",
     "unproven-pin": "built",
+    "with-project": "with the project",
     "same-code": "identical machine code",
     "code-changed": "changed",
     "code-warning": "with a warning",
@@ -95,7 +97,9 @@ def gist(record: Record) -> str:
     excused = Counter(_EXCUSES.get(r.code, "known to fail") for r in results if r.status == "known")
     excused["excused"] = verdict.known - excused.total()
     excused["skipped"] = 0 if results else verdict.skipped
-    words = [f"{count(verdict.passed, 'check' if results else 'test')} passed"]
+    passed = count(verdict.passed, "check" if results else "test")
+    own = sum(result.figures.get("counts", {}).get("passed", 0) for result in results)
+    words = [f"{passed} and {own:,} of your own tests passed" if own else f"{passed} passed"]
     words += (f"{n:,} {excuse}" for excuse, n in excused.items() if n)
     lone = (r.check for r in results if r.code in ("no-base", "base-broken"))
     if alone := {check.where for check in lone if check.kernel}:
@@ -201,6 +205,8 @@ def _cell(results: Sequence[Result]) -> Cell:
     words, margins = defaultdict[str, Counter[str]](Counter), list[float]()
     for result in results:
         check = result.check
+        if result.code == "with-project" and check.kernel == PROJECT:
+            continue  # The build itself is in this row.
         column = check.side if check.case and check.side else check.stage
         if check.stage != "suite" or result.status == "incomplete":
             words[column][_WORDS.get(result.code, result.status)] += 1

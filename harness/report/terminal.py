@@ -1,6 +1,7 @@
 """The summary on a terminal. It ends with the verdict, which is the line left on the screen."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import click
 
@@ -27,7 +28,7 @@ def summarise(record: Record, in_full: bool = False) -> str:
         table(_grid(results)),
         _section("Device code", device_code.describe(results, most)),
         _section(*times.tabulate(results, most)),
-        _section("Failed", _failures(outline.failures(record)), "red"),
+        _section("Failed", _failures(outline.failures(record), verdict.out), "red"),
         _section("Cannot tell", _doubts(outline.doubts(verdict)), "yellow"),
         _section("Worth a look", _notes(outline.other_notes(verdict)), "yellow"),
         _section("Known, and not blocking", _cut(outline.known(results))),
@@ -68,7 +69,7 @@ def _grid(results: Sequence[Result]) -> Iterator[tuple[str, ...]]:
         yield *place, *(tallies.get(stage, "-") for stage in stages), *used
 
 
-def _failures(by_place: dict[str, list[Failure]]) -> Iterator[str]:
+def _failures(by_place: dict[str, list[Failure]], out: str | None) -> Iterator[str]:
     for place, members in list(by_place.items())[:_MOST_PLACES]:
         yield place
         rows = [
@@ -80,7 +81,7 @@ def _failures(by_place: dict[str, list[Failure]]) -> Iterator[str]:
         details = dict.fromkeys(result.detail for result in results if _explains(result))
         yield from (line for detail in details for line in _diff(detail))
         logs = dict.fromkeys(result.figures["log"] for result in results if "log" in result.figures)
-        yield from (f"  the whole output is in {log}" for log in logs)
+        yield from (f"  the whole output is in {Path(out or '', log)}" for log in logs)
         shrunk = [
             (why, r.figures["smallest"]) for why, r in members if r and "smallest" in r.figures
         ]

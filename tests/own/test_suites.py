@@ -34,7 +34,9 @@ def test_failures_are_new_known_or_fixed_and_base_is_not_run_twice(library):
     library.bump(gemm_then("d[0] += k == 2;"))
     mended = library.run("check")
     assert (mended.code, mended.began("suite")) == (0, [HEAD])
-    assert "7 passed, 1 known" in mended.out
+    lines = [" ".join(line.split()) for line in mended.out.splitlines()]
+    assert "project cpu 1 cached, 1 compiled 7 passed, 1 known" in lines
+    assert lines[-1].endswith(" checks and 7 of your own tests passed, 1 known to fail")
 
 
 def test_new_failure_that_base_has_too_when_repeated_is_known(library):
