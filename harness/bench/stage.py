@@ -16,4 +16,4 @@ def run_benchmarks(
     gpu = TARGETS[work[0].unit.target].gpu()
     lanes = [gpu.selector if gpu else None]
     job = Job(work, str(folder.root), limits, lanes, rival=rival, parts=parts)
-    return run_job("bench", "harness.bench.timer", [], job, folder)
+    return run_job("bench", "harness.bench.main", [], job, folder)

@@ -1,10 +1,7 @@
-"""`python -m harness.bench.timer JOB` runs the procedure on real workers."""
+"""Runs the procedure on real workers."""
 
-import sys
 import time
 from collections import Counter
-from contextlib import closing
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -105,9 +102,3 @@ class Timer:
 
     def _report(self, result: Result) -> None:
         self._journal.add(replace(result, seconds=self._spent[result.check] / 1e9))
-
-
-if __name__ == "__main__":
-    given = Job.read(Path(sys.argv[1]))
-    with closing(Referee(given)) as opened:
-        Timer(given, opened).time_all()

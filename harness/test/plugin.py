@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from harness.runtime.job import Job
+from harness.runtime.warm import import_torch
 
 if TYPE_CHECKING:
     from harness.test.examiner import Examiner
@@ -32,7 +33,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.fixture(scope="session")
 def examiner(pytestconfig: pytest.Config) -> Iterator["Examiner"]:
-    # xdist's controller runs no case, and need not import torch.
+    import_torch()  # Not before: xdist's controller runs no case.
     from harness.test.examiner import Examiner
 
     lane = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
