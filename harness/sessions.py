@@ -5,6 +5,7 @@ from harness.sessions import add_sessions
 add_sessions()  # nox -s kernels-check -- --pin mylib=v2.0
 """
 
+import atexit
 import os
 import subprocess
 import sys
@@ -26,6 +27,7 @@ _COMMANDS = {
     "doctor": "Say what this machine can build and run",
     "demo": "Check a bundled real bump",
 }
+_failures = list[int]()
 
 
 def add_sessions(
@@ -53,7 +55,17 @@ def add_sessions(
 
 
 def _run(command: Sequence[str], session: nox.Session) -> None:
-    """Ends with the harness's own exit code. nox would turn `incomplete` into `fail`."""
     finished = subprocess.run([*command, *session.posargs], cwd=session.invoked_from, check=False)
-    if finished.returncode:
-        sys.exit(finished.returncode)
+    if code := finished.returncode:
+        if not _failures:
+            atexit.register(_end_with_first_failure)
+        _failures.append(code)
+        session.error(f"kernel-harness ended with exit code {code}")
+
+
+def _end_with_first_failure() -> None:
+    """nox has run its other sessions, and would end with 1: `incomplete` would read as `fail`."""
+    if _failures[0] > 1:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(_failures[0])

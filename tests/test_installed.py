@@ -1,5 +1,6 @@
 """The harness as a user installs it: outside this checkout, and at first without torch."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -69,3 +70,8 @@ def test_users_noxfile_gets_sessions_that_keep_the_exit_code(library):
 
     assert session().codes == {"test-failed"}
     assert (session("--no-run").code, session("--kernel=none").code) == (0, 2)
+
+    report, flags = library.root.parent / "nox.json", ("-s", "kernels-check", "kernels-plan")
+    both = harness(*flags, "--report", report, command=nox)
+    ends = [each["result"] for each in json.loads(report.read_text())["sessions"]]
+    assert (both.code, ends) == (1, ["aborted", "success"])

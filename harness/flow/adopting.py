@@ -49,6 +49,11 @@ def adopt(folder: Path, only: Sequence[str]) -> Adoption:
     seen = survey(folder, Repository(folder).files(), list(dict.fromkeys(lists)))
     values = seen._asdict() | {"built_pins": list(used)}
     marker = find_yaml(folder, "harness")
+    above = (p for p in folder.parents if p.is_relative_to(repository.top.resolve()))
+    outer = next((p for p in above if find_yaml(p, "harness")), None)
+    if outer and not (marker or pins or seen.build):
+        path = os.path.relpath(outer, folder)
+        raise InputError(f"there is no pin or build here, and {path} has a harness.yaml already")
     texts[marker.name if marker else "harness.yaml"] = files.render("harness.yaml", **values)
     if not any(find_yaml(kernel, "kernel") for kernel in folder.glob("kernels/*")):
         suffix = "py" if seen.is_python else "cpp" if seen.target[:2] != "sm" else "cu"

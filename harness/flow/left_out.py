@@ -35,7 +35,9 @@ def untracked(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
     top, root = sides.repository.top.resolve(), sides.head.root
     paths = (p for p in sides.repository.untracked() if not p.startswith(".github/"))
     if names := some_of(p for p in paths if not os.path.relpath(top / p, root).startswith(ours)):
-        yield Omission("untracked", f"{names}: your build gets only what `git add` has added")
+        yield Omission(
+            "untracked", f"{names}: not tracked by git, so not built or run. `git add` mends that"
+        )
 
 
 def beside_the_pins(project: Project, names: Iterable[str]) -> Iterator[Omission]:
@@ -47,9 +49,9 @@ def beside_the_pins(project: Project, names: Iterable[str]) -> Iterator[Omission
         if commit and commit != pin.revision and not pin.is_tried:
             yield Omission(
                 "not-staged",
-                f"{short(commit)}, which is checked out in {pin.submodule}: the pin is "
-                f"{short(pin.revision)}. `git submodule update` goes there, "
-                "and `git add` pins this one",
+                f"{short(commit)}, which is checked out in {pin.submodule}: git's index has "
+                f"{short(pin.revision)}, and that is the pin. To check {short(commit)}, "
+                f"run `git add {pin.submodule}`",
             )
 
 

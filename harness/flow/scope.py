@@ -178,6 +178,6 @@ def _foreign(units: list[Unit], scope: Scope, command: Sequence[str] | None) -> 
 def not_named(units: Iterable[Unit], named: Iterable[Unit]) -> Iterator[Omission]:
     total = Counter(unit.kernel for unit in units)
     left = total - Counter(unit.kernel for unit in named)
-    names = [k if n == total[k] else f"{n} of {total[k]} builds of {k}" for k, n in left.items()]
+    names = [k if n == total[k] else f"part of {k} ({n} of {total[k]})" for k, n in left.items()]
     if names:
         yield Omission("not-selected", f"{some_of(names, 6)}: not selected")

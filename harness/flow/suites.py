@@ -83,7 +83,7 @@ class _Hearing:
             return self._judge(head, None), head, None
         if self._unit.is_unchanged_from("base"):
             return self._judge(head, head), head, head
-        if earlier := None if self._only else self._commands["base"].recall(shard):
+        if earlier := self._commands["base"].recall(shard, self._only):
             self._heard.add(("base", shard))
             if self._still_holds(base := _read(earlier), head, shard):
                 return self._weigh(head, base, shard)
@@ -122,8 +122,8 @@ class _Hearing:
             ran = command.run(shard, self._scratch, only)
         self._heard.add((side, shard))
         # Head's too, since it is tomorrow's base.
-        if (reading := _read(ran)).is_whole and not only:
-            command.remember(shard, ran)
+        if (reading := _read(ran)).is_whole:
+            command.remember(shard, only, ran)
         return reading
 
     def _judge(self, head: Reading, base: Reading | None) -> Verdict:

@@ -85,9 +85,9 @@ def _of_ending(run: Check, head: Reading, base: Reading | None) -> Result | None
             return Result(run, "failed", "bad-exit", f"{message}, and base's did")
         return Result(run, "incomplete", "timeout", message)
     if not head.files and code == 0:
-        return Result(
-            run, "incomplete", "no-report", f"it wrote no JUnit to ${JUNIT_VARIABLE}", tail
-        )
+        hint = f'pytest does with --junitxml="${JUNIT_VARIABLE}"'
+        message = f"it wrote no JUnit to ${JUNIT_VARIABLE}, as {hint}"
+        return Result(run, "incomplete", "no-report", message, tail)
     if code == 0 or (head.is_whole and not (base and _ends_worse(head, base))):
         return None
     what = "and its report does not say why" if head.files else "and wrote no JUnit"

@@ -18,6 +18,8 @@ from harness.system.text import one_line
 
 _load = functools.cache(load_file)
 
+_NO_BUILD = ". An op cannot import what your build makes. Do that in the kernel's `entry`"
+
 
 class Sample:
     def __init__(
@@ -80,7 +82,8 @@ class Sample:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [frame.lineno for frame in frames if frame.filename == str(self._file)]
             place = f"line {lines[-1]} of the op's file" if lines else "the op's file"
-            raise ValueError(one_line(f"{place}: {type(error).__name__}: {error}")) from None
+            hint = _NO_BUILD * isinstance(error, ModuleNotFoundError)
+            raise ValueError(one_line(f"{place}: {type(error).__name__}: {error}{hint}")) from None
 
 
 def _call(function: Any, offered: Mapping[str, Any]) -> Any:

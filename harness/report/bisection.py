@@ -30,6 +30,8 @@ def describe(found: Bisection) -> str:
         why = ("do" if doubtful[1:] else "does") + " not build" if is_broken else "cannot be tried"
         skipped = " and ".join(short(step.revision) for step in doubtful)
         answer += f". It cannot be told which, because {skipped} {why}"
+    elif bad.title:
+        answer += f": {one_line(bad.title)}"
     colour = "green" if found.outcome == "found" else "yellow"
     word = click.style(found.outcome.upper(), fg=colour, bold=True)
     return "\n".join([*table(facts), "", f"{word}: {printable(answer)}"])

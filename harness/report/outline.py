@@ -78,7 +78,7 @@ class Failure(NamedTuple):
 class Cell(NamedTuple):
     status: Status  # The gravest.
     tallies: dict[str, str]  # By stage.
-    margin: float | None  # The largest share of its limit that a passing case's error has.
+    margin: float | None  # The largest share of its limit that a case's error has, if none failed.
 
 
 def gist(record: Record) -> str:
@@ -208,17 +208,18 @@ def _cell(results: Sequence[Result]) -> Cell:
         if result.code == "with-project" and check.kernel == PROJECT:
             continue  # The build itself is in this row.
         column = check.side if check.case and check.side else check.stage
-        if check.stage != "suite" or result.status == "incomplete":
+        counts = result.figures.get("counts")
+        if check.stage != "suite" or result.status == "incomplete" or counts == {}:
             words[column][_WORDS.get(result.code, result.status)] += 1
         else:
-            words[column] += Counter(result.figures.get("counts", {}))
+            words[column] += Counter(counts)
         if check.stage == "test" and result.status == "passed":
             margins += (each["margin"] for each in result.figures.get("head", ()))
     tallies = {s: ", ".join(f"{n:,} {word}" for word, n in words[s].items()) for s in words}
     status = max((result.status for result in results), key=GRAVITY.index)
-    return Cell(
-        status, {s: tallies[s] for s in _STAGES if s in tallies}, max(margins, default=None)
-    )
+    is_wrong = any((r.check.stage, r.status) == ("test", "failed") for r in results)
+    margin = None if is_wrong else max(margins, default=None)
+    return Cell(status, {s: tallies[s] for s in _STAGES if s in tallies}, margin)
 
 
 def _fault(reason: Reason) -> tuple[str, str]:

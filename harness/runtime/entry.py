@@ -35,7 +35,10 @@ class Entry:
         self._awaited: dict[str, Tensor] = {}
         self._given: set[int] = set()
         try:
-            self._function = operator.attrgetter(function)(load_file(Path(path)))
+            module = load_file(Path(path))
+            if not hasattr(module, name := function.partition(".")[0]):
+                raise LookupError(f"the file of its `entry` does not define `{name}`")
+            self._function = operator.attrgetter(function)(module)
         except (Exception, SystemExit) as error:
             raise _failure("load-error", error) from None
 

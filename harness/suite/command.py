@@ -68,15 +68,15 @@ class Command(NamedTuple):
         self._unmark(folder)
         return Ran(folder, finished.returncode, finished.output)
 
-    def recall(self, shard: tuple[int, int]) -> Ran | None:
-        folder = self._store(shard)
+    def recall(self, shard: tuple[int, int], only: Sequence[str]) -> Ran | None:
+        folder = self._store(shard, only)
         try:
             return Ran(folder, int((folder / _EXIT_FILE).read_text()), "")
         except (OSError, ValueError):
             return None
 
-    def remember(self, shard: tuple[int, int], ran: Ran) -> None:
-        if (folder := self._store(shard)) != ran.folder:
+    def remember(self, shard: tuple[int, int], only: Sequence[str], ran: Ran) -> None:
+        if (folder := self._store(shard, only)) != ran.folder:
             shutil.rmtree(folder, ignore_errors=True)
             shutil.copytree(ran.folder, folder)
             (folder / _EXIT_FILE).write_text(str(ran.returncode))
@@ -94,8 +94,8 @@ class Command(NamedTuple):
                     content = content.replace(os.fsencode(path), alias.encode())
                 file.write_bytes(content)
 
-    def _store(self, shard: tuple[int, int]) -> Path:
+    def _store(self, shard: tuple[int, int], only: Sequence[str]) -> Path:
         machine = gpus.describe(TARGETS[self.workspace.target].gpu())
         mentioned = {name: os.fsencode(v) for name, v in os.environ.items() if name in self.text}
-        subject = self.text, shard, machine, mentioned, os.environ.get("PYTEST_ADDOPTS")
+        subject = self.text, shard, list(only), machine, mentioned, os.environ.get("PYTEST_ADDOPTS")
         return Path(self.workspace.root, "results", hash_value(subject)[:20])

@@ -125,11 +125,17 @@ def _our_python() -> str:
 
 
 def inherited_path(checkout: Path | None = None) -> list[str]:
-    """Our import path, less the folders by which an editable install brings in a checkout."""
+    """Our import path, less the folders by which an editable install brings in a checkout.
+
+    Python's own library is left out too: pip's isolated builds drop all that a .pth file names.
+    """
+    standard = Path(sysconfig.get_path("stdlib")).resolve()
 
     def is_hidden(folder: Path) -> bool:
         if folder == _OURS or folder.name in ("site-packages", "dist-packages"):
             return False
+        if folder == standard or folder.name == "lib-dynload":
+            return True
         return folder == Path.cwd() or bool(checkout and folder.is_relative_to(checkout))
 
     folders = (Path(entry).resolve() for entry in sys.path)

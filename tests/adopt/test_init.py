@@ -120,3 +120,10 @@ def test_schema_takes_every_shipped_file_and_no_misspelt_key(kind):
         jsonschema.validate(content, schema)
     with pytest.raises(jsonschema.ValidationError, match="tarkets"):
         jsonschema.validate(content | {"tarkets": []}, schema)
+
+
+def test_folder_of_an_adopted_project_is_not_made_a_second_one(library):
+    ran = harness("-C", library.adopt().root / "tests", "init")
+
+    assert (ran.code, library.git("status", "--porcelain", "tests")) == (2, "")
+    assert ".. has a harness.yaml already" in ran.err

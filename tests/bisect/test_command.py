@@ -116,6 +116,7 @@ def test_projects_own_test_is_followed_through_its_own_build_to_a_merge(library,
 
     assert (ran.code, suspects(ran), ran.json["suspects"][0]["merges"]) == (0, [merge], inner)
     assert ran.json["fault"]["check"]["case"] == "tests.test_dot::test_dot[4]"
+    assert ran.began("suite").count("suite unit on cpu (base)") == 2  # Whole, and the one test.
 
 
 def test_module_that_no_longer_imports_is_followed(library, upstream):

@@ -176,7 +176,7 @@ def test_paths_say_what_is_copied_and_what_sets_a_build_off(library):
     library.adopt({"notes.md": ""})
     library.write({"notes.md": "more", "new.txt": ""})
     assert library.run("plan", "--json").json["has_build"]
-    assert "new.txt: your build gets only what `git add` has added" in build(library).not_checked
+    assert "new.txt: not tracked by git" in build(library).not_checked
 
     narrow = settings(f"test ! -e notes.md; {BUILD}", more="  paths: [csrc, mylib]\n")
     library.commit({"harness.yaml": narrow["harness.yaml"] + "    paths: [tests]\n"})
@@ -223,3 +223,24 @@ def test_bad_settings_are_named(library, text, words):
     ran = library.check()
     assert ran.code == 2
     assert words in ran.message
+
+
+def test_pip_can_build_in_isolation(library):
+    backend = """\
+import json, zipfile
+
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    open("csrc/tiny/include/tiny/gemm.h").read()
+    about = "Metadata-Version: 2.1\\nName: made\\nVersion: 1"
+    with zipfile.ZipFile(f"{folder}/made-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("made.py", "")
+        wheel.writestr("made-1.dist-info/METADATA", about)
+        wheel.writestr("made-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nTag: py3-none-any")
+        wheel.writestr("made-1.dist-info/RECORD", "")
+    return "made-1-py3-none-any.whl"
+"""
+    system = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    files = {"pyproject.toml": system, "backend.py": backend}
+    library.adopt(files, build="pip install --no-index . && python -c 'import made'")
+
+    assert build(library).code == 0

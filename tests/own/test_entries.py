@@ -153,6 +153,15 @@ def test_fault_in_the_ops_own_code_blames_nobody_and_gives_its_line(library):
     assert "line 12 of the op's file: ZeroDivisionError" in ran.message
 
 
+def test_missing_function_and_an_op_that_imports_the_build_are_explained(library):
+    files = own({"f": ("x", "pass")})
+    library.adopt(suite=None).write(files | {"kernels/mix/glue.py": ""})
+    assert "the file of its `entry` does not define `f`" in library.check().out
+
+    library.write(own({"f": ("x", "pass")}, f"import mylib\n{OP}"))
+    assert "An op cannot import what your build makes" in library.check().out
+
+
 def test_planning_runs_none_of_the_op_and_a_lost_case_needs_a_maintainer(library):
     files = own({"f": ("x", "pass")}, f"raise SystemExit(9)\n{OP}")
     library.adopt(files, suite=None).write(own({"f": ("x", "pass")}, OP.replace("[1, 40]", "1")))

@@ -165,7 +165,7 @@ def test_stale_checkout_cannot_stand_in_for_the_pin(read_by_path):
 
 def test_commit_that_is_checked_out_and_not_staged_is_pointed_out(read_by_path):
     read_by_path.git("-C", "csrc/tiny", "commit", "--allow-empty", "--message=local")
-    assert "`git add` pins this one" in read_by_path.verify().not_checked
+    assert "run `git add " in read_by_path.verify().not_checked
 
 
 def test_tag_is_fetched_for_a_later_offline_check(project):
