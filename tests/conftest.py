@@ -13,6 +13,9 @@ from tests.support.repositories import Project, Upstream
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
+# Container images often set it, and thousands of processes would each compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 @pytest.fixture(autouse=True)
 def _isolated(request, tmp_path, monkeypatch):

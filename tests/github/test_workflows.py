@@ -214,8 +214,11 @@ def test_bump_workflow_opens_a_pull_request(repository, project, github):
 
 def test_every_step_has_a_session_and_every_action_a_hash():
     text = "".join(path.read_text() for path in (ROOT / ".github/workflows").iterdir())
-    sessions = re.findall(r'_add_command\("(\w+)"', (ROOT / "noxfile.py").read_text())
-    assert set(re.findall(r"kernel-harness (\w+)", text)) == set(sessions) - {"check"}
+    listing = sys.executable, "-m", "nox", "--list", "--json"
+    sessions = {each["name"] for each in json.loads(subprocess.check_output(listing, cwd=ROOT))}
+    commands = set(re.findall(r"kernel-harness (\w+)", text))
+    assert commands == {"pins", "plan", "job", "gate", "report"}
+    assert commands <= sessions
     assert not re.findall(r"uses: (?!\./|[\w/-]+@[0-9a-f]{40} )", text)
 
 
