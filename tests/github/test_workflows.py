@@ -214,8 +214,8 @@ def test_bump_workflow_opens_a_pull_request(repository, project, github):
 
 def test_every_step_has_a_session_and_every_action_a_hash():
     text = "".join(path.read_text() for path in (ROOT / ".github/workflows").iterdir())
-    listing = sys.executable, "-m", "nox", "--list", "--json"
-    sessions = {each["name"] for each in json.loads(subprocess.check_output(listing, cwd=ROOT))}
+    listed = subprocess.check_output([sys.executable, "-m", "nox", "--list"], cwd=ROOT, text=True)
+    sessions = set(re.findall(r"(?m)^[*-] (\w+)", listed))
     commands = set(re.findall(r"kernel-harness (\w+)", text))
     assert commands == {"pins", "plan", "job", "gate", "report"}
     assert commands <= sessions
