@@ -35,7 +35,9 @@ nox.options.sessions = ["lint", "workflows", "typecheck", "tests"]
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests. Takes pytest's arguments."""
-    _python(session, "-m", "pytest", *(session.posargs or ["-n", "auto", "--maxprocesses=4"]))
+    # The longest tests come last, and would all fall to one worker.
+    spread = ["-n", "auto", "--maxprocesses=4", "--dist=worksteal"]
+    _python(session, "-m", "pytest", *(session.posargs or spread))
 
 
 @nox.session
