@@ -17,6 +17,7 @@ from harness.config.pins import Pin, ProjectFiles
 from harness.config.settings import Settings
 from harness.config.values import check_name
 from harness.errors import InputError
+from harness.system.git import Git
 from harness.system.snapshot import WorkingTree
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -61,8 +62,7 @@ def read_project(root: Path, files: ProjectFiles | None = None, kernels: bool = 
 
     if not (marker := find_yaml(root, "harness")):
         advice = "Run `kernel-harness init`, or name the project's folder with -C DIR."
-        above = (folder for folder in root.parents if folder.is_relative_to(files.snapshot.top))
-        nearby = () if files.earlier else (*above, *_visible(root))
+        nearby = () if files.earlier else (*_above(root, files.snapshot.top), *_visible(root))
         if found := next((path for path in nearby if os.path.exists(path / "harness.yaml")), None):  # noqa: PTH110
             advice = f"Did you mean `kernel-harness -C {found}`?"
         raise InputError(f"there is no harness.yaml in {root}. {advice}")
@@ -92,6 +92,13 @@ def read_project(root: Path, files: ProjectFiles | None = None, kernels: bool = 
         raise InputError(message, "bad-config")
     drafts = tuple(str(paths[name].relative_to(root)) for name in read if name not in ready)
     return Project(root, settings, pin_files, pins, ready, files.way_up, drafts)
+
+
+def _above(root: Path, top: Path) -> list[Path]:
+    """As far as the top of the repository, or of the outermost that has it as a submodule."""
+    while outer := Git(top).run("rev-parse", "--show-superproject-working-tree").stdout:
+        top = Path(outer.removesuffix("\n"))
+    return [folder for folder in root.parents if folder.is_relative_to(top)]
 
 
 def _visible(folder: Path) -> list[Path]:

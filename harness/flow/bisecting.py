@@ -135,7 +135,8 @@ class _Hunt:
     def _round(self, picks: Sequence[int], lanes: int) -> None:
         """They are built at once. Those that earlier runs of the round rule out are not run."""
         left = len(search.between(self._marks, self._candidates - self._seen.keys()))
-        progress.say(f"bisect: trying {len(picks)}, with {count(left, 'candidate')} left")
+        names = ", ".join(short(self._steps.values[step].revision) for step in picks)
+        progress.say(f"bisect: trying {names}, with {count(left, 'candidate')} left")
         built = self._build_all(picks)
         if self._watched is not None:
             self._watched |= self._compiled() or set()

@@ -139,7 +139,7 @@ def _timings(results: Sequence[Result], most: int) -> Iterator[str]:
     rows = (
         [span(f"{times.place(r)} {r.check.case}"), *times.row(r)[1:5], span(r.code)] for r in shown
     )
-    yield grid(["", "base", "head", "change", "interval", "finding"], rows)
+    yield grid(["median time", "base", "head", "change", "interval", "finding"], rows)
     yield f"*and {len(timed) - len(shown):,} more, with smaller changes*" * (timed != shown)
 
 

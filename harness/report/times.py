@@ -13,7 +13,7 @@ def timed(results: Sequence[Result]) -> list[Result]:
 def tabulate(results: Sequence[Result], most: int | None) -> tuple[str, list[str]]:
     """A title and its lines. Unless all are wanted, failures are left to their own section."""
     every = timed(results)
-    shown, title = every, "Times"
+    shown, title = every, "Median times"
     if most is not None:
         others = (result for result in every if result.status != "failed")
         largest = sorted(others, key=lambda result: -abs(result.figures["change"]))[:most]

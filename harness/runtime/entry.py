@@ -65,7 +65,7 @@ class Entry:
                 self._returned = function(**given)
             except (Exception, SystemExit) as error:
                 is_refusal = isinstance(error, NotImplementedError)
-                raise _failure("refused" if is_refusal else "error", error) from None
+                raise _failure("refused" if is_refusal else "error", error, _line(error)) from None
 
         return launch
 
@@ -102,7 +102,15 @@ def _form(value: object) -> str:
     return f"{str(value.dtype).removeprefix('torch.')} {list(value.shape)} on {value.device.type}"
 
 
-def _failure(code: Any, error: BaseException) -> KernelError:
+def _line(error: BaseException) -> str:
+    """The file goes unnamed: an error is the same on both sides though its function has moved."""
+    if not (frames := traceback.extract_tb(error.__traceback__)[1:]):
+        return ""  # The function is compiled.
+    lines = [frame.lineno for frame in frames if frame.filename == frames[0].filename]
+    return f"line {lines[-1]} of the function's file: "
+
+
+def _failure(code: Any, error: BaseException, place: str = "") -> KernelError:
     if isinstance(error, MemoryError | torch.OutOfMemoryError):
         return KernelError(Reply("unavailable", "the worker ran out of memory"))
     if code == "refused":
@@ -110,4 +118,4 @@ def _failure(code: Any, error: BaseException) -> KernelError:
     traceback.print_exception(error)
     # Both sides must be seen to fail alike, though their folders differ.
     message = str(error).replace(f"{Path(sys.prefix).parent}/", "")
-    return KernelError(Reply(code, f"{type(error).__name__}: {message}"))
+    return KernelError(Reply(code, f"{place}{type(error).__name__}: {message}"))

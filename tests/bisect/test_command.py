@@ -83,6 +83,9 @@ def test_interrupted_search_goes_on_from_where_it_was(project):
     assert (ran.code, suspects(ran)) == (0, [compiled[13]])
     assert "resuming, with 2 values tried before" in ran.err
     assert not any(f"{revision} skip" in ran.err for revision in tried)
+    announced = "".join(line for line in ran.err.splitlines() if "trying" in line)
+    assert compiled[13][:12] in announced
+    assert not any(revision in announced for revision in tried)
 
 
 def test_header_that_neither_end_reads_is_not_overlooked(project, upstream):

@@ -76,6 +76,14 @@ def test_subfolder_of_a_project_points_to_it(project):
     assert f"-C {project.root}`?" in harness("-C", project.root / "kernels/mm", "check").err
 
 
+def test_submodule_points_to_its_project_and_a_clone_inside_does_not(project):
+    project.git("clone", project.upstream.root, "inner")
+    assert "kernel-harness init" in harness("-C", project.root / "inner", "check").err
+
+    project.git("add", "inner")
+    assert f"-C {project.root}`?" in harness("-C", project.root / "inner/include", "check").err
+
+
 def test_summary_shows_the_bump_the_error_and_a_command(project):
     project.bump(gemm_then('static_assert(false, "\\033[2J bell\\a");'))
     old, new = project.upstream.git("rev-parse", "HEAD~", "HEAD").split()

@@ -112,7 +112,18 @@ def test_own_op_judges_each_way_that_a_function_can_answer(library):
         in found["misshapen"][1]
     )
     assert "it takes `y`, and the arguments are x, keep, order, axis, scaled" in found["asks"][1]
-    assert "ValueError: no luck" in found["raises"][1]
+    assert "line 15 of the function's file: ValueError: no luck" in found["raises"][1]
+
+
+def test_error_that_base_has_too_is_the_same_on_another_line(library):
+    files = own({"f": ("x", "raise ValueError('no luck')")})
+    library.adopt(files, suite=None)
+    library.write({"kernels/mix/glue.py": f"\n\n{files['kernels/mix/glue.py']}"})
+
+    ran = library.check("--case=bf16-rows40-n70-axisneg1-mode_plain")
+
+    (message,) = (result["message"] for result in ran.results("test"))
+    assert message == "head fails (line 5 of the function's file: ValueError: no luck), as on base"
 
 
 def test_own_op_takes_a_compiled_kernel_too(project):
