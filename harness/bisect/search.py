@@ -18,9 +18,12 @@ def between(marks: Mapping[int, Mark], steps: Collection[int]) -> list[int]:
 
 
 def picks(marks: Mapping[int, Mark], candidates: Collection[int], most: int) -> list[int]:
-    """Evenly spread, and no more of them than it takes to need as few rounds as `most` would."""
+    """Evenly spread, and fewer than `most` only where more could not save a round."""
     untried = [step for step in between(marks, candidates) if step not in marks]
     answers = len(untried) + 1
     rounds = next(n for n in range(answers) if (most + 1) ** n >= answers)
-    parts = next(n for n in range(1, most + 2) if n**rounds >= answers)
+    if rounds > 1 and answers // (most + 1) <= (most + 1) ** (rounds - 2):
+        parts = most + 1  # The smaller of them are settled a round sooner.
+    else:
+        parts = next(n for n in range(1, most + 2) if n**rounds >= answers)
     return [untried[math.ceil(answers * part / parts) - 1] for part in range(1, parts)]

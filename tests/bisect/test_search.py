@@ -31,4 +31,8 @@ def test_rounds_are_as_few_as_the_width_allows(data, size, width):
 
 
 def test_spare_cores_are_not_spent_on_builds_that_save_no_round():
-    assert hunt(21, 7, set(), 16)[1:] == (2, 7)
+    assert hunt(36, 7, set(), 16)[1:] == (2, 10)
+
+
+def test_spare_core_is_spent_where_it_may_save_a_round():
+    assert [hunt(4, guilty, set(), 2)[1] for guilty in (1, 2, 3, 4)] == [2, 2, 1, 1]
