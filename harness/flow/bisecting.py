@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from harness.bisect import faults, search
+from harness.bisect import faults, rounds, search
 from harness.bisect.faults import Seen
 from harness.build.builder import parallel_jobs
 from harness.config.pins import move_pin, short
@@ -99,7 +99,7 @@ class _Hunt:
             if not (unsure := [step for step in (before, bad) if step not in looked_twice]):
                 break
             progress.say("bisect: confirming")
-            again |= self._judge_all(self._build_all(unsure), lanes)
+            again |= self._judge_all(rounds.build_at_once(unsure, self._build), lanes)
             looked_twice.update(unsure)
             if before in unsure:
                 self._enter(before, again[before])
@@ -134,23 +134,20 @@ class _Hunt:
 
     def _round(self, picks: Sequence[int], lanes: int) -> None:
         """They are built at once. Those that earlier runs of the round rule out are not run."""
-        left = len(search.between(self._marks, self._candidates - self._seen.keys()))
+        left = search.between(self._marks, self._candidates - self._seen.keys())
         names = ", ".join(short(self._steps.values[step].revision) for step in picks)
-        progress.say(f"bisect: trying {names}, with {count(left, 'candidate')} left")
-        built = self._build_all(picks)
+        progress.say(f"bisect: trying {names}, with {count(len(left), 'candidate')} left")
+        built = rounds.build_at_once(picks, self._build, left)
         if self._watched is not None:
             self._watched |= self._compiled() or set()
         chosen = [step for step, outcome in built.items() if isinstance(outcome, Seen)]
-        while chosen := chosen or search.picks(self._marks, picks, lanes):
+        while chosen := chosen or search.picks(self._marks, built, lanes):
             for step, seen in self._judge_all({s: built[s] for s in chosen}, lanes).items():
                 self._enter(step, seen)
             chosen = []
 
-    def _build_all(self, steps: Sequence[int]) -> dict[int, Record | Seen]:
-        revisions = (self._steps.values[step].revision for step in steps)
-        with ThreadPoolExecutor(len(steps)) as pool:
-            built = pool.map(lambda revision: self._prober.build(revision, self._fault), revisions)
-            return dict(zip(steps, built, strict=True))
+    def _build(self, step: int) -> Record | Seen:
+        return self._prober.build(self._steps.values[step].revision, self._fault)
 
     def _judge_all(self, built: Mapping[int, Record | Seen], lanes: int) -> dict[int, Seen]:
         with ThreadPoolExecutor(lanes) as pool:
