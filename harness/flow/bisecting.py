@@ -7,13 +7,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from harness.bisect import faults, rounds, search
+from harness.bisect import faults, search
 from harness.bisect.faults import Seen
 from harness.build.builder import parallel_jobs
 from harness.config.pins import move_pin, short
 from harness.config.targets import TARGETS
 from harness.errors import UnavailableError
-from harness.flow import compiled
+from harness.flow import compiled, rounds
 from harness.flow.probing import Prober, scope_of
 from harness.flow.question import Question
 from harness.flow.scope import narrow, units_of

@@ -1,4 +1,4 @@
-"""Builds the steps of one round at once."""
+"""Builds the steps of one round of a bisection at once."""
 
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor, as_completed

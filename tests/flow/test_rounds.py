@@ -1,7 +1,7 @@
 import threading
 
 from harness.bisect.faults import Seen
-from harness.bisect.rounds import build_at_once
+from harness.flow.rounds import build_at_once
 
 GOOD, SKIP = Seen("good", ""), Seen("skip", "")
 
