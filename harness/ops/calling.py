@@ -4,6 +4,7 @@ import importlib.util
 import inspect
 import re
 import sys
+import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +19,12 @@ def load_file(path: Path) -> ModuleType:
     # Not through the loader, which would take stale bytecode from beside the file.
     exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
+
+
+def last_line(error: BaseException, file: str) -> int | None:
+    """The line of that file which is nearest to where it was raised."""
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    return next((frame.lineno for frame in frames if frame.filename == file), None)
 
 
 def wanted_by(

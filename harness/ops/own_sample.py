@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import traceback
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.ops.calling import by_name, load_file, wanted_by
+from harness.ops.calling import by_name, last_line, load_file, wanted_by
 from harness.ops.case import Argument, Operand, Tensors
 from harness.ops.dtypes import FORMATS, Dtype, Storage
 from harness.system.text import one_line
@@ -79,9 +78,8 @@ class Sample:
         except (MemoryError, torch.OutOfMemoryError):
             raise
         except (Exception, SystemExit) as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if frame.filename == str(self._file)]
-            place = f"line {lines[-1]} of the op's file" if lines else "the op's file"
+            line = last_line(error, str(self._file))
+            place = f"line {line} of the op's file" if line else "the op's file"
             hint = _NO_BUILD * isinstance(error, ModuleNotFoundError)
             raise ValueError(one_line(f"{place}: {type(error).__name__}: {error}{hint}")) from None
 

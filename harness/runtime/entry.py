@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.ops.calling import by_name, load_file, wanted_by
+from harness.ops.calling import by_name, last_line, load_file, wanted_by
 from harness.runtime.gpu import GpuBytes
 from harness.runtime.inputs import torch_dtype
 from harness.runtime.library import Locate
@@ -104,10 +104,9 @@ def _form(value: object) -> str:
 
 def _line(error: BaseException) -> str:
     """The file goes unnamed: an error is the same on both sides though its function has moved."""
-    if not (frames := traceback.extract_tb(error.__traceback__)[1:]):
+    if not (called := error.__traceback__ and error.__traceback__.tb_next):
         return ""  # The function is compiled.
-    lines = [frame.lineno for frame in frames if frame.filename == frames[0].filename]
-    return f"line {lines[-1]} of the function's file: "
+    return f"line {last_line(error, called.tb_frame.f_code.co_filename)} of the function's file: "
 
 
 def _failure(code: Any, error: BaseException, place: str = "") -> KernelError:
