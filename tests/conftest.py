@@ -3,7 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
-from harness.system.cache import Cache
+from harness.system.cache import WORKSPACES_VARIABLE, Cache
+from tests.support.caches import borrowing_from
 from tests.support.forge import Forge
 from tests.support.github import GitHub
 from tests.support.index import PackageIndex
@@ -19,13 +20,17 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 @pytest.fixture(autouse=True)
 def _isolated(request, tmp_path, monkeypatch):
-    """Only tests marked `upstream` see the user's cache and package index."""
+    """Only tests marked `upstream` see the user's downloads and package index."""
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "test")
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+    monkeypatch.delenv(WORKSPACES_VARIABLE, raising=False)
     if request.node.get_closest_marker("upstream"):
+        with borrowing_from(Cache.from_environment()) as cache:
+            monkeypatch.setenv("KERNEL_HARNESS_CACHE", str(cache.root))
+            yield
         return
     for name in [name for name in os.environ if name.startswith("PIP_")]:
         monkeypatch.delenv(name)
@@ -33,6 +38,7 @@ def _isolated(request, tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("KERNEL_HARNESS_CACHE", str(tmp_path / "cache"))
+    yield
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Runs the real command in a process of its own."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -70,6 +71,8 @@ def start(*arguments, command=HARNESS, **variables):
 
 def finish(process):
     out, err = process.communicate(timeout=1200)
+    # pytest shows this if the test fails, since an exit code alone explains nothing.
+    logging.getLogger(__name__).info("exit %d\n%s%s", process.returncode, err[-2000:], out[:2000])
     assert "Traceback" not in err, err
     return Ran(process.returncode, out, err)
 
