@@ -40,7 +40,10 @@ class Entry:
                 raise LookupError(f"the file of its `entry` does not define `{name}`")
             self._function = operator.attrgetter(function)(module)
         except (Exception, SystemExit) as error:
-            raise _failure("load-error", error) from None
+            # A dotted name is reached through a line of our own, which imports the user's module.
+            line = None if "." in function else last_line(error, path)
+            place = f"line {line} of its `entry` file: " if line else ""
+            raise _failure("load-error", error, place) from None
 
     def workspace_bytes(self, arguments: Sequence[Argument]) -> int:
         return 0

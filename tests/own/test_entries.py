@@ -126,6 +126,20 @@ def test_error_that_base_has_too_is_the_same_on_another_line(library):
     assert message == "head fails (line 5 of the function's file: ValueError: no luck), as on base"
 
 
+@pytest.mark.parametrize(
+    ("entry", "place"), [("glue.py:f", "line 3 of its `entry` file: "), ("mylib.gone:f", "")]
+)
+def test_error_on_import_names_a_line_only_of_the_users_own(library, entry, place):
+    files = {"kernel.yaml": GEMM.replace("mylib:matmul", entry), "glue.py": "\n\nimport mylib.gone"}
+    library.adopt(suite=None).write({f"kernels/mm/{name}": text for name, text in files.items()})
+
+    ran = library.check("--case=fp32-m1-n1-k1")
+
+    assert (
+        f"does not load ({place}ModuleNotFoundError: No module named 'mylib.gone')" in ran.message
+    )
+
+
 def test_own_op_takes_a_compiled_kernel_too(project):
     op = """\
 import torch
