@@ -18,7 +18,7 @@ def between(marks: Mapping[int, Mark], steps: Collection[int]) -> list[int]:
 
 
 def picks(marks: Mapping[int, Mark], candidates: Collection[int], most: int) -> list[int]:
-    """Evenly spread, and fewer than `most` only where more could not save a round."""
+    """Evenly spread, and fewer than `most` only where more would not shorten the worst case."""
     untried = [step for step in between(marks, candidates) if step not in marks]
     answers = len(untried) + 1
     rounds = next(n for n in range(answers) if (most + 1) ** n >= answers)

@@ -1,4 +1,5 @@
 import threading
+import time
 
 from harness.bisect.faults import Seen
 from harness.flow.rounds import build_at_once
@@ -22,4 +23,13 @@ def test_core_of_a_broken_step_goes_to_the_nearest_that_builds():
 
 
 def test_broken_stretch_is_left_once_no_pick_is_building():
-    assert build_at_once([40], lambda _: SKIP, range(100)) == {40: SKIP}
+    def build(step):
+        time.sleep(0 if step in (30, 60) else 0.05)
+        return SKIP
+
+    assert len(build_at_once([30, 60], build, range(100))) < 50
+
+
+def test_outage_uses_up_no_spare():
+    unreachable = Seen("skip", "could not reach it", is_lasting=False)
+    assert build_at_once([30, 60], lambda _: unreachable, range(100)).keys() == {30, 60}
