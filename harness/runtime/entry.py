@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import inspect
 import math
 import operator
 import sys
@@ -67,8 +68,8 @@ class Entry:
             try:
                 self._returned = function(**given)
             except (Exception, SystemExit) as error:
-                is_refusal = isinstance(error, NotImplementedError)
-                raise _failure("refused" if is_refusal else "error", error, _line(error)) from None
+                code = "refused" if isinstance(error, NotImplementedError) else "error"
+                raise _failure(code, error, _line(error, function)) from None
 
         return launch
 
@@ -105,11 +106,11 @@ def _form(value: object) -> str:
     return f"{str(value.dtype).removeprefix('torch.')} {list(value.shape)} on {value.device.type}"
 
 
-def _line(error: BaseException) -> str:
+def _line(error: BaseException, function: Callable[..., object]) -> str:
     """The file goes unnamed: an error is the same on both sides though its function has moved."""
-    if not (called := error.__traceback__ and error.__traceback__.tb_next):
-        return ""  # The function is compiled.
-    return f"line {last_line(error, called.tb_frame.f_code.co_filename)} of the function's file: "
+    source = getattr(inspect.unwrap(function), "__code__", None)  # A compiled one has none.
+    line = source and last_line(error, source.co_filename)
+    return f"line {line} of the function's file: " if line else ""
 
 
 def _failure(code: Any, error: BaseException, place: str = "") -> KernelError:
