@@ -28,6 +28,8 @@ def _isolated(request, tmp_path, monkeypatch):
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
     monkeypatch.delenv(WORKSPACES_VARIABLE, raising=False)
     if request.node.get_closest_marker("upstream"):
+        for role in ("AUTHOR", "COMMITTER"):  # The same hashes, or each run would add its trees.
+            monkeypatch.setenv(f"GIT_{role}_DATE", "2025-01-01T12:00:00Z")
         with borrowing_from(Cache.from_environment()) as cache:
             monkeypatch.setenv("KERNEL_HARNESS_CACHE", str(cache.root))
             yield

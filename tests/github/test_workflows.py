@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 
+import click
 import pytest
 
 from tests.support.actions import WorkflowRun, load
@@ -215,7 +216,7 @@ def test_bump_workflow_opens_a_pull_request(repository, project, github):
 def test_every_step_has_a_session_and_every_action_a_hash():
     text = "".join(path.read_text() for path in (ROOT / ".github/workflows").iterdir())
     listed = subprocess.check_output([sys.executable, "-m", "nox", "--list"], cwd=ROOT, text=True)
-    sessions = set(re.findall(r"(?m)^[*-] (\w+)", listed))
+    sessions = set(re.findall(r"(?m)^[*-] (\w+)", click.unstyle(listed)))
     commands = set(re.findall(r"kernel-harness (\w+)", text))
     assert commands == {"pins", "plan", "job", "gate", "report"}
     assert commands <= sessions

@@ -1,8 +1,6 @@
 """A cache for one test, that downloads and compiles nothing which the user's already holds."""
 
 import contextlib
-import tempfile
-from pathlib import Path
 
 from harness.system.cache import Cache
 
@@ -13,10 +11,9 @@ SHARED = "sources", "toolchains", "builds", "locks"
 
 @contextlib.contextmanager
 def borrowing_from(users):
-    users.root.mkdir(parents=True, exist_ok=True)
-    # Entries are renamed into place, so both have to be on one file system.
-    with tempfile.TemporaryDirectory(prefix="test-", dir=users.root) as root:
-        own = Cache(Path(root))
+    # Entries are renamed into place, so both are on one file system. And scratch is swept.
+    with users.scratch() as root:
+        own = Cache(root)
         for section in SHARED:
             users.path(section).mkdir(parents=True, exist_ok=True)
             own.path(section).parent.mkdir(exist_ok=True)

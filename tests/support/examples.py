@@ -32,10 +32,6 @@ class Cutlass(GitFolder):
             self.commits[version] = self.commit(message=f"CUTLASS {version}")
             self.git("tag", f"v{version}")
 
-    def commit(self, files=None, message="change", day="2025-01-01"):
-        """With the same hash in every run, so that the user's cache holds its tree only once."""
-        return super().commit(files, message, day)
-
     def stand_in(self, monkeypatch):
         """Git takes it for the real one, and builds find CUDA's headers."""
         settings = {f"url.{self.root}.insteadOf": URL, "protocol.file.allow": "always"}
