@@ -1,12 +1,17 @@
 """The command that finds the guilty commit."""
 
+import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from harness.cli import options
 from harness.cli.output import print_json, print_text
+
+if TYPE_CHECKING:
+    from harness.flow.sides import Sides
+    from harness.results.record import Record
 
 
 @click.command()
@@ -50,3 +55,14 @@ def bisect(name: str | None, good: str | None, bad: str | None, **given: Any) ->
     else:
         print_text("\n" + describe(found))
     return 0 if found.outcome == "found" else 3
+
+
+def advise_bisect(record: "Record", sides: "Sides") -> str:
+    """Empty, unless a pin moved and the check failed in a way that can be followed."""
+    if record.verdict.verdict != "fail" or not sides.moved_pins():
+        return ""
+    from harness.bisect import faults
+
+    words = "bisect", "--from", str(record.verdict.out)
+    command = options.repeated(words, sides.base_commit, {"pins": {}, "base_pins": {}})
+    return f"To find the commit: {shlex.join(command)}" if faults.choose(record.results) else ""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harness.cli import options
+from harness.cli.bisecting import advise_bisect
 from harness.cli.output import PROGRAM, conclude
 
 if TYPE_CHECKING:
@@ -156,7 +157,8 @@ def _check_project(last_stage: "Stage", words: list[str], given: dict[str, Any])
         pace=_pace(given),
         packs=last_stage == "build",
     )
-    return conclude(run.check(sides, options.scope(given), how, cache), given["as_json"])
+    record = run.check(sides, options.scope(given), how, cache)
+    return conclude(record, given["as_json"], advice=advise_bisect(record, sides))
 
 
 def _run_built(stage: "RunStage", folder: Path, given: dict[str, Any]) -> int:

@@ -24,7 +24,7 @@ def print_text(text: str, err: bool = False) -> None:
     click.echo(inert(text), err=err)
 
 
-def conclude(record: "Record", as_json: bool, in_full: bool = False) -> int:
+def conclude(record: "Record", as_json: bool, in_full: bool = False, advice: str = "") -> int:
     """Prints the verdict, and returns its exit code."""
     from harness.report.terminal import summarise
     from harness.results.verdict import EXIT_CODES
@@ -32,7 +32,7 @@ def conclude(record: "Record", as_json: bool, in_full: bool = False) -> int:
     if as_json:
         print_json(record.verdict)
     else:
-        print_text("\n" + summarise(record, in_full))
+        print_text("\n" + summarise(record, in_full, advice))
     return EXIT_CODES[record.verdict.verdict]
 
 

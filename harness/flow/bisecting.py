@@ -101,6 +101,8 @@ class _Hunt:
             progress.say("bisect: confirming")
             again |= self._judge_all(rounds.build_at_once(unsure, self._build), lanes)
             looked_twice.update(unsure)
+            if bad in unsure:
+                self._say(bad, again[bad])
             if before in unsure:
                 self._enter(before, again[before])
                 if again[before].mark != "good" and before not in self._candidates:
@@ -164,11 +166,14 @@ class _Hunt:
     def _enter(self, step: int, seen: Seen) -> None:
         self._seen[step] = seen
         self._fresh.add(step)
-        progress.say(f"bisect: {short(self._steps.values[step].revision)} {seen.mark}: {seen.why}")
+        self._say(step, seen)
         lasting = (
             (self._steps.values[s].revision, e) for s, e in self._seen.items() if e.is_lasting
         )
         self._cache.note([msgspec.json.encode(dict(lasting)).decode()], *self._subject)
+
+    def _say(self, step: int, seen: Seen) -> None:
+        progress.say(f"bisect: {short(self._steps.values[step].revision)} {seen.mark}: {seen.why}")
 
     def _recall(self) -> dict[int, Seen]:
         """What an earlier run of the same search had found."""

@@ -1,11 +1,13 @@
 """`bisect`, on real histories and with real compilers."""
 
+import re
+import shlex
 import signal
 
 import pytest
 
 from tests.inspect import device_project as device
-from tests.support.command import finish, start
+from tests.support.command import finish, harness, start
 from tests.support.history import grow
 from tests.support.repositories import GEMM_H, GLUE, HEADER, gemm_then
 
@@ -161,3 +163,18 @@ def test_question_that_has_no_answer_says_why(project, upstream, tmp_path):
     ]:
         ran = bisect(project, *flags)
         assert (ran.code, words in ran.message) == (code, True), ran.message
+
+
+def test_red_check_gives_the_command_that_bisects_it(project):
+    check = "check", "--tier=smoke", "--case=fp32-m64-n96-k128"
+    project.write({"kernels/mm/glue.cpp": "broken"})
+    assert "To find the commit" not in project.run(*check).out  # No pin has moved.
+    project.write({"kernels/mm/glue.cpp": GLUE})
+    guilty = project.upstream.commit({HEADER: WRONG})
+
+    red = project.run(*check, "--pin", f"tiny={project.upstream.commit()}")
+
+    [command] = re.findall(r"To find the commit: kernel-harness (.*)", red.out)
+    ran = harness(*shlex.split(command), "--json")
+    assert suspects(ran) == [guilty]
+    assert f"{guilty[:12]} bad" in ran.err.partition("confirming")[2]
