@@ -11,6 +11,7 @@ from harness.flow.submodules import checked_out, inside
 from harness.ops.tiers import TIERS
 from harness.results.checks import Check, Omission, Result
 from harness.results.manifest import Manifest, Unit
+from harness.system.repository import Repository
 from harness.system.text import some_of
 
 
@@ -51,7 +52,22 @@ def beside_the_pins(project: Project, names: Iterable[str]) -> Iterator[Omission
                 "not-staged",
                 f"{short(commit)}, which is checked out in {pin.submodule}: git's index has "
                 f"{short(pin.revision)}, and that is the pin. To check {short(commit)}, "
-                f"run `git add {pin.submodule}`",
+                f"run `git add {pin.submodule}`. To keep the pin, run `git submodule update`",
+            )
+
+
+def submodule_edits(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
+    """A pin, and any submodule of the project's own build, is taken from its commit."""
+    root = sides.head.root
+    folders = {root / pin.submodule for pin in sides.head.pins.values() if pin.submodule}
+    if sides.repository and any(unit.is_own for unit in units):
+        folders |= {sides.repository.top / path for path in sides.repository.submodules("HEAD")}
+    for folder in sorted({folder.resolve() for folder in folders if (folder / ".git").exists()}):
+        if Repository(folder).has_edits():
+            yield Omission(
+                "not-committed",
+                f"the edits in {os.path.relpath(folder, root.resolve())}: a submodule is taken as "
+                "its commit has it, unless a kernel names its files by their path",
             )
 
 

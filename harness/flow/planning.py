@@ -93,6 +93,7 @@ def _omissions(
         yield Omission("untouched", f"{spared}: out of this change's reach")
     yield from governed.omissions
     yield from left_out.drafts(sides.head)
+    yield from left_out.submodule_edits(sides, units)
     yield from left_out.unused_bumps(sides, units)
     yield from left_out.beside_the_pins(sides.head, sides.head.pins)
 

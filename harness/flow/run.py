@@ -27,7 +27,7 @@ from harness.flow.running import (
     run_tests,
     run_timings,
 )
-from harness.flow.scope import Scope, beyond_the_tier, choose, narrow, not_named
+from harness.flow.scope import Scope, beyond_the_tier, choose, narrow, not_named, refuse_drafts
 from harness.flow.sides import Sides
 from harness.flow.suites import run_suites
 from harness.flow.verifying import CHANGED_URL, unfetched_manifest, verify_moved
@@ -58,11 +58,13 @@ class Options(NamedTuple):
 
 
 def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Record:
+    refuse_drafts(sides.head, scope)
     governed = govern(sides, options.terms.accept_policy)
     units, omissions = choose(governed.units, scope, options.compile_command)
     omissions += [*left_out.unused_bumps(sides, units), *governed.omissions]
     omissions += left_out.beside_the_pins(sides.head, sides.head.pins)
     omissions += [*left_out.drafts(sides.head), *left_out.untracked(sides, units)]
+    omissions += left_out.submodule_edits(sides, units)
     ledger = Ledger(
         fresh_folder(options.out, cache, scope.selection),
         omissions,

@@ -7,6 +7,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from pathlib import PurePath
 from typing import NamedTuple
 
 from harness.config.inspection import InspectionKeys, merge
@@ -152,6 +153,12 @@ def choose(
         message = "the cases of other shards than {}/{}".format(*scope.selection.shard)
         omissions.append(Omission("not-selected", message))
     return chosen, omissions
+
+
+def refuse_drafts(project: Project, scope: Scope) -> None:
+    for path in project.drafts:
+        if (name := PurePath(path).parent.name) in scope.kernels:
+            raise InputError(f"--kernel: {name} is a draft. Remove `draft: true` from {path}.")
 
 
 def _named(units: Sequence[Unit], what: str, names: Sequence[str]) -> list[Unit]:

@@ -104,6 +104,8 @@ def gist(record: Record) -> str:
     lone = (r.check for r in results if r.code in ("no-base", "base-broken"))
     if alone := {check.where for check in lone if check.kernel}:
         words.append(f"{count(len(alone), 'instance')} not compared with base")
+    if any(each.code in ("not-staged", "not-committed") for each in verdict.not_checked):
+        words.append("but a submodule's checkout is not its pin")
     return ", ".join(words)
 
 

@@ -28,6 +28,7 @@ def test_first_verdicts_need_no_edit_and_the_first_kernel_three_lines(library):
     first = library.check()
     assert (first.code, first.began("build")) == (0, ["build project cpu (base)"])
     assert "kernels/first/kernel.yaml: it says `draft: true`" in first.not_checked
+    assert "first is a draft. Remove `draft: true`" in library.check("--kernel=first").message
 
     wrong = f"tiny={library.upstream.commit(gemm_then('d[0] += k == 8;'))}"
     assert library.check("--pin", wrong).codes == {"test-failed"}

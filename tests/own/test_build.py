@@ -1,6 +1,7 @@
 """A project's own build: what it is given, when it is reused, and what it has to prove."""
 
 import os
+import re
 import shutil
 import tarfile
 
@@ -75,6 +76,24 @@ def test_submodule_is_at_each_sides_pin_whatever_is_checked_out(library, upstrea
     assert (ran.code, ran.codes) == (1, {"build-error"})
     assert "head does not: csrc/tiny/include/tiny/gemm.h:1:2: error: #error broken" in ran.message
     assert build(library, "--pin", f"tiny={upstream.first}").code == 0
+
+
+def test_pass_owns_up_to_what_it_left_in_a_submodule(library, upstream):
+    library.adopt()
+    allowed = "-c", "protocol.file.allow=always", "submodule"
+    library.git(*allowed, "update", "--init")
+    library.git(*allowed, "add", upstream.root, "csrc/unpinned")
+    library.commit()
+    caveat = "but a submodule's checkout is not its pin\n"
+    assert caveat not in library.run("check").out
+
+    library.write({f"csrc/{name}/{HEADER}": "#error a trial\n" for name in ("tiny", "unpinned")})
+    edited = library.run("check")
+    assert (edited.code, edited.out.endswith(caveat)) == (0, True)
+    assert re.findall(r"the edits in (\S+):", edited.out) == ["csrc/tiny", "csrc/unpinned"]
+
+    library.git("submodule", "foreach", "git commit --all --message=trial")
+    assert library.run("check").out.endswith(caveat)
 
 
 def test_build_that_breaks_alike_blames_nobody_and_its_repair_passes(library):
