@@ -18,7 +18,8 @@ using StrideA = cutlass::gemm::TagToStrideA_t<LayoutA>;
 using Sizes =
     transform::kernel::StructuredSparseCompressorUtility<Problem, ElementA, LayoutA, Config>;
 using Compressor = transform::device::TransformUniversalAdapter<
-    transform::kernel::StructuredSparseCompressor<Problem, ElementA, LayoutA, Config, Sm90>>;
+    transform::kernel::StructuredSparseCompressor<Problem, ElementA, LayoutA, Config,
+                                                  Architecture>>;
 
 namespace {
 
