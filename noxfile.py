@@ -28,6 +28,13 @@ BENCHMARKS = [
     "bisect_history",
 ]
 
+LIST_TARGETS = """
+from pathlib import Path
+from harness.config.project import read_project
+from harness.flow.scope import units_of
+print(*{unit.target for unit in units_of(read_project(Path.cwd()))})
+"""
+
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "workflows", "typecheck", "tests"]
 
@@ -62,6 +69,15 @@ def workflows(session: nox.Session) -> None:
 def typecheck(session: nox.Session) -> None:
     """Run mypy on the source."""
     _python(session, "-m", "mypy")
+
+
+@nox.session
+def shipped(session: nox.Session) -> None:
+    """Build and inspect every shipped instance for every target. Takes the flags of `check`."""
+    listing = session.run(_install(session), "-c", LIST_TARGETS, external=True, silent=True)
+    targets = [f"--target={name}" for name in str(listing).split()]
+    check = "check", "--base=HEAD", "--no-run", "--tier=nightly", *targets
+    _python(session, "-m", "harness", *check, *session.posargs)
 
 
 @nox.session

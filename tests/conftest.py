@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from harness.flow.target_branch import TARGET_VARIABLES
 from harness.system.cache import WORKSPACES_VARIABLE, Cache
 from tests.support.caches import borrowing_from
 from tests.support.forge import Forge
@@ -26,7 +27,8 @@ def _isolated(request, tmp_path, monkeypatch):
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "test")
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
-    monkeypatch.delenv(WORKSPACES_VARIABLE, raising=False)
+    for name in (WORKSPACES_VARIABLE, "GITHUB_REF", *TARGET_VARIABLES):
+        monkeypatch.delenv(name, raising=False)
     if request.node.get_closest_marker("upstream"):
         for role in ("AUTHOR", "COMMITTER"):  # The same hashes, or each run would add its trees.
             monkeypatch.setenv(f"GIT_{role}_DATE", "2025-01-01T12:00:00Z")

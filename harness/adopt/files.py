@@ -25,7 +25,7 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(f"{template}.j2").render(values)
 
 
-def pin_text(keys: Mapping[str, str]) -> str:
+def pin_text(keys: Mapping[str, str | bool]) -> str:
     lines = (f"{key}: {_scalar(value)}\n" for key, value in keys.items())
     return "".join(["# yaml-language-server: $schema=../.harness/pin.schema.json\n", *lines])
 
@@ -46,6 +46,6 @@ def our_source() -> tuple[str, str]:
     return (name[1], commit) if name and commit else UNKNOWN_SOURCE
 
 
-def _scalar(text: str) -> str:
+def _scalar(text: str | bool) -> str:
     """In quotes only where YAML needs them."""
     return yaml.safe_dump(text, width=1 << 20, allow_unicode=True).removesuffix("...\n").strip()

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from harness.results.bisection import Fault, Mark
 from harness.results.checks import Result
 from harness.results.findings import findings_of
-from harness.system.text import same_but_for_lines
+from harness.results.known import has_same_cause
 
 _CHEAPEST_FIRST = "build", "inspect", "test", "suite", "bench"
 _NOT_OF_A_PIN = ("undeclared-path", "drifted")
@@ -75,4 +75,4 @@ def after_run(fault: Fault, results: Sequence[Result]) -> Seen:
 def _is_same_error(one: str, other: str) -> bool:
     """Wherever it is reported, since the line may move to another file."""
     words = (text.partition(": ")[2].split("error", 1)[-1] for text in (one, other))
-    return same_but_for_lines(*words)
+    return has_same_cause(*words)

@@ -1,8 +1,9 @@
 """Decides whose fault a failed build is."""
 
-from harness.build.builder import Attempt, Broken, Built
+from harness.build.builder import Attempt, Built
+from harness.build.diagnostics import Broken
 from harness.results.checks import Check, Result
-from harness.system.text import same_but_for_lines
+from harness.results.known import has_same_cause
 
 
 class NoRivalError(Exception):
@@ -22,7 +23,7 @@ def _judge_head(check: Check, head: Attempt, base: Attempt | None) -> Result:
     if not isinstance(head, Broken):
         return _unless_broken(check, head)
     line, excerpt = head.diagnosis
-    if isinstance(base, Broken) and same_but_for_lines(base.diagnosis.line, line):
+    if isinstance(base, Broken) and has_same_cause(base.diagnosis.line, line):
         # Nobody is to blame, yet nothing can be checked.
         return Result(
             check, "incomplete", "never-built", f"builds on neither side: {line}", excerpt

@@ -16,9 +16,10 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from harness.build.diagnostics import Diagnosis, diagnose
+from harness.build.diagnostics import Broken, diagnose
 from harness.build.footprint import Disk, Footprint, Trees
 from harness.build.recipe import LIBRARY, Recipe, lay_out
+from harness.build.repeat import until_certain
 from harness.errors import UnavailableError
 from harness.system import capacity, process, progress
 from harness.system.cache import Cache
@@ -37,11 +38,6 @@ class Built(NamedTuple):
     sha256: str
     footprint: Footprint
     seconds: float | None  # None if it came from the cache.
-
-
-class Broken(NamedTuple):
-    diagnosis: Diagnosis
-    log: str
 
 
 Attempt = Built | Broken | UnavailableError
@@ -76,12 +72,20 @@ class Builder:
         return [attempts[number] for number in range(len(recipes))]
 
     def _build(self, recipe: Recipe, lock: str) -> Attempt:
+        def compile_once() -> Built | Broken:
+            with self.cache.scratch() as sandbox:
+                return self._compile(recipe, sandbox)
+
+        def is_certain(broken: Broken) -> bool:
+            file = broken.diagnosis.source_file
+            return recipe.is_head and bool(file and not file.startswith("/"))
+
         try:
             with self.cache.lock(f"build-{lock}"):
                 if found := self._look_up(recipe):
                     return found
-                with self.cache.scratch() as sandbox, progress.task(f"compile {recipe.label}"):
-                    return self._compile(recipe, sandbox)
+                with progress.task(f"compile {recipe.label}"):
+                    return until_certain(compile_once, self.cache, is_certain)
         except UnavailableError as error:
             return error
         except OSError as error:

@@ -35,6 +35,9 @@ class Contents:
         files: dict[str, Path | bytes] = {
             path: top / path for path in new if (top / path).is_file()
         }
+        if absent := repository.left_out_by_sparse_checkout():
+            committed = repository.checkout(str(repository.commit("HEAD")), cache)
+            files |= {path: file for path, file in walk(committed) if path in absent}
         for entry in repository.git.must("ls-files", "--stage", "-z").data.split(b"\0")[:-1]:
             mode, commit, _, path = re.split("[ \t]", os.fsdecode(entry), maxsplit=3)
             if mode == GITLINK:
@@ -42,6 +45,10 @@ class Contents:
             elif (top / path).is_symlink() or (top / path).is_file():
                 files[path] = top / path
         return cls({path: file for path, file in files.items() if wanted(path)})
+
+    def read(self, path: str) -> bytes:
+        file = self.files[path]
+        return file if isinstance(file, bytes) else file.read_bytes()
 
     def has_below(self, folder: str) -> bool:
         return any(path.startswith(f"{folder}/") for path in self.files)

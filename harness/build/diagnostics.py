@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from harness.errors import UnavailableError
 from harness.system import process
+from harness.system.accidents import network_failure
+from harness.system.linker import symbol_error
 from harness.system.text import one_line, printable
 
 _ERROR = re.compile(
@@ -14,7 +16,7 @@ _ERROR = re.compile(
       ^(?!collect2)\S.*?:
       \ (?:fatal\ |catastrophic\ |internal\ (?:compiler\ )?)?error(?:\ \#[\w-]+)?:
     | ^(?:ptxas|nvcc|nvlink)\b.*?\b(?:error|fatal)\ *:
-    | \b(?:undefined\ reference\ to|multiple\ definition\ of|required\ symbol|cannot\ find\ -l)
+    | \bcannot\ find\ -l
     | :\ Error:\  # The assembler.
     """,
     re.VERBOSE,
@@ -33,15 +35,13 @@ _QUOTES_THE_SOURCE = re.compile(r"#error|static.assert")
 _NO_ERROR_LINE = "the compiler ended with"
 
 _NO_SUCH_COMMAND = 127
-_NO_NETWORK = re.compile(
-    r"(?m)^.*(?:Could not resolve host|failure in name resolution|Name or service not known"
-    r"|Failed to connect to|Connection (?:refused|timed out)|Network is unreachable).*"
-)
 _ERROR_IN_SOURCE = re.compile(
-    r"(?m)^ *\S+[:(]\d+.{0,20}\berror\b(?!.*(?:No such file|not found|cannot open))"
+    r"(?m)^ *(\S+?)[:(]\d+.{0,20}\berror\b(?!.*(?:No such file|not found|cannot open))"
 )
 _PIPS_SCRATCH = re.compile(r"/\S{0,200}/(?:pip-[\w-]+|tmp\w{8})/")
-_INDENTED_ERROR = re.compile(r"(?m)^ +(?=\S+[:(]\d+.{0,20}\berror\b)")  # pip indents it all.
+_INDENTED_ERROR = re.compile(  # pip indents it all.
+    r"(?m)^ +(?=\S+[:(]\d+.{0,20}\berror\b|.*(?:[Uu]ndefined (?:reference|symbol)|multiple defin))"
+)
 _CAUSES = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
@@ -56,8 +56,19 @@ class Diagnosis(NamedTuple):
     line: str
     excerpt: str
 
+    @property
+    def source_file(self) -> str | None:
+        """The file that a compiler found the error in, unless the error is a missing file."""
+        match = _ERROR_IN_SOURCE.match(self.line)
+        return match[1] if match else None
+
     def with_note(self, note: str) -> "Diagnosis":
         return Diagnosis(f"{self.line} ({as_the_user_writes_paths(note)})", self.excerpt)
+
+
+class Broken(NamedTuple):
+    diagnosis: Diagnosis
+    log: str
 
 
 def diagnose(finished: process.Finished) -> Diagnosis:
@@ -72,9 +83,10 @@ def diagnose(finished: process.Finished) -> Diagnosis:
         raise UnavailableError("out-of-memory", "the compiler was killed. Try fewer --jobs.")
 
     for number, line in enumerate(lines):
-        if _ERROR.search(line) and not _SOURCE_EXCERPT.match(line):
+        if not _SOURCE_EXCERPT.match(line) and (symbol_error(line) or _ERROR.search(line)):
             excerpt = "\n".join(line[:400] for line in lines[number : number + 12])
-            return Diagnosis(as_the_user_writes_paths(one_line(line)), excerpt)
+            gist = symbol_error(line) or as_the_user_writes_paths(one_line(line))
+            return Diagnosis(gist, excerpt)
     first = one_line(messages[0]) if messages else "no message"
     ending = process.describe_exit(finished.returncode)
     return Diagnosis(f"{_NO_ERROR_LINE} {ending}: {first}", "\n".join(lines[:12]))
@@ -83,9 +95,7 @@ def diagnose(finished: process.Finished) -> Diagnosis:
 def diagnose_script(finished: process.Finished, tree: Path) -> Diagnosis:
     """Of a project's own build, whose paths differ from side to side and are made to agree."""
     text = printable(finished.output).replace(f"{tree}/", "").replace(f"{tree.parent}/", "")
-    # A build may try for a wheel, compile since it gets none, and then meet a real error.
-    if (lack := _NO_NETWORK.search(text)) and not _ERROR_IN_SOURCE.search(text):
-        raise UnavailableError("unreachable", f"the build needs the network: {one_line(lack[0])}")
+    require_network(text)
     if finished.returncode == _NO_SUCH_COMMAND:
         last_words = one_line(text.strip().rpartition("\n")[2])
         raise UnavailableError("no-compiler", last_words or "a command of the build was not found")
@@ -97,6 +107,13 @@ def diagnose_script(finished: process.Finished, tree: Path) -> Diagnosis:
     cause = next((m[0] for pattern in _CAUSES for m in pattern.finditer(text)), lines[-1])
     ending = process.describe_exit(finished.returncode)
     return Diagnosis(f"it ended with {ending}: {one_line(cause)}", "\n".join(lines[-12:]))
+
+
+def require_network(output: str) -> None:
+    """Raises UnavailableError if a failed download is all that the output shows."""
+    # A build may try for a wheel, compile since it gets none, and then meet a real error.
+    if (line := network_failure(output)) and not _ERROR_IN_SOURCE.search(output):
+        raise UnavailableError("unreachable", f"the build needs the network: {line}")
 
 
 def as_the_user_writes_paths(line: str) -> str:

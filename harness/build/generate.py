@@ -9,13 +9,14 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness.build.builder import Broken
-from harness.build.diagnostics import Diagnosis, as_the_user_writes_paths
+from harness.build.diagnostics import Broken, Diagnosis, as_the_user_writes_paths, require_network
 from harness.build.recipe import in_sandbox, lay_out
+from harness.build.repeat import until_certain
 from harness.config.kernels import GENERATED, OUTPUT_FOLDER, Instance, Location
 from harness.system import capacity, process, progress
 from harness.system.cache import Cache
 from harness.system.files import files_under, hash_files
+from harness.system.home import private_folders
 from harness.system.text import one_line, printable
 
 
@@ -36,18 +37,25 @@ class Generator:
         return made
 
     def _run(self, words: tuple[str, ...], roots: tuple[tuple[str, Path], ...]) -> Path | Broken:
+        with progress.task(f"generate with {as_the_user_writes_paths(words[0])}"):
+            attempt = functools.partial(self._attempt, words, dict(roots))
+            return until_certain(attempt, self._cache, is_certain=lambda _: False)
+
+    def _attempt(self, words: tuple[str, ...], roots: Mapping[str, Path]) -> Path | Broken:
         script = as_the_user_writes_paths(words[0])
-        with self._cache.scratch() as sandbox, progress.task(f"generate with {script}"):
-            lay_out(dict(roots), sandbox)
+        with self._cache.scratch() as sandbox:
+            lay_out(roots, sandbox)
             (out := sandbox / "out").mkdir()
             if not (sandbox / words[0]).is_file():
                 return Broken(Diagnosis(f"the generator {script} does not exist", ""), "")
+            variables = private_folders(sandbox / "home", sandbox / "tmp")
             # Python would leave its bytecode in the pins' trees.
-            variables = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0", "LC_ALL": "C"}
+            variables |= {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0", "LC_ALL": "C"}
             command = [sys.executable, *words]
             finished = process.run(command, cwd=sandbox, env=variables, timeout=self._timeout)
             if finished.returncode:
                 capacity.require_disk_space(self._cache.root)
+                require_network(finished.output)
                 lines = printable(finished.output).strip().splitlines() or ["no message"]
                 ending = process.describe_exit(finished.returncode)
                 line = f"the generator {script} ended with {ending}: {one_line(lines[-1])}"

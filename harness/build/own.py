@@ -1,6 +1,5 @@
 """Runs a project's own build for one side, once for each content."""
 
-import contextlib
 import os
 import time
 from collections.abc import Iterator
@@ -12,15 +11,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.build import proof
-from harness.build.builder import Broken
 from harness.build.contents import Contents, walk
-from harness.build.diagnostics import diagnose_script
+from harness.build.diagnostics import Broken, diagnose_script
+from harness.build.repeat import until_certain
 from harness.build.surroundings import surroundings
 from harness.errors import UnavailableError
 from harness.results.workspace import Workspace
-from harness.system import capacity, process, progress
-from harness.system.cache import Cache
+from harness.system import capacity, process, progress, reads
+from harness.system.cache import OWNER_MARK, WORKSPACES_VARIABLE, Cache
 from harness.system.files import hash_value, write_json
+from harness.system.secrets import is_secret
 from harness.system.text import some_of
 
 _KEEP_DAYS = 14  # Each is as large as the project and its build, and few are ever used twice.
@@ -32,35 +32,46 @@ class Order(NamedTuple):
     contents: Contents
     shape: Workspace  # With no root yet.
     trees: dict[str, Path]  # The pins that it has to compile.
+    folders: dict[str, str]  # Where the workspace has a copy of such a pin, from its root.
+    installed: list[str]  # The pins that it has to install.
     patched: tuple[str, ...]
     checkout: Path
     timeout: float
+    is_head: bool
 
 
 class Made(Struct, frozen=True):
     workspace: Workspace
     read: dict[str, list[str]]  # Of each pin's tree.
     caveats: list[str]
+    used: list[str]  # The pins that it compiled or installed.
     seconds: float | None = None  # None if it came from the cache.
 
 
 def make(order: Order, cache: Cache) -> Made | Broken:
     """Raises UnavailableError, also where it built and may not have built the pins."""
-    key = _key(order)
-    workspace = replace(order.shape, root=str(cache.path("workspaces").resolve() / key))
-    with cache.lock(f"workspace-{key}"):
-        with contextlib.suppress(OSError, msgspec.DecodeError):
-            made = msgspec.json.decode(workspace.record.read_bytes(), type=Made)
-            if made.workspace.root == workspace.root:  # Else the cache has been moved.
-                _attach(made.workspace, cache, order.checkout)
-                return made
+    workspace = replace(order.shape, root=str(cache.path("workspaces").resolve() / _key(order)))
+
+    def is_certain(broken: Broken) -> bool:
+        """A compiler's error in a file that we gave it. Such a build can take hours to repeat."""
+        file = broken.diagnosis.source_file or ""
+        is_given = file in order.contents.files or file.partition(":")[0] in order.trees
+        return order.is_head and is_given
+
+    with workspace.lock(alone=False):
+        if (made := _recall(workspace)) and made.workspace.python.is_attached():
+            _attach(made.workspace, cache)
+            return made
+    with workspace.lock(alone=True):
+        if made := _recall(workspace):
+            _attach(made.workspace, cache, order.checkout)
+            return made
         with progress.task(f"build {order.label}"):
-            return _build(order, workspace, cache)
+            return until_certain(lambda: _build(order, workspace, cache), cache, is_certain)
 
 
-def pack(workspace: Workspace, folder: Path) -> None:
-    if not (archive := folder / workspace.archive).exists():
-        archive.parent.mkdir(parents=True, exist_ok=True)
+def pack(workspace: Workspace, archive: Path) -> None:
+    with workspace.lock(alone=False):
         _tar("-cf", str(archive), "-C", workspace.root, "env", "tree", "pins")
 
 
@@ -71,23 +82,39 @@ def unpack(workspace: Workspace, folder: Path, cache: Cache) -> None:
         advice = "Set KERNEL_HARNESS_WORKSPACES to one path on both machines, and build again"
         message = f"it was built in {root.parent}, and cannot be moved to {ours}. {advice}"
         raise UnavailableError("moved-build", message)
-    with cache.lock(f"workspace-{root.name}"):
-        unpacked = root / "unpacked"
-        if not (workspace.record.exists() or unpacked.exists()):
+    with workspace.lock(alone=False):
+        if workspace.seal.holds(allows_more=True) and workspace.python.is_attached():
+            _attach(workspace, cache)
+            return
+    with workspace.lock(alone=True):
+        if not workspace.seal.holds(allows_more=True):
             if not archive.is_file():
                 message = f"{archive} is missing. `build --out DIR` writes it, and `check` does not"
                 raise UnavailableError("damaged-library", message)
             _start_afresh(root, cache)
             _tar("-xf", str(archive), "-C", str(root), "--no-same-owner")
             workspace.python.attach()  # This Python may have the builder's path, and be another.
-            unpacked.touch()
+            workspace.seal.write()
         _attach(workspace, cache)
+
+
+def _recall(workspace: Workspace) -> Made | None:
+    try:
+        made = msgspec.json.decode(workspace.record.read_bytes(), type=Made)
+    except (OSError, msgspec.DecodeError):
+        return None
+    if made.workspace.root != workspace.root:  # The cache has been moved.
+        return None
+    if not workspace.seal.holds(allows_more=True):
+        return None
+    return replace(made, workspace=replace(made.workspace, withheld=workspace.withheld))
 
 
 def _attach(workspace: Workspace, cache: Cache, checkout: Path | None = None) -> None:
     cache.mark_used(Path(workspace.root))
     if not workspace.python.is_attached():
         workspace.python.attach(checkout)
+        workspace.seal.write()
     proof.require_own_imports(workspace)
 
 
@@ -99,29 +126,32 @@ def _build(order: Order, workspace: Workspace, cache: Cache) -> Made | Broken:
         folder.mkdir(parents=True, exist_ok=True)
     for name in workspace.trees:
         Contents(dict(walk(order.trees[name]))).write(workspace.tree_of(name))
-    proof.mark_unread(root)
     workspace.python.attach(order.checkout)
     workspace = replace(
         workspace, modules=tuple(sorted(proof.own_modules(workspace, workspace.packages)))
     )
-
+    opened = None
     if order.command:
-        finished = process.script(order.command, workspace.home, workspace.prepare(), order.timeout)
+        with workspace.environment() as variables, reads.files_read(root) as opened:
+            finished = process.script(order.command, workspace.home, variables, order.timeout)
         if finished.returncode:
             capacity.require_disk_space(root)
             log = f"{order.command}\n\n{finished.output}"
             return Broken(diagnose_script(finished, workspace.tree), log)
+    else:
+        workspace = replace(workspace, unread=order.folders)
 
-    sees = proof.sees_reads(root)
-    uses = {name: proof.use_of(tree, root, sees) for name, tree in order.trees.items()}
-    caveats = list(_judge_uses(order, uses, sees))
+    uses = {name: proof.use_of(tree, root, opened) for name, tree in order.trees.items()}
+    caveats = list(_judge_uses(order, uses))
     proof.require_own_imports(workspace)
-    made = Made(workspace, {name: use.read for name, use in uses.items()}, caveats)
+    used = [*order.installed, *(order.trees if order.command else ())]
+    made = Made(workspace, {name: use.read for name, use in uses.items()}, caveats, used)
+    workspace.seal.write()
     write_json(workspace.record, made)
     return replace(made, seconds=time.monotonic() - started)
 
 
-def _judge_uses(order: Order, uses: dict[str, proof.Use], sees: bool) -> Iterator[str]:
+def _judge_uses(order: Order, uses: dict[str, proof.Use]) -> Iterator[str]:
     for name, use in uses.items():
         if use.altered and name not in order.patched:
             raise UnavailableError(
@@ -131,13 +161,11 @@ def _judge_uses(order: Order, uses: dict[str, proof.Use], sees: bool) -> Iterato
             )
         if use.altered:
             yield f"that {some_of(use.altered, 2)} is {name}'s with only your patches"
-        if not (order.command and sees):
-            why = "this file system keeps no access times" if order.command else "it has no command"
-            yield f"that the build read {name}: {why}"
-        elif not use.read:
+        if order.command and not use.has_source:
+            what = f"only {some_of(use.read)}" if use.read else "no file"
             raise UnavailableError(
                 "unread-pin",
-                f"the build read no file of {name}, so it says nothing about that pin. Did it "
+                f"the build read {what} of {name}, so it says nothing about that pin. Did it "
                 f"download a wheel, or find another copy? If it has no use for {name}, "
                 "leave that out of `build.pins`",
             )
@@ -147,14 +175,20 @@ def _key(order: Order) -> str:
     said = [order.command or "", *order.shape.env.values()]
     machine = surroundings(said, order.contents, order.shape.folder)
     trees = {name: os.fsencode(tree.name) for name, tree in order.trees.items()}
-    parts = order.command, order.contents.digest(), order.shape, trees, order.patched, machine
+    # Most names that are withheld hold no secret, and then the build is the same without that.
+    shape = replace(order.shape, withheld=tuple(filter(is_secret, order.shape.withheld)))
+    parts = order.command, order.contents.digest(), shape, trees, order.patched, machine
     return hash_value(parts)[:20]
 
 
 def _start_afresh(root: Path, cache: Cache) -> None:
     for old in (root, *cache.unused("workspaces", _KEEP_DAYS)):
         cache.remove(old)
-    root.mkdir(parents=True)
+    root.mkdir(parents=True, exist_ok=True)
+    if any(root.iterdir()):
+        message = f"{root} is in the way of a workspace, and kernel-harness did not make it"
+        raise UnavailableError("system-error", f"{message}. Move it, or set {WORKSPACES_VARIABLE}")
+    (root / OWNER_MARK).touch()
 
 
 def _tar(*arguments: str) -> None:

@@ -1,7 +1,6 @@
 """Shows that a project's own build compiled the pinned tree, and that its own modules are imported.
 
 A build can pass with neither: it downloads a finished wheel, or finds the system's headers first.
-The file system says what was read, since a first read moves an access time that is old enough.
 """
 
 import filecmp
@@ -14,6 +13,7 @@ from typing import NamedTuple
 from packaging.version import InvalidVersion, Version
 
 from harness.build.contents import walk
+from harness.build.sources import has_source
 from harness.errors import UnavailableError
 from harness.results.workspace import Workspace
 from harness.system.text import some_of
@@ -29,34 +29,22 @@ _ANYONES = {
 class Use(NamedTuple):
     read: list[str]  # From the top of the pin's tree.
     altered: list[str]  # Those of them that the build had with other content, as it names them.
+    has_source: bool
 
 
-def mark_unread(folder: Path) -> None:
-    for _, file in walk(folder):
-        os.utime(file, ns=(0, file.lstat().st_mtime_ns), follow_symlinks=False)
+def use_of(tree: Path, workspace: Path, opened: Collection[Path] | None) -> Use:
+    """In every copy of the tree, whether we put it there or the build fetched it.
 
-
-def sees_reads(folder: Path) -> bool:
-    """Not on a file system that is mounted `noatime`."""
-    file = folder / "probe"
-    file.write_bytes(b"?")
-    os.utime(file, (0, 1))
-    file.read_bytes()
-    is_seen = _was_read(file)
-    file.unlink()
-    return is_seen
-
-
-def use_of(tree: Path, workspace: Path, sees: bool) -> Use:
-    """In every copy of the tree, whether we put it there or the build fetched it."""
+    With no `opened`, every file counts as read.
+    """
     paths = sorted(path for path, file in walk(tree) if file.is_file())
     read, altered = set[str](), list[str]()
     for copy in list(_copies(paths, workspace)):
-        seen = [p for p in paths if (copy / p).is_file() and (_was_read(copy / p) or not sees)]
+        seen = [p for p in paths if (copy / p).is_file() and (opened is None or copy / p in opened)]
         read.update(seen)
         differing = (copy / p for p in seen if not filecmp.cmp(copy / p, tree / p, shallow=False))
         altered += (str(file.relative_to(workspace)).removeprefix("tree/") for file in differing)
-    return Use(sorted(read), altered)
+    return Use(sorted(read), altered, has_source(read, paths))
 
 
 def own_modules(workspace: Workspace, pinned: Collection[str]) -> set[str]:
@@ -72,7 +60,8 @@ def own_modules(workspace: Workspace, pinned: Collection[str]) -> set[str]:
 
 
 def require_own_imports(workspace: Workspace) -> None:
-    found = workspace.python.probe(workspace.modules, workspace.packages, workspace.prepare())
+    with workspace.environment() as variables:
+        found = workspace.python.probe(workspace.modules, workspace.packages, variables)
     for module, file in found.modules.items():
         if file and not Path(file).resolve().is_relative_to(workspace.root):
             message = f"`import {module}` finds {file}, which this side's build did not make"
@@ -82,11 +71,6 @@ def require_own_imports(workspace: Workspace) -> None:
             has = some_of(found.packages[package]) or "none"
             message = f"{package} is pinned at {wanted}, and after the build its Python has {has}"
             raise UnavailableError("wrong-pin", f"{message}. The build must install it")
-
-
-def _was_read(file: Path) -> bool:
-    status = file.stat()
-    return status.st_atime_ns > status.st_mtime_ns
 
 
 def _copies(paths: list[str], workspace: Path) -> Iterable[Path]:

@@ -31,6 +31,7 @@ class Recipe(NamedTuple):
     link_flags: tuple[str, ...]
     glue: tuple[str, ...]  # The kernel's own folder and sources, relative to the project.
     timeout: float
+    is_head: bool = False
 
     def compile_commands(self) -> list[list[str]]:
         compiler = [*self.toolchain.command, *self.flags]

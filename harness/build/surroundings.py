@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness.build.contents import Contents
 from harness.build.toolchains import COMPILER_VARIABLES
+from harness.system.secrets import public_environment
 from harness.system.virtualenv import inherited_path
 
 _TOOLS = "cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc", "hipcc", "cmake"
@@ -34,7 +35,8 @@ def surroundings(said: Sequence[str], contents: Contents, folder: str) -> object
             with contextlib.suppress(OSError):
                 source = file if isinstance(file, bytes) else file.read_bytes()
                 names.update(map(bytes.decode, re.findall(rb"\b[A-Z][A-Z0-9_]+\b", source)))
-    variables = {n: os.fsencode(os.environ[n]) for n in names - _OF_NO_ACCOUNT if n in os.environ}
+    public = public_environment()  # A token that is renewed does not make another build.
+    variables = {n: os.fsencode(public[n]) for n in names - _OF_NO_ACCOUNT if n in public}
     packages = [p.name for place in inherited_path() for p in Path(place).glob("*.dist-info")]
     return sys.version, list(dict.fromkeys(_tools())), sorted(packages), variables
 

@@ -61,6 +61,9 @@ def cli(context: click.Context, folder: Path | None) -> None:
 
 
 def main() -> NoReturn:
+    if sys.getfilesystemencoding() != "utf-8":  # Paths are UTF-8 in git and in all our files.
+        command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+        os.execve(sys.executable, command, os.environ | {"PYTHONUTF8": "1"})
     signal.signal(signal.SIGINT, _stop_at_once)
     # Most objects come from imports and live to the end. Collecting costs a cache hit a tenth.
     gc.set_threshold(100_000)

@@ -40,7 +40,8 @@ def conclude(
 
 
 def print_bad_input(code: str, message: str, as_json: bool) -> None:
-    from harness.system.text import printable, without_credentials
+    from harness.system.secrets import without_credentials
+    from harness.system.text import printable
 
     message = printable(without_credentials(message))
     print_text(f"error: {message}", err=True)
@@ -51,7 +52,8 @@ def print_bad_input(code: str, message: str, as_json: bool) -> None:
 def print_cut_short(code: str, message: str, as_json: bool) -> None:
     """For a run that could not get as far as its gate."""
     from harness.results.verdict import Reason, Verdict
-    from harness.system.text import printable, without_credentials
+    from harness.system.secrets import without_credentials
+    from harness.system.text import printable
 
     message = printable(without_credentials(message))
     print_text(f"{click.style('INCOMPLETE', fg='yellow', bold=True)}: {message}", err=True)

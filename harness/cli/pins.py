@@ -135,7 +135,7 @@ def bump(name: str, to: str | None, dry_run: bool, as_json: bool) -> None:
 
     place, project = _open()
     [name] = _chosen(project, [name])
-    done = bump(project.pin_files[name], place.now(), to, _upstreams(), dry_run)
+    done = bump(project, name, place.now(), to, _upstreams(), dry_run)
     if done.changed:
         verb = "Would move" if dry_run else "Moved"
         lines = [done.diff, "", f"{verb} {name} from {short(done.base)} to {short(done.head)}."]
@@ -186,11 +186,10 @@ def notice(names: Sequence[str], style: str, as_json: bool) -> None:
 
 
 def _open() -> "tuple[Place, Project]":
-    from harness.config.project import read_project
     from harness.flow.place import Place
 
     place = Place.of(options.project_folder().resolve())
-    return place, read_project(place.folder, place.now(), kernels=False)
+    return place, place.read_project(kernels=False)
 
 
 def _chosen(project: "Project", names: Sequence[str]) -> list[str]:

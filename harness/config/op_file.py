@@ -23,6 +23,25 @@ def read_op(path: Path, label: str) -> OwnOp:
     return _Reader(path, label).op()
 
 
+def code_of(path: Path) -> str:
+    """Of a file that has been read: all but its lists of cases, its comments and its layout."""
+    module = ast.parse(path.read_bytes())
+    for node in ast.walk(module):
+        if isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef):
+            node.body = [statement for statement in node.body if _is_code(statement, node)]
+    return ast.dump(module)
+
+
+def _is_code(statement: ast.stmt, owner: ast.AST) -> bool:
+    match statement:
+        case ast.Expr(ast.Constant()):  # A docstring.
+            return False
+        case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
+            has_call = any(isinstance(node, ast.Call) for node in ast.walk(statement))
+            return has_call or name not in _LISTS or not isinstance(owner, ast.Module)
+    return True
+
+
 class _Reader:
     def __init__(self, path: Path, label: str) -> None:
         self._label, self._name = label, path.stem.lower()

@@ -1,6 +1,6 @@
 """The `build` and `suites` of harness.yaml: the project's own commands, as it has them already."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from harness.config.document import Document, Keys, Verbatim
 from harness.config.inspection import InspectionKeys
 from harness.config.paths import PathPattern, read_paths
+from harness.config.pins import Pin
 from harness.config.targets import TARGETS, TargetName
 from harness.config.values import Name, inner_path, matching, require_among
 from harness.config.waiver_file import SuiteWaiver
@@ -48,7 +49,7 @@ class Override(Struct, frozen=True):
 class OwnBuild(Struct, frozen=True):
     command: _Command | None = None
     targets: tuple[TargetName, ...] = ()
-    pins: tuple[Name, ...] | None = None  # None is all of them.
+    pins: tuple[Name, ...] | None = None  # None is all that are not `verify_only`.
     patched: tuple[Name, ...] = ()
     env: dict[_Variable, Verbatim] = {}
     modules: tuple[_Module, ...] = ()
@@ -78,7 +79,7 @@ def settle(
     build: OwnBuild | None,
     suites: dict[str, Suite],
     entry_targets: Collection[str],
-    pins: Collection[str],
+    pins: Mapping[str, Pin],
     root: Path | None,
 ) -> tuple[OwnBuild | None, dict[str, Suite]]:
     """With every default filled in. Suites and entry points imply a build, if only a copy."""
@@ -103,7 +104,8 @@ def settle(
         message = "`libraries` are inspected for their device code, and `targets` has no GPU"
         raise document.error(message, "build", "libraries")
     paths = read_paths(document, build.paths, root, ".", "build")
-    used_pins = tuple(pins) if build.pins is None else build.pins
+    usual_pins = tuple(name for name, pin in pins.items() if not pin.policy.verify_only)
+    used_pins = usual_pins if build.pins is None else build.pins
     return replace(build, targets=targets, pins=used_pins, paths=paths), settled
 
 

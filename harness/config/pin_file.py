@@ -21,7 +21,9 @@ from harness.errors import InputError
 from harness.system.urls import check_url, located
 
 _PROJECT = matching(r"[a-z0-9][a-z0-9._-]{0,99}", "a package name", fold_case=True)
-_COMMIT = matching(COMMIT_PATTERN, "a full commit hash of 40 hex digits", fold_case=True)
+_COMMIT = matching(
+    COMMIT_PATTERN, "a full commit hash of 40 hex digits (64 for SHA-256)", fold_case=True
+)
 _GIT_KEYS = ("git", "commit", "track", "follow", "tags")
 _RELEASE_KEYS = ("pypi", "version", "sha256")
 

@@ -1,11 +1,11 @@
-"""The keys of a pin's file that say which values it may take."""
+"""The keys of a pin's file that say which values it may take, and how those are checked."""
 
 from typing import Annotated, Literal
 
 from msgspec import Struct
 
 from harness.config.document import Verbatim
-from harness.config.values import Date, Reason, Ref, matching
+from harness.config.values import Date, InnerPath, Reason, Ref, matching
 
 Block = Literal[
     "url-changed",
@@ -17,6 +17,7 @@ Block = Literal[
     "yanked",
     "downgrade",
     "licence-changed",
+    "out-of-step",
 ]
 
 
@@ -33,3 +34,5 @@ class Policy(Struct, frozen=True, kw_only=True):
     tags: Annotated[Verbatim, matching(r"[\w./+*?\[\]-]{1,100}", "a tag pattern")] | None = None
     licence: Literal["show", "block"] = "show"
     waivers: tuple[Waiver, ...] = ()
+    verify_only: bool = False  # It may move though no build uses it.
+    skip_submodules: tuple[InnerPath, ...] = ()

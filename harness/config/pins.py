@@ -14,7 +14,7 @@ from harness.errors import InputError
 from harness.system.snapshot import Snapshot
 from harness.system.urls import canonical
 
-COMMIT_PATTERN = r"[0-9a-f]{40}"
+COMMIT_PATTERN = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"  # SHA-1, or SHA-256.
 
 check_version = matching(r"[0-9][a-z0-9.!+]{0,63}", "a release's version", fold_case=True)
 Version = Annotated[str, check_version]

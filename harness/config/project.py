@@ -33,6 +33,11 @@ class Project(Struct, frozen=True):
     way_up: str = "."  # To the top of the repository.
     drafts: tuple[str, ...] = ()  # The descriptions of kernels that are not to be checked yet.
 
+    @property
+    def top(self) -> Path:
+        """Of the repository, or of the copy of it that the project was read from."""
+        return (self.root / self.way_up).resolve()
+
     def instance(self, kernel: str, name: str) -> Instance | None:
         return self.kernels[kernel].instances.get(name) if kernel in self.kernels else None
 

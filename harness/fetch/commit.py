@@ -1,18 +1,26 @@
-"""Fetches one commit of a git repository, without its history."""
+"""Fetches one commit of a git repository and its submodules, without their histories."""
 
+import posixpath
 import threading
 from collections import defaultdict
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import git
 
 from harness.config.pins import GitPin
 from harness.errors import InputError, UnavailableError
+from harness.forms.submodules import read_gitmodules
 from harness.system import capacity, progress
 from harness.system.files import hash_value
-from harness.system.text import one_line, without_credentials
+from harness.system.git import object_format
+from harness.system.secrets import without_credentials
+from harness.system.text import one_line
+from harness.system.urls import check_url, is_local, relative_to_remote
 from harness.upstream.remote import NoSuchObjectError, Remote
 
+MAX_SUBMODULE_DEPTH = 8
 # The tree must be the same on every machine, whatever the user's git is set to do.
 _SETTINGS = ["core.autocrlf=false", "core.symlinks=true", "core.hooksPath=/dev/null"]
 _NO_PRUNING = ["gc.auto=0", "maintenance.auto=false"]  # What was just fetched has no name yet.
@@ -20,31 +28,97 @@ _NO_PRUNING = ["gc.auto=0", "maintenance.auto=false"]  # What was just fetched h
 _TURNS = defaultdict[str, threading.Lock](threading.Lock)
 
 
+class _Checkout(NamedTuple):
+    url: str
+    commit: str
+    path: str = "."  # From the top of the pin's tree.
+    depth: int = 0
+
+
 def download_commit(pin: GitPin, destination: Path, stores: Path | None = None) -> None:
     """Checks out into `destination`, and keeps git's own files beside it.
 
     Downloads that keep them in the same `stores` ask the server only for what is new.
     """
-    store = stores / hash_value(pin.url)[:16] if stores else destination.with_name("git")
-    env = {"GIT_LFS_SKIP_SMUDGE": "1", "GIT_INDEX_FILE": str(destination.with_name("index"))}
-    label = f"fetch {pin.name} {pin.revision[:12]}"
+    stores = stores or destination.with_name("git")
+    waiting = [_Checkout(pin.url, pin.revision)]
+    while waiting:
+        checkout = waiting.pop()
+        try:
+            gitlinks = _check_out(pin, checkout, destination, stores)
+        except (InputError, UnavailableError) as error:
+            if not checkout.depth:
+                raise
+            raise _submodule_error(pin, checkout.path, error.message, error.code) from None
+        waiting += _submodules(pin, checkout, gitlinks, destination, pin.policy.skip_submodules)
+
+
+def _check_out(pin: GitPin, checkout: _Checkout, top: Path, stores: Path) -> dict[str, str]:
+    """Returns the commit of each submodule that it has, by its path."""
+    url, commit, path, _ = checkout
+    store, destination = stores / hash_value(url)[:16], top / path
+    index = top.with_name(f"index-{hash_value(path)[:16]}")
+    env = {"GIT_LFS_SKIP_SMUDGE": "1", "GIT_INDEX_FILE": str(index)}
+    label = f"fetch {posixpath.normpath(f'{pin.name}/{path}')} {commit[:12]}"
     try:
-        with (
-            progress.task(label),
-            _TURNS[str(store)],
-            git.Repo.init(store, bare=True, expand_vars=False) as repository,
-        ):
-            Remote(pin.url, store).fetch([pin.revision], "--depth=1", settings=_NO_PRUNING)
-            if repository.git.cat_file("-t", pin.revision) != "commit":
-                raise InputError(f"{pin.origin}: {pin.revision} is not a commit", "bad-pin")
-            if stores:  # The next fetch tells the server only of commits that have a name.
-                repository.git(c=_SETTINGS).update_ref(f"refs/had/{pin.revision}", pin.revision)
-            checkout = repository.git(c=_SETTINGS, work_tree=str(destination))
-            checkout.read_tree("--reset", "-u", pin.revision, env=env)
+        with progress.task(label), _TURNS[str(store)], _open_store(store, commit) as repository:
+            Remote(url, store).fetch([commit], "--depth=1", settings=_NO_PRUNING)
+            if repository.git.cat_file("-t", commit) != "commit":
+                raise InputError(f"{pin.origin}: {commit} is not a commit", "bad-pin")
+            # The next fetch tells the server only of commits that have a name.
+            repository.git(c=_SETTINGS).update_ref(f"refs/had/{commit}", commit)
+            work = repository.git(c=_SETTINGS, work_tree=str(destination))
+            work.read_tree("--reset", "-u", commit, env=env)
+        return Remote(url, store).git().gitlinks("-r", "-d", commit)
     except NoSuchObjectError:
-        message = f"{pin.origin}: {without_credentials(pin.url)} has no commit {pin.revision}"
+        message = f"{pin.origin}: {without_credentials(url)} has no commit {commit}"
         raise InputError(message, "bad-pin") from None
     except git.GitCommandError as error:
-        capacity.require_disk_space(destination)
+        capacity.require_disk_space(top)
         cause = error.stderr.strip().removeprefix("stderr: '").removesuffix("'")
         raise UnavailableError("git-error", f"git: {one_line(cause)}") from None
+
+
+def _open_store(store: Path, commit: str) -> git.Repo:
+    repository = git.Repo.init(
+        store, bare=True, expand_vars=False, object_format=object_format(commit)
+    )
+    # With `safe.bareRepository=explicit`, git uses a bare repository only if it is named.
+    repository.git.update_environment(GIT_DIR=str(store))
+    return repository
+
+
+def _submodules(
+    pin: GitPin, owner: _Checkout, gitlinks: dict[str, str], top: Path, skipped: Collection[str]
+) -> Iterator[_Checkout]:
+    """Those that `git submodule update --init` would fetch, less the `skipped` ones."""
+    listing = top / owner.path / ".gitmodules"
+    if not gitlinks or listing.is_symlink() or not listing.is_file():
+        return
+    path = posixpath.normpath(f"{owner.path}/.gitmodules")
+    try:
+        for inner, keys in read_gitmodules(listing.read_bytes()).items():
+            path = posixpath.normpath(f"{owner.path}/{inner}")
+            if inner in gitlinks and keys.get("update") != "none" and path not in skipped:
+                if owner.depth == MAX_SUBMODULE_DEPTH:
+                    raise ValueError(f"it is past the limit of {MAX_SUBMODULE_DEPTH} levels")
+                url = _url_of(keys.get("url", ""), owner.url)
+                yield _Checkout(url, gitlinks[inner], path, owner.depth + 1)
+    except ValueError as error:
+        raise _submodule_error(pin, path, str(error), "bad-submodule") from None
+
+
+def _url_of(written: str, owner: str) -> str:
+    is_relative = written.startswith(("./", "../"))
+    url = check_url(relative_to_remote(written, owner) if is_relative else written)
+    if is_local(url) and not is_local(owner):
+        raise ValueError("its URL is a path on this machine, and the upstream is not")
+    return url
+
+
+def _submodule_error(pin: GitPin, path: str, cause: str, code: str) -> UnavailableError:
+    """Never the fault of the pin's file, which would let head pass with no base."""
+    advice = f"If no build needs it, list it in `skip_submodules` of the pin {pin.name}"
+    cause = cause.removeprefix(f"{pin.origin}: ")
+    message = f"{pin.name}'s submodule {path} was not fetched: {cause}. {advice}"
+    return UnavailableError("bad-submodule" if code == "bad-pin" else code, one_line(message, 800))

@@ -14,7 +14,7 @@ from harness.errors import InputError, UnavailableError
 from harness.results.manifest import ResolvedPin
 from harness.system.cache import Cache
 from harness.system.files import hash_value
-from harness.system.text import without_credentials
+from harness.system.secrets import without_credentials
 from harness.upstream.refs import Sightings
 
 
@@ -50,12 +50,19 @@ class Fetcher:
     def rocm(self) -> Path:
         from harness.fetch import rocm
 
+        def require_network() -> None:
+            if self._offline:
+                message = "ROCm is not in the cache, and --offline was given"
+                raise UnavailableError("offline", message)
+
+        def fill(folder: Path) -> None:
+            require_network()
+            rocm.assemble(folder, self._download_tool)
+
         entry = f"rocm-{hash_value(rocm.CONTENTS)[:16]}"
-        if self._offline and not self._cache.path("toolchains", entry).is_dir():
-            raise UnavailableError("offline", "ROCm is not in the cache, and --offline was given")
-        return self._cache.ensure(
-            "toolchains", entry, lambda to: rocm.assemble(to, self._download_tool)
-        )
+        if not self._cache.path("toolchains", entry).is_dir():
+            require_network()  # Before any write, since `doctor` only looks.
+        return self._cache.ensure("toolchains", entry, fill)
 
     def _commit(self, pin: GitPin) -> tuple[Path, ResolvedPin]:
         written, pin = pin.revision, replace(pin, revision=self._resolve(pin))
@@ -66,7 +73,9 @@ class Fetcher:
 
             download_commit(pin, folder, self._git_stores)
 
-        tree = self._cache.ensure("sources", f"git-{pin.revision}", fill)
+        skipped = sorted(pin.policy.skip_submodules)
+        state = hash_value([pin.revision, skipped]) if skipped else pin.revision
+        tree = self._cache.ensure("sources", f"git-{state}", fill)
         ref = written if written != pin.revision else None
         return tree, ResolvedPin(without_credentials(pin.url), pin.revision, ref=ref)
 
@@ -98,7 +107,7 @@ class Fetcher:
         with self._cache.scratch() as scratch:
             (scratch / "entry").mkdir()
             sha256 = self._download(pin, scratch / "entry")
-            self._cache.publish(scratch / "entry", self._cache.path("sources", prefix + sha256))
+            self._cache.ensure("sources", prefix + sha256, (scratch / "entry").replace)
         return sha256
 
     def _download(self, pin: ReleasePin, folder: Path) -> str:

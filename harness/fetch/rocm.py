@@ -8,7 +8,8 @@ from pathlib import Path
 from harness.config.pins import ReleasePin
 from harness.errors import UnavailableError
 from harness.system import progress
-from harness.system.text import one_line, without_credentials
+from harness.system.secrets import without_credentials
+from harness.system.text import one_line
 
 _LLVM = "19"
 _PACKAGES = (

@@ -106,8 +106,14 @@ def _name(found: Found) -> str:
     return re.sub(r"[^a-z0-9_-]+", "-", found.name.lower()).strip("-")[:64] or "upstream"
 
 
-def _keys(found: Found) -> dict[str, str]:
-    keys = {"pypi": found.package, "file": found.file, "entry": found.entry, "track": found.branch}
+def _keys(found: Found) -> dict[str, str | bool]:
+    keys: dict[str, str | bool | None] = {
+        "pypi": found.package,
+        "file": found.file,
+        "entry": found.entry,
+        "track": found.branch,
+        "verify_only": found.form not in _OF_A_BUILD,
+    }
     return {key: value for key, value in keys.items() if value}
 
 

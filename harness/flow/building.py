@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harness.build.blame import NoRivalError, judge
-from harness.build.builder import Attempt, Broken, Builder, Built
+from harness.build.builder import Attempt, Builder, Built
+from harness.build.diagnostics import Broken
 from harness.build.generate import Generator
 from harness.build.recipe import Recipe, roots_of, write_recipe
 from harness.build.toolchains import Toolchains
@@ -17,6 +18,7 @@ from harness.config.targets import TARGETS
 from harness.errors import UnavailableError
 from harness.flow import compiled
 from harness.flow.fetching import Fetched
+from harness.flow.pin_use import pins_compiled, with_pins_used
 from harness.flow.reach import undeclared
 from harness.flow.sides import Sides, untracked_need
 from harness.flow.submodules import why_stale
@@ -88,6 +90,7 @@ def build_units(
                 missing[side] = result.message
             if side == "head" and isinstance(attempt, Built):
                 result = _held_to_paths(result, sides, attempt, by_side["base"], within_paths)
+                result = with_pins_used(result, pins_compiled(sides.head, unit, attempt))
             results.append(with_log(result, attempt, folder))
         finished.append(replace(unit, libraries=libraries, missing=missing))
     return finished, results
@@ -194,7 +197,7 @@ def _order(
     label = f"{unit.label} ({sides.label(side)})"
     timeout = sides.head.settings.timeouts.compile
     recipe = write_recipe(label, kernel, instance, toolchain, roots, timeout)
-    return _Order(instance, recipe)
+    return _Order(instance, recipe._replace(is_head=side == "head"))
 
 
 def _describe(built: Built, order: _Order) -> Library:

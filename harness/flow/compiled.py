@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 
 from harness.build.builder import Built
 from harness.config.pins import Pin
@@ -26,7 +27,10 @@ def recall(cache: Cache, units: Sequence[Unit], pin: Pin) -> set[str] | None:
     """From the top of the upstream's tree. None if no build has said."""
     notes = [cache.recall(*_subject(pin, unit)) for unit in units]
     known = [note for note in notes if note is not None]
-    return {path for note in known for path in note} if known else None
+    files = {path for note in known for path in note}
+    # A commit that moves a submodule changes one path, which is a folder of those that are read.
+    folders = {str(folder) for path in files for folder in PurePosixPath(path).parents[:-1]}
+    return files | folders if known else None
 
 
 def _subject(pin: Pin, unit: Unit) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """Fetches the pins that a run needs, for each side."""
 
-from collections.abc import Iterator, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from harness.build.blame import NoRivalError
@@ -33,6 +35,17 @@ class Fetched(NamedTuple):
             raise UnavailableError("no-source", f"{name} was not fetched")
         return source
 
+    def is_same_on_both_sides(self, names: Iterable[str]) -> bool:
+        """A tag and its commit are one value, written in two ways."""
+
+        def tree(side: Side, name: str) -> Path | None:
+            source = self.sources.get((side, name))
+            return source.tree if isinstance(source, Source) else None
+
+        return all(
+            tree("head", name) and tree("head", name) == tree("base", name) for name in names
+        )
+
     def resolved(self, side: Side) -> dict[str, ResolvedPin]:
         return {
             name: source.resolved
@@ -56,15 +69,31 @@ def fetch_pins(sides: Sides, units: Sequence[Unit], fetcher: Fetcher) -> Fetched
         for name in sorted(used.intersection(project.pins)):
             pin = project.pins[name]
             value = value_of(pin)
-            source = sources[side, name] = seen[value] = seen.get(value) or _fetch(pin, fetcher)
-            # A bad pin in base's files is history, and this change may be its repair.
-            if isinstance(source, InputError) and (side != "base" or pin.is_tried):
-                raise source
+            source = seen[value] = seen.get(value) or _fetch(pin, fetcher)
+            if isinstance(source, InputError):
+                if side != "base" or pin.is_tried:
+                    raise source
+                source = _bad_base_pin(source, pin, sides.head.pins.get(name))
+            sources[side, name] = source
     return Fetched(sources)
+
+
+def _bad_base_pin(error: InputError, base: Pin, head: Pin | None) -> HarnessError:
+    """A bad pin in base's files is history, and this change may be its repair.
+
+    But other bytes than were pinned may be a damaged download, unless the change corrects the hash.
+    """
+    if error.code == "bad-pin" or (head and head.revision == base.revision):
+        return error
+    advice = "If that file is sound, correct the pin's hash in a change of its own."
+    return UnavailableError("damaged-download", f"{error.message} {advice}")
 
 
 def _fetch(pin: Pin, fetcher: Fetcher) -> Source | HarnessError:
     try:
+        # A mirror can answer wrongly once, and that must not pass for a bad pin.
+        with contextlib.suppress(InputError):
+            return fetcher.fetch(pin)
         return fetcher.fetch(pin)
     except HarnessError as error:
         return error

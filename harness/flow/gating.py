@@ -7,9 +7,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harness.config.document import Document
+from harness.config.earlier_pins import pin_at, pin_files_at
+from harness.config.pins import value_of
 from harness.config.values import today
 from harness.config.waiver_file import SuiteWaiver, read_waivers
-from harness.errors import InputError
+from harness.errors import HarnessError, InputError
+from harness.flow.edits import edits_since
 from harness.flow.governing import needs_acceptance
 from harness.flow.ledger import decide
 from harness.flow.place import Place
@@ -17,9 +20,12 @@ from harness.gate import attempts
 from harness.gate.gather import Gathered, gather
 from harness.gate.judge import Rerun
 from harness.gate.overrule import overrule
+from harness.gate.removals import Removals
 from harness.gate.suites import Terms, doubt, judge_suites
+from harness.gate.unused_pins import unused_pins
 from harness.results import upstream_log
 from harness.results.checks import Omission, Plan
+from harness.results.edits import SourceEdits
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Selection
 from harness.results.plan_file import PlanFile, read_plan
@@ -71,6 +77,7 @@ def _of_kernels(found: Gathered, plan: PlanFile | None, rerun: Sequence[str]) ->
         overrule(whole.results),
         attempts.sides_of(whole.reports, plan.sides if plan else {}),
     )
+    results = [*results, *unused_pins(plan.pin_users if plan else {}, results)]
     checks = [result.check for result in results]
     if plan:
         terms = Plan(checks, plan.omissions, plan.advisory, plan.grants)
@@ -99,20 +106,22 @@ def _of_suites(found: Gathered, plan: PlanFile | None, asked: Hearing) -> list[V
     earlier = gather(asked.baseline, "no-baseline")
     if shared := found.real_paths & earlier.real_paths:
         raise InputError(f"{min(shared)} is in the baseline too, where it would excuse itself")
-    changed, deleted = (plan.changed, plan.deleted) if plan else ([], [])
+    edits = plan.edits if plan else SourceEdits()
     commit = plan.flags.base if plan else None
     place = Place.of(asked.project) if asked.base or (commit and asked.waivers) else None
     if place and (ref := asked.base or commit):
         commit = place.named_commit(head := place.head_commit(), ref, "--base")
         assert place.repository and head  # noqa: PT018
         commit = place.repository.git.merge_base(head, commit) or commit
-        changed, deleted = place.repository.changed(commit), place.repository.deleted(commit)
+        moves_pins = edits.moves_pins or _moves_declared_pin(place, commit)
+        edits = edits_since(place.repository, commit, moves_pins)
 
     waivers = read_waivers(Document(asked.waivers, str(asked.waivers))) if asked.waivers else ()
     notes, reasons = [], []
     if place and commit and asked.waivers:
         granted = _waivers_at(place, commit, asked.waivers)
-        added = [waiver for waiver in waivers if waiver not in granted]
+        known = set(granted)
+        added = [waiver for waiver in waivers if waiver not in known]
         for each in added:
             message = f"this change waives {each.code} for {each.test} until {each.expires}"
             notes.append(Note("policy-changed", f"{asked.waivers}: {message}"))
@@ -120,8 +129,21 @@ def _of_suites(found: Gathered, plan: PlanFile | None, asked: Hearing) -> list[V
             blocker = needs_acceptance("adds a waiver", "gate")
             reasons = [Reason(blocker.code, blocker.message, True, blocker.message)]
             waivers = granted
-    terms = Terms(earlier.theirs, earlier.doubts, changed, deleted, waivers, today())
+    terms = Terms(earlier.theirs, earlier.doubts, Removals(edits), waivers, today())
     return [_of(reasons, notes), judge_suites(found.theirs, terms)]
+
+
+def _moves_declared_pin(place: Place, commit: str) -> bool:
+    """`gate` needs no harness.yaml, and is not to be stopped by a bad pin."""
+    now, then = place.now(), place.at(commit)
+    try:
+        values = [
+            {value_of(pin) for file in pin_files_at(files).values() if (pin := pin_at(file, files))}
+            for files in (then, now)
+        ]
+    except HarnessError:
+        return True
+    return values[0] != values[1]
 
 
 def _waivers_at(place: Place, commit: str, path: Path) -> tuple[SuiteWaiver, ...]:

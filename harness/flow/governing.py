@@ -8,17 +8,22 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from harness.config.op_file import code_of
 from harness.config.pins import Pin
-from harness.config.project import MARKERS
+from harness.config.project import MARKERS, Project
 from harness.config.settings import Settings
 from harness.config.targets import TARGETS
 from harness.flow.scope import units_of
 from harness.flow.sides import Sides
 from harness.flow.strictness import held_to, loosened_settings, loosens
 from harness.ops.takes import accepts
+from harness.pins.policy_rule import governing
 from harness.results.checks import Check, Grant, Omission, Result, Stage
 from harness.results.manifest import Limits, Unit
 from harness.results.verdict import Note
+from harness.results.workspace import variables_named
+from harness.system.home import PRIVATE_VARIABLES
+from harness.system.secrets import is_secret
 from harness.system.text import count, some_of
 
 
@@ -28,6 +33,14 @@ class Governed(NamedTuple):
     settings: Settings
     notes: list[Note]  # What the change loosens.
     removed: str  # What base checks and head cannot.
+    rewritten: str = ""  # References and saved inputs, by which both sides are judged.
+    withheld: Sequence[str] = ()  # Variables whose secrets head's `env` may not have.
+
+    @property
+    def deeds(self) -> str:
+        """What blocks until a maintainer accepts it, since base's terms cannot stand in for it."""
+        parts = {"removes": self.removed, "edits": self.rewritten}
+        return ", and ".join(f"{verb} {what}" for verb, what in parts.items() if what)
 
     @property
     def advisory(self) -> list[str]:
@@ -43,7 +56,8 @@ def govern(sides: Sides, accept: bool) -> Governed:
     if not sides.base:
         message = f"{sides.why_no_base}. So this change is held to its own policy alone"
         notes = [Note("policy-changed", message)] if sides.base_commit else []
-        return Governed(units, limits, settings, notes, "")
+        withheld = _named_in_env(settings) if sides.base_commit and not accept else ()
+        return Governed(units, limits, settings, notes, "", withheld=sorted(withheld))
     earlier, before = units_of(sides.base), sides.base.settings
     units, notes = held_to(earlier, units, limits, accept)
     notes += loosened_settings(before, settings, accept)
@@ -54,7 +68,34 @@ def govern(sides: Sides, accept: bool) -> Governed:
     guards = (f"a safeguard in `{key}`" for key in _looser_build(before, settings, sides.head.pins))
     if removed := some_of([*_moved_project(sides), *_removed(earlier, units), *guards]):
         notes.append(Note("policy-changed", f"this change removes {removed}"))
-    return Governed(units, limits, settings if accept else _held(before, settings), notes, removed)
+    if rewritten := some_of(_rewritten(sides, sides.base)):
+        notes.append(Note("policy-changed", f"this change edits {rewritten}"))
+    newly_named = sorted(_named_in_env(settings) - _named_in_env(before))
+    notes += (
+        loosens(f"the secret ${name}", "build.env", accept)
+        for name in filter(is_secret, newly_named)
+    )
+    if accept:
+        return Governed(units, limits, settings, notes, removed, rewritten)
+    return Governed(units, limits, _held(before, settings), notes, removed, rewritten, newly_named)
+
+
+def with_governing_pins(sides: Sides, accept: bool) -> Sides:
+    """Each pin gets the policy that is in force. That says what to fetch for every side."""
+    policies = {name: pin.policy for name, pin in sides.head.pins.items()}
+    if not accept and any(each.verify_only or each.skip_submodules for each in policies.values()):
+        before = sides.pins().policy_before
+        policies = {name: governing(before(name), policy) for name, policy in policies.items()}
+
+    def held(project: Project) -> Project:
+        pins = {n: replace(p, policy=policies.get(n, p.policy)) for n, p in project.pins.items()}
+        return replace(project, pins=pins)
+
+    return sides._replace(
+        head=held(sides.head),
+        base=sides.base and held(sides.base),
+        anchor=sides.anchor and sides.anchor._replace(project=held(sides.anchor.project)),
+    )
 
 
 def needs_acceptance(deed: str, command: str) -> Result:
@@ -103,6 +144,28 @@ def _removed(base: Sequence[Unit], head: Sequence[Unit]) -> Iterator[str]:
             yield f"{count(len(lost), 'case')} of {old.label}"
 
 
+def _rewritten(sides: Sides, base: Project) -> Iterator[str]:
+    """Head's apply to both sides, so a change could make them agree with its own bug."""
+    for name, new in sides.head.kernels.items():
+        if not (old := base.kernels.get(name)):
+            continue
+        if old.op_file and new.op_file:
+            before, after = base.root / old.op_file, sides.head.root / new.op_file
+            if code_of(before) != code_of(after):
+                yield f"the reference or the inputs in {new.op_file}"
+        if kept := set(old.saved.values()) & set(new.saved.values()):
+            changed, from_top = sides.changed_files(), sides.place.now().from_top
+            yield from (
+                f"the inputs in {path}" for path in sorted(kept) if from_top(path) in changed
+            )
+
+
+def _named_in_env(settings: Settings) -> set[str]:
+    if not (build := settings.build):
+        return set()
+    return {name for target in build.targets for name in variables_named(build.on(target).env)}
+
+
 def _listed(unit: Unit) -> set[str]:
     timed = (f"timed {case.id}" for case in unit.timed_cases())
     return {*(case.id for case in unit.cases("smoke")), *timed}
@@ -116,6 +179,8 @@ def _looser_build(base: Settings, head: Settings, pins: Collection[str]) -> Iter
     for target in set(old.targets) & set(new.targets):
         dropped = set(old.on(target).pins or ()) - set(new.on(target).pins or ())
         yield from ["build.pins"] * bool(dropped.intersection(pins))
+        if (new.on(target).env.keys() - old.on(target).env.keys()) & PRIVATE_VARIABLES:
+            yield "build.env"  # The sides could share a JIT's cache again.
     yield from ["build.patched"] * bool(set(new.patched) - set(old.patched))
     for key in ("modules", "jit_caches"):
         yield from [f"build.{key}"] * bool(set(getattr(old, key)) - set(getattr(new, key)))

@@ -21,6 +21,7 @@ from harness.results.folder import OutputFolder
 from harness.results.plan_file import Job, PlanFile
 from harness.results.record import Record
 from harness.system.cache import Cache
+from harness.system.files import files_under
 
 
 def do_job(
@@ -76,9 +77,9 @@ def _run(built: Path, scope: Scope, rerun: Rerun, out: Path | None, cache: Cache
     manifest = OutputFolder(built, scope.selection).read_manifest()
     ledger = Ledger(fresh_folder(out, cache, scope.selection), [])
     ledger.folder.write_manifest(manifest)
-    for name in ("libs", "inputs"):
-        if (built / name).is_dir():
-            shutil.copytree(built / name, ledger.folder.root / name, dirs_exist_ok=True)
+    for path in files_under(built, ["libs", "inputs"]):
+        with ledger.folder.adding(str(path)) as copy:
+            shutil.copyfile(built / path, copy)
     units = narrow(manifest.units, scope)
     open_workspaces(units, ledger.folder, cache)
     run_suites(units, scope, manifest, ledger)

@@ -24,7 +24,7 @@ def of_the_change(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
     by_path = {name for name, pin in head.pins.items() if inside(pin, own_paths)}
     for name in sides.moved_pins():
         if name not in by_name | by_path:
-            yield Omission("unused-pin", f"{name} moved, and no kernel in this run uses it")
+            yield Omission("unused-pin", f"{name} moved, and no build in this run uses it")
     yield from beside_the_pins(head, head.pins)
     for path in head.drafts:
         yield Omission("draft-kernel", f"{path}: it says `draft: true`")
@@ -35,7 +35,7 @@ def untracked(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
     if not sides.repository or not any(unit.is_own for unit in units):
         return
     ours = *MARKERS, "pins/", "kernels/", ".harness/"
-    top, root = sides.repository.top.resolve(), sides.head.root
+    top, root = sides.head.top, sides.head.root
     paths = (p for p in sides.repository.untracked() if not p.startswith(".github/"))
     if names := some_of(p for p in paths if not os.path.relpath(top / p, root).startswith(ours)):
         yield Omission(
@@ -80,6 +80,15 @@ def no_change(sides: Sides, units: Sequence[Unit]) -> Iterator[Omission]:
         yield Omission("no-change", "a change: both sides have the same pins and libraries")
 
 
+def base_is_head(manifest: Manifest) -> Iterator[Omission]:
+    if manifest.base_is_head:
+        yield Omission(
+            "base-is-head",
+            "anything against base: it is the same as head, and so can excuse no failure. "
+            "To check a change that is committed already, give --base with the commit before it",
+        )
+
+
 def nothing_checked(check: Check, advice: str) -> Result:
     """Sound pins, and a build that ends, say nothing about kernels."""
     message = f"nothing was checked: no kernel or suite runs here. {advice}"
@@ -103,11 +112,8 @@ def untimed(units: Sequence[Unit], scope: Scope) -> Iterator[Omission]:
 
 def known_bugs(units: Sequence[Unit], scope: Scope) -> Iterator[Omission]:
     for unit, bug in [(each, known) for each in units for known in each.testing.known]:
-        left = [] if bug.runs_in(scope.selection.tier) else [bug.case]
-        left += [f"other cases with {bug.covers}"] if bug.covers else []
-        if left and not scope.cases:
-            message = f"{unit.label} {' and '.join(left)}: a known bug: {bug.reason}"
-            yield Omission("known-bug", message)
+        if not bug.runs_in(scope.selection.tier) and not scope.cases:
+            yield Omission("known-bug", f"{unit.label} {bug.case}: a known bug: {bug.reason}")
 
 
 def unbuilt_tiers(manifest: Manifest, scope: Scope) -> Iterator[Omission]:

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from harness.build import own
 from harness.build.blame import NoRivalError, judge
-from harness.build.builder import Attempt, Broken, Built
-from harness.build.diagnostics import Diagnosis
+from harness.build.builder import Attempt, Built
+from harness.build.diagnostics import Broken, Diagnosis
 from harness.build.footprint import Footprint
 from harness.config.kernels import Instance
 from harness.config.project import Project
@@ -20,6 +20,7 @@ from harness.flow import compiled
 from harness.flow.building import COPY_OF_HEAD, instance_on, newer_than, project_on, with_log
 from harness.flow.fetching import Fetched
 from harness.flow.own_orders import order_for
+from harness.flow.pin_use import with_pins_used
 from harness.flow.sides import Sides
 from harness.results.checks import Result, Side
 from harness.results.folder import OutputFolder
@@ -45,6 +46,7 @@ class OwnBuilder(NamedTuple):
     cache: Cache
     folder: OutputFolder
     offline: bool
+    withheld: Sequence[str]  # Variables whose secrets head's `env` may not have.
     packs: bool  # Whether the folder is to hold all that another machine needs.
 
     def build(self, units: Sequence[Unit]) -> tuple[list[Unit], list[Result]]:
@@ -65,11 +67,11 @@ class OwnBuilder(NamedTuple):
                 if not project.settings.build or target not in project.settings.build.targets:
                     raise newer_than(side)
                 given = self.sides, self.fetched, self.cache, self.offline
-                order = order_for(side, target, project, *given)
+                order = order_for(side, target, project, self.withheld, *given)
                 gaps[side] = order.contents.empty_submodules()
                 outcomes[side] = made = own.make(order, self.cache)
                 if self.packs and isinstance(made, own.Made):
-                    own.pack(made.workspace, self.folder.root)
+                    self._pack(made.workspace)
             except (NoRivalError, UnavailableError) as error:
                 outcomes[side] = error
         for side, empty in gaps.items():  # A side must not break for how we made its copy.
@@ -80,6 +82,11 @@ class OwnBuilder(NamedTuple):
                 message = f"{side} does not build, and {why}. Fetch that, or make it a pin"
                 outcomes[side] = UnavailableError("base-lacks-file", message)
         return outcomes
+
+    def _pack(self, workspace: Workspace) -> None:
+        if not (self.folder.root / workspace.archive).exists():  # Both sides may have this one.
+            with self.folder.adding(workspace.archive) as archive:
+                own.pack(workspace, archive)
 
     def _equip(self, unit: Unit, outcomes: dict[Side, _Outcome]) -> tuple[Unit, list[Result]]:
         parts = {side: self._part(unit, side, outcome) for side, outcome in outcomes.items()}
@@ -115,9 +122,11 @@ class OwnBuilder(NamedTuple):
             return Result(result.check, "incomplete", "not-built", result.message)
         if unit.role != "build" and result.status == "passed":
             return replace(result, code="with-project", seconds=0.0)
-        if unit.role == "build" and isinstance(outcome, own.Made) and outcome.caveats:
-            message = f"it could not be shown {', nor '.join(outcome.caveats)}"
-            return replace(result, code="unproven-pin", message=message)
+        if unit.role == "build" and isinstance(outcome, own.Made):
+            result = with_pins_used(result, outcome.used)
+            if outcome.caveats:
+                message = f"it could not be shown {', nor '.join(outcome.caveats)}"
+                return replace(result, code="unproven-pin", message=message)
         return with_log(result, attempt, self.folder)
 
     def _part(

@@ -1,8 +1,9 @@
 """Works out what one side's own build is given: its files, with every pin at that side's value."""
 
+import contextlib
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from harness.build.contents import Contents
 from harness.build.own import Order
@@ -10,12 +11,15 @@ from harness.config.own_build import OwnBuild
 from harness.config.paths import reaches
 from harness.config.pins import Pin, ProjectFiles, ReleasePin, is_installed
 from harness.config.project import MARKERS, Project
-from harness.errors import UnavailableError
+from harness.errors import InputError, UnavailableError
 from harness.flow.fetching import Fetched
 from harness.flow.reach import own_patterns
 from harness.flow.sides import Sides
 from harness.flow.verifying import upstreams_for
 from harness.pins.bump import rewritten
+from harness.pins.copies import find_copies
+from harness.pins.copies_rule import is_in_step
+from harness.pins.upstreams import Upstreams
 from harness.results.checks import Side
 from harness.results.workspace import Workspace, pin_variable
 from harness.system.cache import Cache
@@ -26,13 +30,14 @@ def order_for(
     side: Side,
     target: str,
     project: Project,
+    withheld: Sequence[str],
     sides: Sides,
     fetched: Fetched,
     cache: Cache,
     offline: bool,
 ) -> Order:
     assert project.settings.build
-    build, top = project.settings.build.on(target), (project.root / project.way_up).resolve()
+    build, top = project.settings.build.on(target), project.top
     files = ProjectFiles(WorkingTree(top), project.root.resolve())
     # `init` has just written these, and git may not have them yet.
     ours = tuple(f"{files.from_top(name)}/" for name in ("pins", "kernels"))
@@ -50,12 +55,12 @@ def order_for(
         else:
             trees[pin.name] = source.whole
         if source and pin.submodule:
-            # The clone's own copy has the submodules inside it too.
-            if pin.is_tried or not contents.has_below(files.from_top(pin.submodule)):
-                contents.put(files.from_top(pin.submodule), source.whole)
+            contents.put(files.from_top(pin.submodule), source.whole)
         elif pin.is_tried and not (pin.holder and _takes_tree(build, pin)):
             path, content = _moved(pin, revision, project, files, contents, cache, offline)
             contents.files[path] = content
+        if pin.is_tried:
+            _move_copies(pin, revision, project, files, contents, upstreams_for(cache, offline))
 
     shape = Workspace(
         root="",
@@ -66,12 +71,23 @@ def order_for(
         modules=tuple(sorted({*build.modules, *_entry_modules(project)})),
         packages=packages,
         trees=tuple(p.name for p in pins if p.name in trees and _is_given_beside(build, p)),
+        withheld=tuple(withheld) if side == "head" else (),
     )
     patched = *build.patched, *(pin.name for pin in pins if pin.holder and pin.holder.patched)
-    head = sides.head
-    checkout, timeout = (head.root / head.way_up).resolve(), head.settings.timeouts.build
-    label = f"project {target} ({sides.label(side)})"
-    return Order(label, build.command, contents, shape, trees, patched, checkout, timeout)
+    folders = {p.name: f"tree/{files.from_top(p.submodule)}" for p in pins if p.submodule}
+    return Order(
+        label=f"project {target} ({sides.label(side)})",
+        command=build.command,
+        contents=contents,
+        shape=shape,
+        trees=trees,
+        folders=folders | {name: f"pins/{name}" for name in shape.trees},
+        installed=[pin.name for pin in pins if pin.name not in trees],
+        patched=patched,
+        checkout=(sides.place.folder / sides.head.way_up).resolve(),
+        timeout=sides.head.settings.timeouts.build,
+        is_head=side == "head",
+    )
 
 
 def _wanted(project: Project, files: ProjectFiles) -> Callable[[str], bool]:
@@ -132,8 +148,7 @@ def _moved(
     pin_file = project.pin_files[pin.name]
     file = pin.holder.file if pin.holder else pin_file.document.label
     path = files.from_top(file)
-    old = contents.files.get(path, project.root / file)
-    content = old if isinstance(old, bytes) else old.read_bytes()
+    content = contents.read(path) if path in contents.files else (project.root / file).read_bytes()
     try:
         upstreams = upstreams_for(cache, offline)
         return path, rewritten(content, pin_file.pin(files), pin_file, files, revision, upstreams)
@@ -141,3 +156,25 @@ def _moved(
         advice = "" if isinstance(pin, ReleasePin) else f". Build from ${pin_variable(pin.name)}"
         message = f"{pin.origin}: the copy of {file} cannot be moved there: {error}{advice}"
         raise UnavailableError("wrong-pin", message) from None
+
+
+def _move_copies(
+    pin: Pin,
+    revision: str,
+    project: Project,
+    files: ProjectFiles,
+    contents: Contents,
+    upstreams: Upstreams,
+) -> None:
+    """Else a requirement and its `[extra]` twin would ask pip for two versions."""
+    if pin.submodule:  # A copy of the repository cannot tell which commit that had.
+        return
+    written = project.pin_files[pin.name].pin(files)
+    for copy in find_copies(written, project, files, contents.files.keys()):
+        if copy.entry and is_in_step(written, copy.ref, None):
+            with contextlib.suppress(ValueError, InputError):  # `pins bump` leaves it too.
+                copy_file = copy.as_pin_file(pin, files)
+                old, held = contents.read(copy.path), copy_file.pin(files)
+                contents.files[copy.path] = rewritten(
+                    old, held, copy_file, files, revision, upstreams
+                )

@@ -10,7 +10,7 @@ from harness.errors import UnavailableError
 from harness.flow.place import Place
 from harness.pins.change import Earlier
 from harness.system.cache import Cache
-from harness.system.git import Git
+from harness.system.git import Git, init_bare
 from harness.system.repository import Repository
 from harness.system.snapshot import AtCommit
 from harness.upstream.remote import NoSuchObjectError, Remote
@@ -61,7 +61,7 @@ def _deepened(repository: Repository, commit: str, cache: Cache, offline: bool) 
     """The history that a shallow clone lacks, fetched beside it, since the clone is not ours."""
     cause = "--offline was given"
     with cache.scratch() as store:
-        Git(store).must("init", "--quiet", "--bare", "--template=")
+        init_bare(store, like=commit)
         remote = Remote(repository.remote_url(), store, ["remote.origin.promisor=true"])
         try:
             if not offline:

@@ -10,10 +10,10 @@ from harness.config.earlier_pins import pin_at, pin_files_at
 from harness.config.pin_file import PinFile
 from harness.config.pin_policy import Policy
 from harness.config.pins import Pin, value_of
-from harness.config.project import Project, read_project
+from harness.config.project import Project
 from harness.errors import UnavailableError
 from harness.flow.place import Place, with_flags
-from harness.pins.change import Change, Earlier
+from harness.pins.change import Change, Earlier, OtherPlace
 from harness.pins.policy_rule import PolicyEdit
 from harness.system.cache import Cache
 from harness.system.urls import repository_name
@@ -43,14 +43,14 @@ class PinSides:
     def change(self, name: str, cache: Cache, offline: bool) -> Change:
         past = functools.partial(self._past, name, cache, offline)
         head, base = self.project.pins[name], self.base_pins.get(name)
-        return Change(
-            head, base, self._policy_before(name), past, is_new=bool(self.base_commit and not base)
-        )
+        is_new = bool(self.base_commit and not base)
+        change = Change(head, base, self.policy_before(name), past, is_new)
+        return change._replace(copies=list(self._copies(change)))
 
     def policy_edits(self) -> Iterator[PolicyEdit]:
         kept = set()
         for name, pin in self.project.pins.items():
-            edit = PolicyEdit(name, self._policy_before(name), pin.policy)
+            edit = PolicyEdit(name, self.policy_before(name), pin.policy)
             old_name = self.base_pins[name].name if name in self.base_pins else name
             kept.add(old_name)
             old, new = self._files.get(old_name), self.project.pin_files[name]
@@ -61,6 +61,27 @@ class PinSides:
         for name, old in self._files.items():
             if name not in kept:
                 yield PolicyEdit(name, old.keys.policy, None, unwatched=self._unwatched(old))
+
+    def _copies(self, change: Change) -> Iterator[OtherPlace]:
+        head, base, repository = change.head, change.base, self.place.repository
+        if not (base and repository and self.base_commit) or head.is_tried or base.is_tried:
+            return
+        if not (paths := repository.files() if change.moves else self._changed_files):
+            return
+        # They import every form's parser.
+        from harness.pins.copies import earlier_ref, find_copies
+        from harness.pins.copies_rule import is_in_step
+
+        for copy in find_copies(head, self.project, self.place.now(), set(paths)):
+            if not is_in_step(head, copy.ref, None):
+                before = earlier_ref(copy, base, self.place.at(self.base_commit))
+                if before and (change.moves or before != copy.ref):
+                    yield OtherPlace(copy.place, before, copy.ref)
+
+    @functools.cached_property
+    def _changed_files(self) -> list[str]:
+        assert self.place.repository and self.base_commit  # noqa: PT018
+        return self.place.repository.changed(self.base_commit)
 
     def _counterpart(self, pin: Pin) -> Pin | None:
         """Giving a pin's file another name must not shed its past."""
@@ -76,7 +97,7 @@ class PinSides:
             return pin_at(self.project.pin_files[pin.name], self.place.at(self.base_commit))
         return None
 
-    def _policy_before(self, name: str) -> Policy:
+    def policy_before(self, name: str) -> Policy:
         """A new pin starts with no waivers, and with the policy that its upstream has already."""
         pin = self.project.pins[name]
         names = [self.base_pins.get(name, pin).name]
@@ -103,7 +124,7 @@ def find_pin_sides(
     place: Place, base_ref: str | None, pins: Mapping[str, str], base_pins: Mapping[str, str]
 ) -> PinSides:
     """With no ref, base is the usual one if this clone has it. A scheduled job's clone may not."""
-    tree = read_project(place.folder, place.now(), kernels=False)
+    tree = place.read_project(kernels=False)
     project = replace(tree, pins=with_flags(tree.pins, pins, "--pin"))
     head_commit, commit = place.head_commit(), None
     with contextlib.suppress(UnavailableError):

@@ -4,8 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.build.contents import Contents
 from harness.config.pins import Pin, ProjectFiles, move_pin
+from harness.config.project import MARKERS, Project, read_project
 from harness.errors import InputError, suggest
+from harness.flow.target_branch import default_base
+from harness.system.cache import Cache
 from harness.system.repository import Repository
 from harness.system.snapshot import AtCommit, Staged
 
@@ -28,6 +32,17 @@ class Place(NamedTuple):
         assert self.repository
         return ProjectFiles(AtCommit(self.repository.git, commit), self.folder, earlier=True)
 
+    def read_project(self, kernels: bool = True) -> Project:
+        """Head. Of a sparse checkout, it is read from a copy that has all the tracked files."""
+        root, repository = self.folder, self.repository
+        if repository and repository.left_out_by_sparse_checkout():
+            cache, inner = Cache.from_environment(), self.now().from_top
+            ours = tuple(map(inner, (*MARKERS, "pins", "kernels")))
+            contents = Contents.of(repository.top, cache, lambda _: True, untracked=ours)
+            name = f"{self.head_commit()}-{contents.digest()[:16]}"
+            root = cache.ensure("checkouts", name, contents.write) / inner(".")
+        return read_project(root, self.now(), kernels)
+
     def head_commit(self) -> str | None:
         return self.repository.commit("HEAD") if self.repository else None
 
@@ -37,7 +52,7 @@ class Place(NamedTuple):
             return self.named_commit(head_commit, ref, "--base")
         if not self.repository or not head_commit:
             return None
-        return self.repository.branch_point(head_commit)
+        return default_base(self.repository, head_commit)
 
     def named_commit(self, head_commit: str | None, ref: str, flag: str) -> str:
         if not self.repository or not head_commit:

@@ -7,8 +7,15 @@ from msgspec.structs import replace
 from harness.config.settings import Settings
 from harness.config.targets import TARGETS
 from harness.flow import left_out
-from harness.flow.governing import Governed, govern, grants_of, needs_acceptance
+from harness.flow.governing import (
+    Governed,
+    govern,
+    grants_of,
+    needs_acceptance,
+    with_governing_pins,
+)
 from harness.flow.matrix import jobs_for
+from harness.flow.pin_use import required_users
 from harness.flow.reach import touched
 from harness.flow.scope import Scope, beyond_the_tier, narrow
 from harness.flow.sides import Sides
@@ -26,13 +33,13 @@ def make_plan(
     sides: Sides, flags: Flags, selection: Selection, withhold: bool, rerun: Rerun, cache: Cache
 ) -> PlanFile:
     governed, scope = govern(sides, flags.accept_policy), Scope(selection=selection)
-    settings, (changed, deleted) = governed.settings, sides.edits()
+    settings, changed, source_edits = governed.settings, sides.changed_files(), sides.edits()
     reached = governed.units if flags.everything else touched(sides, governed.units, changed)
     units = narrow(reached, scope)
 
     pins, terms = sides.pins(), Terms(flags.draft, flags.accept_policy)
     changes = [pins.change(name, cache, offline=True) for name in sides.head.pins]
-    changes = [change for change in changes if change.moves or flags.everything]
+    changes = [change for change in changes if change.needs_verifying or flags.everything]
     edits = list(review(pins.policy_edits(), terms))
     results = [*edits, *(result for change in changes for result in verify(change, terms, None))]
     if (governed.notes or edits) and not flags.accept_policy:
@@ -57,8 +64,10 @@ def make_plan(
         sides=_records(sides),
         flags=flags,
         selection=selection,
-        changed=changed,
-        deleted=deleted,
+        **source_edits._asdict(),
+        pin_users=required_users(
+            with_governing_pins(sides, flags.accept_policy), governed.units, units, scope
+        ),
         jobs=[replace(job, withheld=withhold and _needs_trust(job, settings)) for job in jobs],
         results=results,
         advisory=governed.advisory,

@@ -18,6 +18,7 @@ from harness.pins.upstreams import Upstreams
 from harness.report.markdown import proposal
 from harness.results.upstream_log import Excerpt
 from harness.system.git import Git
+from harness.upstream.credentials import split_credentials
 
 _AUTHOR = "kernel-harness", "kernel-harness@users.noreply.invalid"
 
@@ -34,7 +35,7 @@ class Proposal(Struct, frozen=True):
 def propose(place: Place, name: str, github: GitHub, upstreams: Upstreams) -> Proposal:
     """Into the branch that is checked out."""
     repository = place.repository
-    into = repository and repository.git.run("symbolic-ref", "--short", "-q", "HEAD").stdout.strip()
+    into = repository and repository.current_branch()
     if not repository or not into:
         raise InputError("check out the branch that the pull requests are for")
     try:
@@ -52,7 +53,7 @@ def _propose(
     before = read_project(place.folder, place.now(), kernels=False)
     if name not in before.pins:
         raise InputError(f"{name} is not committed")
-    if not (moved := bump(before.pin_files[name], place.now(), None, upstreams, False)).changed:
+    if not (moved := bump(before, name, place.now(), None, upstreams, False)).changed:
         return Proposal(name, "current", f"{short(moved.base)} is the newest allowed")
     after = read_project(place.folder, place.now(), kernels=False)
 
@@ -93,7 +94,8 @@ class _Clone:
         }
         for role in ("AUTHOR", "COMMITTER"):
             env[f"GIT_{role}_NAME"], env[f"GIT_{role}_EMAIL"] = _AUTHOR
-        self.git = Git(folder, ["commit.gpgSign=false"], env)
+        origin, credentials = split_credentials(origin)
+        self.git = Git(folder, ["commit.gpgSign=false"], env | credentials)
         self.git.must("remote", "set-url", "--", "origin", origin)
 
     def fetch(self, branch: str) -> str:

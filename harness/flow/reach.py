@@ -15,7 +15,7 @@ def touched(sides: Sides, units: Sequence[Unit], changed: Sequence[str]) -> list
     """`changed` are paths from the top of the repository. A kernel's target is taken whole."""
     if not sides.base or not sides.repository or sides.borrowed:
         return list(units)
-    top, moved = sides.repository.top.resolve(), set(sides.moved_pins())
+    top, moved = sides.head.top, set(sides.moved_pins())
     paths = [os.path.relpath(top / path, sides.head.root) for path in changed]
     if {path.lower() for path in paths} & MARKERS:
         return list(units)

@@ -16,9 +16,10 @@ from harness.flow import left_out
 from harness.flow.building import add_inputs, build_units
 from harness.flow.explaining import excerpts
 from harness.flow.fetching import Fetched, fetch_pins
-from harness.flow.governing import govern, grants_of, needs_acceptance
+from harness.flow.governing import govern, grants_of, needs_acceptance, with_governing_pins
 from harness.flow.inspecting import run_inspection, tools_for
 from harness.flow.ledger import Ledger, fresh_folder
+from harness.flow.pin_use import required_users
 from harness.flow.running import (
     Pace,
     RunStage,
@@ -32,6 +33,7 @@ from harness.flow.sides import Sides
 from harness.flow.suites import run_suites
 from harness.flow.verifying import CHANGED_URL, unfetched_manifest, verify_moved
 from harness.gate.judge import Rerun
+from harness.gate.unused_pins import unused_pins
 from harness.pins.verify import Terms
 from harness.results.checks import Check, Omission, Result, Stage
 from harness.results.folder import OutputFolder
@@ -74,11 +76,12 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Record:
     )
 
     is_wanted = options.verifies or not units
-    if is_wanted and (end := _verify(sides, units, governed.removed, options, ledger, cache)):
+    if is_wanted and (end := _verify(sides, units, governed.deeds, options, ledger, cache)):
         return end
     if options.last_stage == "bench":
         _warn_early(units, scope)
 
+    sides = with_governing_pins(sides, options.terms.accept_policy)
     fetcher = Fetcher(cache, options.offline, options.git_stores)
     fetched = fetch_pins(sides, units, fetcher)
     records = {side: sides.record(side, fetched.resolved(side)) for side in sides.projects()}
@@ -95,16 +98,22 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Record:
         omissions.append(Omission("not-run", "everything else: `fetch` only downloads"))
         return ledger.close(manifest, options.rerun)
 
-    units, results = _build(units, sides, fetched, toolchains, options, ledger.folder, cache)
-    manifest = replace(manifest, units=units, deeper=beyond_the_tier(governed.units, scope))
+    units, results = _build(
+        units, sides, governed.withheld, fetched, toolchains, options, ledger.folder, cache
+    )
+    manifest = replace(
+        manifest,
+        units=units,
+        deeper=beyond_the_tier(governed.units, scope),
+        base_is_head=fetched.is_same_on_both_sides(sides.moved_pins()) and sides.has_same_files(),
+    )
     if any(unit.role == "suite" for unit in units):
-        changed, deleted = sides.edits()
-        manifest = replace(manifest, changed=changed, deleted=deleted)
+        manifest = replace(manifest, **sides.edits()._asdict())
     if options.last_stage != "build":
         manifest = replace(manifest, upstream=excerpts(sides, cache, options.offline))
     ledger.folder.write_manifest(manifest)
     ledger.enter(results, manifest, [u.build_check(side) for u in units for side in sides.names()])
-    omissions[:0] = left_out.no_change(sides, units)
+    omissions[:0] = [*left_out.no_change(sides, units), *left_out.base_is_head(manifest)]
 
     if options.last_stage != "build":
         run_inspection(units, toolchains, manifest, ledger, cache)
@@ -119,6 +128,8 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Record:
         run_suites(runnable, scope, manifest, ledger)
         run_tests(runnable, scope, options.pace, manifest, ledger)
         run_timings(runnable, scope, options.pace, manifest, ledger)
+    users = required_users(sides, governed.units, units, scope)
+    ledger.enter(list(unused_pins(users, ledger.results)), manifest)
     return ledger.close(manifest, options.rerun)
 
 
@@ -132,7 +143,7 @@ def run_built(
     other, what = ("bench", "speed") if stage == "test" else ("test", "the untimed cases")
     omissions.append(Omission("not-run", what, shlex.join([command[0], other, str(root)])))
     omissions[:0] = left_out.known_bugs(units if stage == "test" else [], scope)
-    omissions += left_out.unbuilt_tiers(manifest, scope)
+    omissions += [*left_out.unbuilt_tiers(manifest, scope), *left_out.base_is_head(manifest)]
     stages: list[Stage] = ["suite", "test"] if stage == "test" else [stage]
     folder.forget({unit.check(each, "").report for unit in units for each in stages})
     ledger = Ledger(folder, omissions)
@@ -165,6 +176,7 @@ def inspect_built(
 def _build(
     units: Sequence[Unit],
     sides: Sides,
+    withheld: Sequence[str],
     fetched: Fetched,
     toolchains: Toolchains,
     options: Options,
@@ -179,14 +191,15 @@ def _build(
     from harness.flow.own_builds import OwnBuilder  # A cache hit has no use for its imports.
 
     packs = options.is_job or options.packs
-    own, outcomes = OwnBuilder(sides, fetched, cache, folder, options.offline, packs).build(theirs)
+    own_builder = OwnBuilder(sides, fetched, cache, folder, options.offline, withheld, packs)
+    own, outcomes = own_builder.build(theirs)
     return own + built, outcomes + results
 
 
 def _verify(
     sides: Sides,
     units: Sequence[Unit],
-    removed: str,
+    deeds: str,
     options: Options,
     ledger: Ledger,
     cache: Cache,
@@ -196,8 +209,8 @@ def _verify(
     manifest = unfetched_manifest(pins, sides.head.pins)
     if options.verifies:
         ledger.enter(verify_moved(pins, options.terms, cache, options.offline), manifest)
-        if removed and not options.terms.accept_policy:
-            ledger.enter([needs_acceptance(f"removes {removed}", "check")], manifest)
+        if deeds and not options.terms.accept_policy:
+            ledger.enter([needs_acceptance(deeds, "check")], manifest)
     if any(result.code == "url-changed" for result in ledger.results):
         ledger.plan.omissions.append(CHANGED_URL)
     elif not units or (options.last_stage == "bench" and left_out.is_only_a_build(units)):

@@ -7,10 +7,12 @@ from typing import Literal, NamedTuple
 
 from harness.config.targets import TARGETS
 from harness.flow.ledger import Ledger
+from harness.flow.pin_use import pins_opened, with_pins_used
 from harness.flow.scope import Scope
 from harness.ops.case import Case
 from harness.results.checks import Check, Result, Side, Status
 from harness.results.folder import OutputFolder
+from harness.results.known import without_excuse
 from harness.results.manifest import Manifest, Unit, Work
 from harness.system.cache import Cache
 
@@ -75,9 +77,13 @@ def run_tests(
         roster.add(unit, dict.fromkeys(scope.cases_of(unit)))
     ledger.folder.verify_libraries(item.unit for work in roster.jobs.values() for item in work)
     for work in roster.jobs.values():
-        roster.results += stage.run_tests(
-            work, ledger.folder, manifest.limits, pace.workers, pace.fail_fast, pace.shrinks
-        )
+        with pins_opened(work[0].unit.libraries["head"].workspace) as pins:
+            results = stage.run_tests(
+                work, ledger.folder, manifest.limits, pace.workers, pace.fail_fast, pace.shrinks
+            )
+        roster.results += [*(with_pins_used(first, pins) for first in results[:1]), *results[1:]]
+    if manifest.base_is_head:
+        roster.results = list(map(without_excuse, roster.results))
     roster.enter(manifest, ledger)
 
 

@@ -34,6 +34,12 @@ class Scope(NamedTuple):
     selection: Selection = Selection()
     tests: Sequence[str] = ()  # Of a suite, which may run others too.
 
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether the user has asked for a part of the project."""
+        named = self.kernels, self.targets, self.instances, self.cases, self.optional_targets
+        return any(named) or bool(self.selection.suffix)
+
     def cases_of(self, unit: Unit) -> list[Case]:
         cases = unit.cases(self.selection.tier, self.selection.seed)
         if self.cases:

@@ -14,6 +14,7 @@ from harness.errors import InputError, UnavailableError
 from harness.flow.pin_sides import PinSides
 from harness.flow.place import Place, with_flags
 from harness.results.checks import Side
+from harness.results.edits import SourceEdits
 from harness.results.manifest import Limits, ResolvedPin, SideRecord
 from harness.system.cache import Cache
 from harness.system.files import hash_files
@@ -38,6 +39,14 @@ class Sides(NamedTuple):
     borrowed: bool = False  # Base had no harness files, and is read with head's.
     anchor: Anchor | None = None
     head_label: str = "head"  # `bisect` builds many heads at once.
+
+    @property
+    def place(self) -> Place:
+        """Where the user has the project. Head's root may be a copy of that."""
+        if not self.repository:
+            return Place(self.head.root, None)
+        inner = self.head.root.resolve().relative_to(self.head.top)
+        return Place(self.repository.top.resolve() / inner, self.repository)
 
     def label(self, side: Side) -> str:
         """For progress lines."""
@@ -69,11 +78,28 @@ class Sides(NamedTuple):
         old = {value_of(pin) for pin in (self.base or self.head).pins.values()}
         return [name for name, pin in self.head.pins.items() if value_of(pin) not in old]
 
-    def edits(self) -> tuple[list[str], list[str]]:
-        """The paths that differ from base's, and those of them that head has deleted."""
+    def has_same_files(self) -> bool:
+        """Whether base and head differ in nothing but the pins that flags have given them."""
+        if not self.base or self.borrowed:
+            return False
+        if self.repository and self.base_commit:
+            return not self.repository.differs_from(self.base_commit)
+        return True
+
+    def changed_files(self) -> list[str]:
+        """The paths that differ from base's, from the top of the repository."""
         if not (self.repository and self.base_commit):
-            return [], []
-        return self.repository.changed(self.base_commit), self.repository.deleted(self.base_commit)
+            return []
+        return self.repository.changed(self.base_commit)
+
+    def edits(self) -> SourceEdits:
+        from harness.flow.edits import edits_since  # It imports every pin form's parser.
+
+        if not (self.repository and self.base_commit):
+            return SourceEdits(moves_pins=bool(self.moved_pins()))
+        files = (pin.holder.file for pin in self.head.pins.values() if pin.holder)
+        holders = set(map(self.place.now().from_top, files))
+        return edits_since(self.repository, self.base_commit, bool(self.moved_pins()), holders)
 
     def limits(self, accept_policy: bool) -> Limits:
         """The stricter side's thresholds apply, so that a change cannot loosen its own gate."""
@@ -81,8 +107,7 @@ class Sides(NamedTuple):
         return Limits.of(self.head.settings, *others)
 
     def pins(self) -> PinSides:
-        place = Place(self.head.root, self.repository)
-        sides = PinSides(place, self.head, self.head_commit, self.base_commit)
+        sides = PinSides(self.place, self.head, self.head_commit, self.base_commit)
         for name, pin in self.base.pins.items() if self.base else ():
             if pin.is_tried or not self.base_commit:
                 sides.base_pins[name] = pin
@@ -97,7 +122,7 @@ def find_sides(
     cache: Cache,
 ) -> Sides:
     place = Place.of(folder)
-    tree = read_project(folder, place.now())
+    tree = place.read_project()
     head = _with_pins(tree, pins, "--pin")
     repository, head_commit = place.repository, place.head_commit()
     found = place.base_commit(head_commit, base_ref)
@@ -109,13 +134,9 @@ def find_sides(
 
     commit = found or head_commit
     root, borrowed = _check_out(repository, commit, folder, cache)
-    if not (found or pins or base_pins or borrowed or repository.has_edits()):
-        # The usual CI checkout: one commit, which would be compared with itself and pass.
-        raise UnavailableError(
-            "no-merge-base",
-            "this clone has no default branch (origin/HEAD, main or master) to compare with. "
-            "Fetch it, or give --base.",
-        )
+    if commit == head_commit and base_ref is None and not (pins or base_pins or borrowed):
+        _require_history(repository, has_default_branch=bool(found))
+
     sides = Sides(head, None, repository, head_commit, commit)
     try:
         base = read_project(root, place.at(commit))
@@ -144,7 +165,7 @@ def with_anchor(sides: Sides, ref: str | None, pins: Mapping[str, str], cache: C
         return sides
     anchor = Anchor(sides.head, None, False)
     if ref is not None:
-        place = Place(sides.head.root, sides.repository)
+        place = sides.place
         if "=" in ref and ref.partition("=")[0] in sides.head.pins:
             raise InputError(f"--anchor takes a commit. For a pin, give --anchor-pin {ref}")
         commit = place.named_commit(sides.head_commit, ref, "--anchor")
@@ -165,9 +186,22 @@ def untracked_need(sides: Sides, side: Side, read_by_head: Iterable[str]) -> str
     if not (old := sides.projects().get(side)) or not sides.repository:
         return None
     for path in (path for path in read_by_head if not (old.root / path).exists()):
-        if sides.repository.is_beyond_its_commits((sides.head.root / path).resolve()):
+        if sides.repository.is_beyond_its_commits((sides.place.folder / path).resolve()):
             return os.path.normpath(path)
     return None
+
+
+def _require_history(repository: Repository, has_default_branch: bool) -> None:
+    """The usual CI checkout is one commit, which would be compared with itself."""
+    if repository.has_edits():
+        return
+    if not has_default_branch:
+        lack = "no default branch (origin/HEAD, main or master) to compare with. Fetch it"
+    elif repository.is_shallow() and not repository.commit("HEAD^"):
+        lack = "one commit, and so nothing to compare it with. Run `git fetch --unshallow`"
+    else:
+        return
+    raise UnavailableError("no-merge-base", f"this clone has {lack}, or give --base.")
 
 
 def _with_pins(project: Project, revisions: Mapping[str, str], flag: str) -> Project:

@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,20 +11,24 @@ from harness.config.targets import TARGETS
 from harness.config.values import today
 from harness.errors import HarnessError
 from harness.flow.ledger import Ledger
+from harness.flow.pin_use import pins_opened, with_pins_used
 from harness.flow.running import obstacle_to_running, unbuilt
 from harness.flow.scope import Scope
 from harness.gate.gather import gather
 from harness.gate.own_suite import KILLED, Reading, results_of
+from harness.gate.removals import OF_TESTS, Removals
 from harness.gate.suites import Terms, judge_suites
-from harness.results.checks import Omission, Result, Side
+from harness.results.checks import Result, Side
 from harness.results.manifest import Manifest, Unit
 from harness.results.verdict import Verdict
 from harness.suite.command import WHOLE, Command, Ran
 from harness.system import gpu_lock, progress
 
-# In one shard, these may only mean that tests lie in another.
-_OF_ABSENCE = {"test-vanished", "no-result", "empty-report", "all-skipped", "nothing-passed"}
-
+# In one shard, these may only mean that the other tests lie in another.
+_OF_ABSENCE = {
+    *("test-vanished", "no-result", "empty-report"),
+    *("all-skipped", "nothing-passed", "mostly-known"),
+}
 _Heard = tuple[Verdict, Reading, Reading | None]  # Of head, and of base if its run was whole.
 
 
@@ -58,6 +62,9 @@ class _Hearing:
             for side, library in unit.libraries.items()
             if library.workspace and side != "anchor"
         }
+        self._pins_read = set[str]()
+        if manifest.base_is_head:
+            self._commands.pop("base", None)
 
     def results(self) -> list[Result]:
         check = self._unit.suite_check(self._shard)
@@ -67,29 +74,40 @@ class _Hearing:
             strays = set(verdict.tests.get("new", ())) - (base.tests if base else set())
             if codes & _OF_ABSENCE or (base and strays and self._commands["head"].shards_itself):
                 verdict, head, base = self._hear(WHOLE)
-        if "base" in self._commands and not base:
-            message = f"{self._unit.label} against base, whose run of it broke off"
-            self._ledger.plan.omissions.append(Omission("no-base", message))
         name = f"{check.report}.{self._unit.instance}{self._ledger.folder.selection.suffix}"
         log = self._ledger.folder.write_log(name, head.output).relative_to(self._ledger.folder.root)
-        return [
+        if accident := head.accident:
+            return [Result(check, "incomplete", accident.code, accident.message)]
+        summary, *of_tests = (
             replace(r, figures=r.figures | {"log": str(log)}) if r.status == "failed" else r
             for r in results_of(check, verdict, head, base)
-        ]
+        )
+        results = [with_pins_used(summary, self._pins_read), *of_tests]
+        if "base" in self._commands and not (base and base.is_sound) and head.is_sound:
+            why = "no test passes there" if base else "its run broke off twice"
+            of_base = replace(check, case=f"(base, {str(check.case).strip('()')})")
+            results.append(Result(of_base, "skipped", "no-base", f"not compared with base: {why}"))
+        return results
 
     def _hear(self, shard: tuple[int, int]) -> _Heard:
         head = self._run("head", shard, self._only)
-        if "base" not in self._commands:
+        if head.accident:
+            head = self._run("head", shard, self._only)
+        if "base" not in self._commands or head.accident:
             return self._judge(head, None), head, None
         if self._unit.is_unchanged_from("base"):
             return self._judge(head, head), head, head
-        if earlier := self._commands["base"].recall(shard, self._only):
+
+        if earlier := self._commands["base"].recall(shard, self._only, self._scratch):
             self._heard.add(("base", shard))
             if self._still_holds(base := _read(earlier), head, shard):
                 return self._weigh(head, base, shard)
         base = self._run_base(shard)
-        if not base.is_whole:  # Once may be a mishap, and would hide every test that is gone.
+        # Once may be an accident, and would hide every test that is gone.
+        if not base.is_whole or (head.is_sound and not base.is_sound):
             base = self._run_base(shard)
+        if accident := base.accident:
+            raise HarnessError(accident.code, f"base's run of it failed, since {accident.message}")
         if not base.is_whole:  # As when base does not build: its repair has to pass.
             return self._judge(head, None), head, None
         return self._weigh(head, base, shard)
@@ -104,11 +122,34 @@ class _Hearing:
 
     def _weigh(self, head: Reading, base: Reading, shard: tuple[int, int]) -> _Heard:
         verdict = self._judge(head, base)
-        if base.tests.intersection(verdict.tests.get("new", ())):
+        if new := base.tests.intersection(verdict.tests.get("new", ())):
             # With all the others: a test that needs an earlier one would fail alone, and be known.
-            base = base.with_faults_of(self._run("base", shard, self._only))
-            verdict = self._judge(head, base)
-        return verdict, head, base
+            base = base.with_faults_of(self._run("base", shard, self._only), new)
+        lacked = set[str]()
+        if control := self._head_tests_under_base_pins(head, base, shard):
+            lacked = base.tests - control.tests_run
+            base = base.with_passes_of(control)  # A bump can lose a test that was renamed, too.
+        return self._judge(head, base, lacked), head, base
+
+    def _head_tests_under_base_pins(
+        self, head: Reading, base: Reading, shard: tuple[int, int]
+    ) -> Reading | None:
+        """Tells whether the edit or the bump lost a test. Run only where either could have."""
+        edits, command = self._manifest.edits, self._commands["base"]
+        if not edits.moves_pins or (shard != WHOLE and command.shards_itself):
+            return None
+        edited, lost = Removals(edits).edited, base.tests_run - head.tests_run
+        if not any(edited.hold(t, file) for file in base.files.values() for t in lost):
+            return None
+        tree = self._commands["head"].workspace.tree
+        swapped = {path: tree / path for path in edits.changed if OF_TESTS.search(path)}
+        unit = self._unit
+        with progress.task(f"suite {unit.instance} on {unit.target} (head's tests, base's pins)"):
+            control = _read(command.run(shard, self._scratch, self._only, swapped))
+        # Head's tests may need head's code. A module that does not import then lacks them all.
+        strange_faults = control.faults.keys() - base.tests - head.tests
+        has_errors = any(control.faults[test].kind.startswith("error") for test in strange_faults)
+        return control if control.is_sound and not has_errors else None
 
     def _run_base(self, shard: tuple[int, int]) -> Reading:
         base = self._run("base", shard, self._only)
@@ -118,19 +159,23 @@ class _Hearing:
 
     def _run(self, side: Side, shard: tuple[int, int], only: Sequence[str]) -> Reading:
         command, again = self._commands[side], " again" * ((side, shard) in self._heard)
-        with progress.task(f"suite {self._unit.instance} on {self._unit.target} ({side}{again})"):
+        with (
+            progress.task(f"suite {self._unit.instance} on {self._unit.target} ({side}{again})"),
+            pins_opened(command.workspace if side == "head" else None) as pins,
+        ):
             ran = command.run(shard, self._scratch, only)
+        self._pins_read |= pins
         self._heard.add((side, shard))
         # Head's too, since it is tomorrow's base.
-        if (reading := _read(ran)).is_whole:
+        if (reading := _read(ran)).is_sound:
             command.remember(shard, only, ran)
         return reading
 
-    def _judge(self, head: Reading, base: Reading | None) -> Verdict:
-        edits = self._manifest.changed, self._manifest.deleted
-        terms = Terms(base.files if base else {}, [], *edits, self._unit.waivers, today())
+    def _judge(self, head: Reading, base: Reading | None, lacked: Collection[str] = ()) -> Verdict:
+        removals = Removals(self._manifest.edits, lacked)
+        terms = Terms(base.files if base else {}, [], removals, self._unit.waivers, today())
         return judge_suites(head.files, terms)
 
 
 def _read(ran: Ran) -> Reading:
-    return Reading(gather([ran.folder]).theirs, ran.returncode, ran.output)
+    return Reading(gather([ran.folder]).theirs, ran.returncode, ran.output).with_ctest_endings()

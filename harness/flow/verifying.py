@@ -18,7 +18,8 @@ from harness.results.checks import Omission, Result, Side
 from harness.results.manifest import Limits, Manifest, ResolvedPin, Selection, SideRecord
 from harness.results.record import Record
 from harness.system.cache import Cache
-from harness.system.text import some_of, without_credentials
+from harness.system.secrets import without_credentials
+from harness.system.text import some_of
 
 if TYPE_CHECKING:
     from harness.pins.upstreams import Upstreams
@@ -37,7 +38,7 @@ def upstreams_for(cache: Cache, offline: bool = False) -> "Upstreams":
 
 def verify_moved(sides: PinSides, terms: Terms, cache: Cache, offline: bool) -> list[Result]:
     changes = (sides.change(name, cache, offline) for name in sides.project.pins)
-    moved = [change for change in changes if change.moves]
+    moved = [change for change in changes if change.needs_verifying]
     upstreams = upstreams_for(cache, offline) if moved else None
     results = (result for change in moved for result in verify(change, terms, upstreams))
     return [*review(sides.policy_edits(), terms), *results]
@@ -61,7 +62,7 @@ def run_verify(
         grants=grants_of([sides.project.pins[name] for name in names], []),
     )
     for change in changes:
-        is_wanted = change.moves or not only_moved
+        is_wanted = change.needs_verifying or not only_moved
         results += verify(change, terms, upstreams if is_wanted else None)
         still += [change.head.name] * (not is_wanted)
     if still:

@@ -20,7 +20,7 @@ _SHAPES = [
     )
 ]
 _ANY_ARCHIVE = re.compile(rf"https?://\S+{_EXTENSION}(?:[?#]\S*)?")
-_IN_FILE_NAME = re.compile(r"([0-9a-f]{40}|v?\d+(?:\.\d+)+)[^/]*\Z")
+_IN_FILE_NAME = re.compile(r"([0-9a-f]{40}(?:[0-9a-f]{24})?|v?\d+(?:\.\d+)+)[^/]*\Z")
 _DOWNLOAD_HOST = re.compile(r"(?<=//)(?:codeload\.github\.com|api\.github\.com/repos)")
 _MIRRORED = re.compile(r"https?://\S+?/(?=(?:github|gitlab)\.com/)")
 _DIGEST = re.compile(r"(?:\w+[=:]\s*)?([0-9a-fA-F]{32,128}|sha\d+-[\w+/=]{40,90})")

@@ -18,7 +18,7 @@ from harness.system.urls import relative_to_remote
 def submodule_entries(snapshot: Snapshot, owner: str) -> Iterator[Entry]:
     """Those of the repository in the folder `owner`. An entry's `variable` is its path."""
     listing = snapshot.read(posixpath.normpath(posixpath.join(owner, ".gitmodules")))
-    sections = _sections(listing or b"")
+    sections = read_gitmodules(listing or b"")
     commits = snapshot.gitlinks(owner, list(sections))
     for path, keys in sections.items():
         url, branch = keys.get("url"), keys.get("branch")
@@ -37,8 +37,8 @@ def submodule_entries(snapshot: Snapshot, owner: str) -> Iterator[Entry]:
         )
 
 
-def _sections(content: bytes) -> dict[str, dict[str, str]]:
-    """By path. Git parses the file, and follows no `include` in it."""
+def read_gitmodules(content: bytes) -> dict[str, dict[str, str]]:
+    """The keys of each submodule, by its path. Git parses them, and follows no `include`."""
     if not content:
         return {}
     lines = TextFile(content).text.encode(errors="replace").decode().split("\n")

@@ -10,6 +10,7 @@ from harness.gate.gather import Filed
 from harness.gate.suites import doubt
 from harness.results.checks import Check, Result, Side, Status
 from harness.results.folder import Report
+from harness.results.known import without_excuse
 from harness.results.manifest import ResolvedPin, Selection, SideRecord
 from harness.results.plan_file import Job, PlanFile
 from harness.results.verdict import Note, Reason
@@ -50,7 +51,7 @@ def hold_to(plan: PlanFile, filed: Sequence[Filed]) -> Assembled:
     if not any(r.code == "no-source" and r.check.target not in plan.advisory for r in results):
         # A fetch has no target. This one held up nothing that counts.
         results = [r for r in results if (r.check.stage, r.status) != ("fetch", "incomplete")]
-    results = list(map(_unless_declared, results)) if plan.is_audit else results
+    results = list(map(without_excuse, results)) if plan.is_audit else results
     reports = [each.report for each in fresh if each.report and not each.damage]
     return Assembled(results, reports, [], notes)
 
@@ -132,17 +133,6 @@ def _of_job(
             yield Result(check, "incomplete", "no-result", f"missing from {name}.xml")
         else:
             yield Result(check, "incomplete", *unfit.get(name, lost))
-
-
-def _unless_declared(result: Result) -> Result:
-    """Where base is head it shares every failure, and so can excuse none."""
-    if (result.check.stage, result.code) == ("suite", "known"):
-        message = f"{result.message.removesuffix(', as on base')}. Mend it, or waive it"
-        return replace(result, status="failed", code="test-failed", message=message)
-    if (result.check.stage, result.status) != ("test", "known") or "known" in result.figures:
-        return result
-    message = f"{result.message.removesuffix(', as on base')}. Mend it, or declare it as `known`"
-    return replace(result, status="failed", message=message)
 
 
 def _all(settled: Mapping[str, Mapping[Check, Result]]) -> list[Result]:

@@ -1,17 +1,10 @@
 """Pairs the tests of a change with those of its base, and keeps the pairs worth a look. Pure."""
 
-import posixpath
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from harness.gate.junit_file import JunitFile, State
-
-_SOURCE = re.compile(
-    r"(.+)\.(?:py|c|cc|cpp|cxx|cu|hip|rs|go|java|kt|scala|cs|[cm]?[jt]sx?|rb|php|sh)"
-)
-_OF_TESTS = re.compile("test|spec", re.IGNORECASE)
 
 
 class Pair(NamedTuple):
@@ -61,35 +54,3 @@ def _has(file: JunitFile, test: str) -> bool:
 def _lacking(file: JunitFile, other: JunitFile | None) -> list[str]:
     tests = [*file.states, *(test for test in file.faults if test not in file.states)]
     return [test for test in tests if not _has(other, test)] if other else tests
-
-
-class Edits:
-    """Tells whether a change edited the file that a test is in."""
-
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._paths = set(paths)
-        self._tails, self._modules = set[str](), set[str]()
-        for path in self._paths:
-            self._tails.update(_tails(path, "/"))
-            # The suite `gemm` is not in pins/gemm.yaml, nor in the src/gemm.cu that it tests.
-            if (source := _SOURCE.fullmatch(path)) and _OF_TESTS.search(path):
-                self._modules.update(_tails(source[1].replace("/", "."), "."))
-
-    def hold(self, test: str, report: JunitFile) -> bool:
-        group = test.partition("::")[0]
-        if files := report.sources.get(group):
-            tidy = (posixpath.normpath(file.replace("\\", "/")) for file in files)
-            # It may be absolute, or start from a folder below the top.
-            return any(f in self._tails or self._paths.intersection(_tails(f, "/")) for f in tidy)
-        words = group.replace("/", ".").replace("$", ".").split(".")
-        # tests.test_gemm.TestEdges is a class in tests/test_gemm.py, but tests.gemm.test_edges
-        # is not in tests/gemm.cu.
-        while words and ".".join(words) not in self._modules:
-            if not words.pop()[:1].isupper():
-                return False
-        return bool(words)
-
-
-def _tails(text: str, separator: str) -> list[str]:
-    words = text.split(separator)
-    return [separator.join(words[start:]) for start in range(len(words))]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harness.results.checks import Check, Omission, Plan, Result, Status
+from harness.results.known import is_mostly_known
 from harness.results.verdict import Note, Reason, Verdict, outcome_of
 from harness.system.text import count, some_of
 
@@ -116,13 +117,14 @@ def _unproven(results: list[Result], command: Rerun) -> Iterator[Reason]:
             tests[result.check.where].append(result)
     for members in tests.values():
         judged = [member for member in members if member.status != "skipped"]
-        known = [member.check for member in judged if member.status == "known"]
+        known = [member for member in judged if member.status == "known"]
+        undeclared = [member.check for member in known if "known" not in member.figures]
         if len(known) == len(judged):
             finding = f"no case passes: {(judged or members)[0].message}"
             yield _reason("nothing-passed", finding, [member.check for member in members], command)
-        elif 2 * len(known) > len(judged):
+        elif is_mostly_known(len(undeclared), len(judged) - len(known) + len(undeclared)):
             finding = "most cases fail on both sides, so the reference or the glue may be at fault"
-            yield _reason("mostly-known", finding, known, command)
+            yield _reason("mostly-known", finding, undeclared, command)
 
 
 def _unanchored(results: list[Result], command: Rerun) -> Iterator[Reason]:

@@ -4,23 +4,26 @@ import codecs
 import io
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 from xml.parsers import expat
 
 from harness.errors import InputError
+from harness.system.secrets import mask
 
 MAX_BYTES = 1 << 30
 MAX_TAG_BYTES = 32 << 20
 MAX_DEPTH = 100
 _CHUNK = 1 << 20
-_MESSAGE_LENGTH, _DETAIL_LENGTH, _MOST_DETAILS = 400, 4000, 10_000
+MESSAGE_LENGTH = 400
+_DETAIL_LENGTH, _MOST_DETAILS = 4000, 10_000
 
 State = Literal["passed", "skipped", "failed"]
 
 _SUITES = ("testsuite", "testsuites")
+_FAILED_ATTEMPTS = "flakyfailure", "flakyerror", "rerun", "rerunfailure", "rerunerror"
 _STATES: dict[str, State] = {  # By `status` or `result`, which may be all that says so.
     **dict.fromkeys(("notrun", "disabled", "suppressed", "skipped", "skip", "ignored"), "skipped"),
     **dict.fromkeys(("fail", "failed", "failure", "error"), "failed"),
@@ -48,6 +51,8 @@ class Fault:
     detail: str = ""
     file: str | None = None
     line: int | None = None
+    tool: Literal["pytest", "ctest", ""] = ""
+    output: str = ""  # The end of what a CTest test printed, which is all that it has to say.
 
 
 @dataclass
@@ -200,8 +205,10 @@ class _Reader:
             self._fail("error", attributes)
         elif tag == "skipped" and self._case_depth:
             self._skip()
-        elif tag in ("flakyfailure", "flakyerror") and self._case_depth:
+        elif tag in _FAILED_ATTEMPTS and self._case_depth:
             self.file.flaky.add(self._case)
+        elif tag == "system-out" and self._case_depth and self._case in self.file.faults:
+            self._keep_output(self.file.faults[self._case])
         elif tag == "testsuite":
             self._suite = attributes.get("name", "")
             self._is_pytest = self._is_all_pytest or self._suite == "pytest"
@@ -210,9 +217,11 @@ class _Reader:
 
     def _could_not_start(self, message: str) -> bool:
         """CTest writes a missing program or file as a skip. Its real skips start with SKIP_."""
+        return self._is_ctest("notrun") and bool(message) and not message.startswith("SKIP_")
+
+    def _is_ctest(self, status: str) -> bool:
         case = self._attributes
-        is_ctest = case.get("status") == "notrun" and case.get("classname") == case.get("name")
-        return is_ctest and bool(message) and not message.startswith("SKIP_")
+        return case.get("status") == status and case.get("classname") == case.get("name")
 
     def _skip(self) -> None:
         if self._states[self._case] == "passed":
@@ -224,16 +233,37 @@ class _Reader:
             self._states[case] = "failed"
         if (earlier := self.file.faults.get(case)) and (earlier.message or earlier.detail):
             return
-        message = attributes.get("message", "").strip()[:_MESSAGE_LENGTH]
+        message = _cut(attributes.get("message", "").strip(), MESSAGE_LENGTH)
         exception = attributes.get("type") or "".join(_EXCEPTION.findall(message)[:1])
         fault = self.file.faults[case] = Fault(f"{tag} {exception}", message)
+        if self._is_pytest:
+            fault.tool = "pytest"
+        elif self._case_depth and self._is_ctest("fail"):
+            fault.tool = "ctest"
         if self._case_depth and (file := self._attributes.get("file")):
             fault.file, line = file, self._attributes.get("line", "")
             if re.fullmatch(r"[0-9]{1,9}", line):
                 fault.line = int(line) + self._is_pytest  # It counts from 0.
 
         def keep(text: str) -> None:
-            fault.detail += text[: _DETAIL_LENGTH - len(fault.detail)]
+            if len(fault.detail) < _DETAIL_LENGTH:
+                fault.detail = _cut(fault.detail + text, _DETAIL_LENGTH)
 
+        self._hand_text_to(keep)
+
+    def _keep_output(self, fault: Fault) -> None:
+        def keep(text: str) -> None:
+            fault.output = mask((fault.output + text)[-2 * _DETAIL_LENGTH :])[-_DETAIL_LENGTH:]
+
+        if fault.tool == "ctest":
+            self._hand_text_to(keep)
+
+    def _hand_text_to(self, keep: Callable[[str], None]) -> None:
+        """Until the element ends."""
         if len(self.file.faults) <= _MOST_DETAILS and self._depth != self._case_depth:
             self._fault_depth, self._parser.CharacterDataHandler = self._depth, keep
+
+
+def _cut(text: str, length: int) -> str:
+    """Masked first, or the cut could leave half of a secret."""
+    return mask(text[: 2 * length])[:length]

@@ -9,10 +9,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harness.config.own_build import JUNIT_VARIABLE
+from harness.errors import HarnessError
 from harness.gate.junit_file import Fault, JunitFile
 from harness.gate.suites import gist
+from harness.gate.wording import is_silent
 from harness.results.checks import Check, Result
+from harness.results.known import AS_ON_BASE, without_incidentals
 from harness.results.verdict import Verdict
+from harness.system.accidents import lost_gpu, network_failure
 from harness.system.process import describe_exit
 from harness.system.text import count, one_line
 
@@ -20,6 +24,7 @@ _MOST_LISTED = 200  # Of one kind, as results of their own. The run's `tests` ha
 KILLED = (-9, 137)
 _HIGHEST_OWN_CODE = 125  # The shell's and the signals' lie above.
 _MUTE = ("", "Failed")  # As CTest has it.
+_CTEST_ENDING = re.compile(r"(?m)^\t *\d+ - (.+?) \(([^()]+)\)(?: {2,}.*| \w+)?$")
 
 
 class Reading(NamedTuple):
@@ -44,6 +49,50 @@ class Reading(NamedTuple):
         is_explained = code == 0 or bool(code and 0 < code <= _HIGHEST_OWN_CODE and self.faults)
         return is_explained and bool(files) and not any(file.damage for file in files)
 
+    @property
+    def tests_run(self) -> set[str]:
+        states = (each for file in self.files.values() for each in file.states.items())
+        return {test for test, state in states if state != "skipped"}
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether it is fit to be a baseline. A module that does not import stops all of pytest."""
+        return self.is_whole and any("passed" in f.states.values() for f in self.files.values())
+
+    @property
+    def accident(self) -> HarnessError | None:
+        """What this machine lacked, if the run is not sound and its output says so."""
+        if self.is_sound:
+            return None
+        if line := lost_gpu(self.output):
+            return HarnessError("no-gpu", f"it found no GPU: {line}")
+        if line := network_failure(self.output):
+            return HarnessError("unreachable", f"it needs the network: {line}")
+        return None
+
+    def with_ctest_endings(self) -> "Reading":
+        """CTest's summary tells an exit code from a crash, where its report may not."""
+        endings = dict(_CTEST_ENDING.findall(self.output))
+        files = {}
+        for name, file in self.files.items():
+            told = {
+                test: with_fields(fault, message=ending)
+                for test, fault in file.faults.items()
+                if is_silent(fault) and (ending := endings.get(test.partition("::")[2]))
+            }
+            files[name] = with_fields(file, faults=file.faults | told)
+        return self._replace(files=files)
+
+    def with_passes_of(self, other: "Reading") -> "Reading":
+        """With those tests that pass there, and that are not here at all."""
+        ours, files = self.tests, dict(self.files)
+        for name in files.keys() & other.files.keys():
+            own, theirs = files[name], other.files[name]
+            more = {t: s for t, s in theirs.states.items() if s == "passed" and t not in ours}
+            sources = theirs.sources | own.sources
+            files[name] = with_fields(own, states=own.states | more, sources=sources)
+        return self._replace(files=files)
+
     def worded_otherwise(self, other: "Reading", tests: Iterable[str]) -> list[str]:
         """Those of them that do not fail in the very same words in both, or in no words."""
         ours, theirs = self.faults, other.faults
@@ -51,12 +100,13 @@ class Reading(NamedTuple):
             t for t in tests if _words(ours[t]) in _MUTE or _words(ours[t]) != _words(theirs[t])
         ]
 
-    def with_faults_of(self, again: "Reading") -> "Reading":
-        """What fails in either run has failed."""
+    def with_faults_of(self, again: "Reading", tests: Iterable[str]) -> "Reading":
+        """With the failures that those tests had in another run."""
         faults, files = again.faults, {}
+        repeated = faults.keys() & tests
         for name, file in self.files.items():
-            more = {test: fault for test, fault in faults.items() if test in file.states}
-            files[name] = with_fields(file, faults=more | file.faults)
+            more = {test: faults[test] for test in repeated if test in file.states}
+            files[name] = with_fields(file, faults=file.faults | more)
         return self._replace(files=files, returncode=self.returncode or again.returncode)
 
 
@@ -69,7 +119,8 @@ def results_of(run: Check, verdict: Verdict, head: Reading, base: Reading | None
     summary = _of_ending(run, head, base) or Result(run, "passed", "ran", message)
     doubts = [reason for reason in verdict.reasons if not reason.blames_change]
     if doubts and summary.status == "passed":
-        summary = Result(run, "incomplete", doubts[0].code, f"its report {doubts[0].finding}")
+        subject = f"{one_line(doubts[0].test)}:" if doubts[0].test else "its report"
+        summary = Result(run, "incomplete", doubts[0].code, f"{subject} {doubts[0].finding}")
     return [replace(summary, figures=figures), *_of_tests(run, verdict, head, summary)]
 
 
@@ -99,7 +150,7 @@ def _of_ending(run: Check, head: Reading, base: Reading | None) -> Result | None
 
 
 def _words(fault: Fault) -> str:
-    return re.sub(r"0x[0-9a-f]{8,}", "", fault.message + fault.detail).strip()
+    return without_incidentals(fault.message + fault.detail + fault.output).strip()
 
 
 def _ends_worse(head: Reading, base: Reading) -> bool:
@@ -114,14 +165,15 @@ def _of_tests(run: Check, verdict: Verdict, head: Reading, summary: Result) -> I
 
     faults = head.faults
     blamed = [reason for reason in verdict.reasons if reason.blames_change]
-    if summary.code != "ran":  # What a run that broke off lacks has not vanished.
+    # What a run that broke off lacks has not vanished.
+    if summary.code not in ("ran", "mostly-known", "test-failed"):
         blamed = [reason for reason in blamed if reason.code == "test-failed"]
     for reason in blamed[:_MOST_LISTED]:
         source = {"test": reason.test, "file": reason.file, "line": reason.line}
         check, figures = of(str(reason.test)), {"source": source}
         yield Result(check, "failed", reason.code, reason.finding, reason.detail, figures=figures)
     for test in verdict.tests.get("known", [])[:_MOST_LISTED]:
-        yield Result(of(test), "known", "known", f"{gist(faults[test])}, as on base")
+        yield Result(of(test), "known", "known", gist(faults[test]) + AS_ON_BASE)
     for number, note in enumerate(note for note in verdict.notes if note.code != "known"):
         name = f"({note.code} {number + 1}, {str(run.case).strip('()')})"
         yield Result(of(name), "passed", note.code, note.message, note.detail)

@@ -6,13 +6,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from harness.config.waiver_file import SuiteWaiver
-from harness.gate.baseline import Edits, Pair, pair_up, state_of
+from harness.gate.baseline import Pair, pair_up, state_of
 from harness.gate.junit_file import Fault, JunitFile
+from harness.gate.removals import Removals
+from harness.gate.waiver_index import WaiverIndex
 from harness.gate.waivers import expired, unused
+from harness.gate.wording import fails_alike, is_silent
+from harness.results.known import is_mostly_known
 from harness.results.verdict import Note, Reason, Verdict, outcome_of
+from harness.system.accidents import lost_gpu, network_failure
+from harness.system.secrets import mask
 from harness.system.text import count, one_line, some_of
 
 _MOST_LISTED = 200  # In a note. `tests` has them all.
+_FEWEST_FOR_MOST = 10  # Some tools write a report for each test, or for each few.
 _NOTES = {
     "known": "failed on base too",
     "waived": "waived",
@@ -25,8 +32,7 @@ _NOTES = {
 class Terms(NamedTuple):
     baseline: Mapping[str, JunitFile]
     missing: Sequence[Reason]  # Parts of the baseline that were named, and not found.
-    changed: Sequence[str]  # The repository's files.
-    deleted: Sequence[str]
+    removals: Removals
     waivers: Sequence[SuiteWaiver]
     today: datetime.date
 
@@ -44,8 +50,9 @@ def doubt(code: str, report: str, finding: str) -> Reason:
 
 class _Hearing:
     def __init__(self, files: Mapping[str, JunitFile], terms: Terms) -> None:
-        self._files, self._terms, self._edits = files, terms, Edits(terms.changed)
-        self._waivers = [waiver for waiver in terms.waivers if waiver.expires >= terms.today]
+        self._files, self._terms, self._removals = files, terms, terms.removals
+        self._waivers = WaiverIndex(w for w in terms.waivers if w.expires >= terms.today)
+        self._known = defaultdict[str, list[str]](list)  # By file.
         self._used, self._tests = set[SuiteWaiver](), defaultdict[str, list[str]](list)
         self._tally, self._failures = Counter[str](), list[Reason]()
         self._doubts: dict[str, Reason] = {}  # By file. These say nothing of what they lack.
@@ -68,10 +75,10 @@ class _Hearing:
         elif base and before != "skipped":
             if not head:
                 self._vanished[base.label].append(test)
-            elif self._edits.hold(test, base):
+            elif self._removals.explain(test, base):
                 self._tests["removed"].append(test)
             elif head.label not in self._doubts:
-                self._blame("test-skipped", test, head, Fault("", f"{before} on base, now skipped"))
+                self._blame_loss("test-skipped", test, head, f"{before} on base, now skipped")
 
     def verdict(self) -> Verdict:
         tally, doubts = self._tally, [*self._doubts.values(), *self._gaps]
@@ -79,6 +86,8 @@ class _Hearing:
         if not (self._failures or doubts or tally["passed"]) and self._files:
             labels = some_of(file.label for file in self._files.values())
             doubts.append(doubt("nothing-passed", labels, "has no test that passes"))
+        elif tally["passed"]:
+            doubts += self._mostly_known()
         reasons = sorted(doubts + self._failures, key=lambda reason: not reason.blames_change)
         return Verdict(
             verdict=outcome_of(reasons),
@@ -89,7 +98,7 @@ class _Hearing:
             skipped=tally["skipped"],
             reasons=reasons,
             notes=list(self._notes()),
-            tests={kind: tests for kind, tests in self._tests.items() if tests},
+            tests={kind: list(map(mask, tests)) for kind, tests in self._tests.items() if tests},
         )
 
     def _unfit(self, file: JunitFile, skipped: int) -> Reason | None:
@@ -110,30 +119,60 @@ class _Hearing:
     def _failure(self, pair: Pair, head: JunitFile, fault: Fault) -> None:
         test, base, _ = pair
         earlier = base.faults.get(test) if base else None
-        if is_known := earlier and earlier.kind == fault.kind:
+        doubtful = _why_doubtful(fault, earlier) if base else None
+        if earlier and not doubtful and fails_alike(fault, earlier):
             self._tests["known"].append(test)
-        remark = f" (base fails in another way: {gist(earlier)})" if earlier else ""
-        is_sure = bool(base) or not self._gaps  # What is missing may show that it failed before.
-        if is_known or not self._blame("test-failed", test, head, fault, remark, is_sure):
+            self._known[head.label].append(test)
             self._tally["known"] += test in head.states
+            return
+        remark = f" (base fails less badly, or in another way: {gist(earlier)})" if earlier else ""
+        # What is missing of the baseline may show that it failed before.
+        is_sure = not doubtful and (bool(base) or not self._gaps)
+        if not self._blame("test-failed", test, head, fault, doubtful or remark, is_sure):
+            self._tally["known"] += test in head.states
+
+    def _mostly_known(self) -> Iterator[Reason]:
+        """Of all the reports, or of any large one. A lost GPU fails both sides alike."""
+        files = list(self._files.values())
+        large = [[file] for file in files if len(self._known[file.label]) >= _FEWEST_FOR_MOST]
+        for group in (files, *large):
+            known = [test for file in group for test in self._known[file.label]]
+            if not known:
+                return
+            passed = sum(state == "passed" for file in group for state in file.states.values())
+            if not is_mostly_known(len(known), len(known) + passed):
+                continue
+            known = [test for test in known if not self._is_waived("test-failed", test)]
+            if is_mostly_known(len(known), len(known) + passed):
+                example = next(file.faults[known[0]] for file in group if known[0] in file.faults)
+                finding = (
+                    f"has {len(known):,} of {count(len(known) + passed, 'test')} failing on both "
+                    f"sides, so the machine may be at fault: {gist(example)}"
+                )
+                yield doubt("mostly-known", some_of(file.label for file in group), finding)
+                return
 
     def _losses(self) -> Iterator[Reason]:
         """A whole report that is gone was lost, unless the change deleted its tests' files."""
-        deletions = Edits(self._terms.deleted)
         for name, base in self._terms.baseline.items():
             gone = self._vanished[base.label]
             ran = sum(state != "skipped" for state in base.states.values()) if gone else -1
             is_whole = len(gone) == ran and name not in self._files
-            if is_whole and not all(deletions.hold(test, base) for test in gone):
+            if is_whole and not all(self._removals.deleted.hold(test, base) for test in gone):
                 if not self._is_waived("test-vanished", *gone):
                     finding = f"has {count(ran, 'test')}, and none of them was reported again"
                     yield doubt("no-result", base.label, finding)
                 continue
             for test in gone:
-                if self._edits.hold(test, base):
+                if self._removals.explain(test, base):
                     self._tests["removed"].append(test)
                 else:
-                    self._blame("test-vanished", test, base, Fault("", "ran on base, and is gone"))
+                    self._blame_loss("test-vanished", test, base, "ran on base, and is gone")
+
+    def _blame_loss(self, code: str, test: str, file: JunitFile, finding: str) -> None:
+        if self._removals.edited.hold(test, file):
+            finding += ". Its file is edited, but the pin that moved may be the cause"
+        self._blame(code, test, file, Fault("", finding))
 
     def _blame(
         self,
@@ -155,7 +194,7 @@ class _Hearing:
                 is_sure,
                 finding,
                 report=file.label,
-                test=test,
+                test=mask(test),
                 detail=fault.detail,
                 file=fault.file,
                 line=fault.line,
@@ -166,7 +205,7 @@ class _Hearing:
     def _is_waived(self, code: str, *tests: str) -> bool:
         used = set()
         for test in tests:
-            if not (fitting := {w for w in self._waivers if w.covers(code, test)}):
+            if not (fitting := self._waivers.covering(code, test)):
                 return False
             used |= fitting
         self._used |= used
@@ -184,8 +223,19 @@ class _Hearing:
             if waiver in self._used:
                 yield Note("waived", f"{subject}: waived until {waiver.expires}: {waiver.reason}")
             else:
-                say = unused if waiver in self._waivers else expired
+                say = unused if waiver.expires >= self._terms.today else expired
                 yield say(subject, waiver.expires, waiver.reason)
+
+
+def _why_doubtful(head: Fault, base: Fault | None) -> str | None:
+    """The remark for a failure that can be neither excused by base nor blamed on the change."""
+    if lost_gpu(head.message):
+        return " (the runner had no GPU for it)"
+    if base and is_silent(head) and is_silent(base):
+        return " (base fails too, and this CTest does not write how. Upgrade it, or waive the test)"
+    if network_failure(head.message) and not (base and network_failure(base.message)):
+        return " (a download failed, which may be no fault of the change)"
+    return None
 
 
 def gist(fault: Fault) -> str:

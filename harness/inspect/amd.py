@@ -4,7 +4,6 @@ import functools
 import io
 import itertools
 import re
-import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,19 +12,18 @@ import msgspec
 from elftools.elf.elffile import ELFFile
 
 from harness.config.targets import Target
+from harness.inspect.bundles import bundled_objects
 from harness.inspect.code import (
     Access,
     DeviceKernel,
     Function,
     Instruction,
     Resources,
-    UnreadableError,
     describe,
 )
 from harness.inspect.occupancy import waves_per_simd
 from harness.inspect.tools import Tools, output_of
 
-_BUNDLE, _COMPRESSED = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
 _METADATA_NOTE = 32
 
 _FUNCTION = re.compile(r"^([0-9a-f]{16}) <(.+)>:$", re.MULTILINE)
@@ -58,19 +56,12 @@ def read_kernels(library: Path, target: Target, tools: Tools, scratch: Path) -> 
 
 
 def _code_objects(library: Path, target: Target) -> Iterator[bytes]:
-    """Each source file has a bundle of its own."""
     with library.open("rb") as file:
         section = ELFFile(file).get_section_by_name(".hip_fatbin")
         data = section.data() if section else b""
-    if data.startswith(_COMPRESSED):
-        raise UnreadableError("it is compressed. Build with --no-offload-compress")
-    for bundle in re.finditer(_BUNDLE, data):
-        (entries,), position = struct.unpack_from("<Q", data, bundle.end()), bundle.end() + 8
-        for _ in range(entries):
-            offset, size, length = struct.unpack_from("<3Q", data, position)
-            name, position = data[position + 24 : position + 24 + length], position + 24 + length
-            if name.partition(b":")[0].endswith(target.name.encode()):
-                yield data[bundle.start() + offset : bundle.start() + offset + size]
+    for name, content in bundled_objects(data):
+        if name.partition(":")[0].endswith(target.name):
+            yield content
 
 
 def _metadata(content: bytes) -> list[dict[str, Any]]:

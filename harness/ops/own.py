@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from harness.ops.case import Argument, Case, Draw, Narrow, Tensors
 from harness.ops.dice import Dice
-from harness.ops.dtypes import FORMATS
+from harness.ops.dtypes import FORMATS, Storage
 
 if TYPE_CHECKING:
     import torch
@@ -109,6 +109,17 @@ class OwnCase(Case, frozen=True, kw_only=True):
             name: (values.square().mean().sqrt() * share).expand(values.shape)
             for name, values in self.sample.plain.items()
         }
+
+    @property
+    def roundoff(self) -> float:
+        """FP8 inputs are exact as they are given, and nothing is computed in so few bits.
+
+        Their terms are taken to be as fine as the outputs, or as tensor cores keep them.
+        """
+        if FORMATS[self.dtype].width > 1:
+            return FORMATS[self.dtype].roundoff
+        formats: list[Storage] = ["tf32", *(self.operands[name].dtype for name in self.outputs)]
+        return max(FORMATS[each].roundoff for each in formats)
 
     @property
     def accumulation(self) -> float:

@@ -41,7 +41,7 @@ class KnownBug(Struct, frozen=True):
         return case.id == self.case or words <= set(case.id.split("-"))
 
     def runs_in(self, tier: Tier) -> bool:
-        """A fault on the GPU can stall whatever else runs there, so it is provoked only nightly."""
+        """Its own case. A fault on a GPU can stall other work there, so it runs only nightly."""
         return tier == "nightly" or self.code not in ("error", "crash", "hang")
 
 
@@ -108,7 +108,8 @@ def generate(
         cases += [replace(case, memcheck=True) for case in rolled(_NIGHTLY_MEMCHECKS)]
         cases += op.large(choices[-1], on_gpu)
     cases = [replace(case, seed=seed) for case in cases if fits(case)]
-    cases = [case for case in cases if not any(bug.concerns(case) for bug in testing.known)]
+    declared = {bug.case for bug in testing.known}
+    cases = [case for case in cases if case.id not in declared]
     own = *testing.cases, *(bug.case for bug in testing.known if bug.runs_in(tier))
     cases += [case for text in own for case in named(op, takes, text) if fits(case)]
     if testing.earlier_tile is not None:

@@ -3,22 +3,29 @@
 import difflib
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from harness.config.held_pins import read_text
 from harness.config.pin_file import PinFile
 from harness.config.pins import GitPin, Pin, ProjectFiles, ReleasePin
+from harness.config.project import Project
+from harness.config.values import today
 from harness.errors import InputError
 from harness.forms.textfile import TextFile
+from harness.pins.copies import Copy, find_copies
+from harness.pins.copies_rule import is_in_step
 from harness.pins.download import download
 from harness.pins.rewrite import Companions, rewrite_held, rewrite_own
 from harness.pins.targets import target_of
 from harness.pins.upstreams import Upstreams
 from harness.system.files import write_atomically
 from harness.system.git import GITLINK, Git
+from harness.system.repository import Repository
+from harness.system.secrets import without_credentials
 from harness.system.snapshot import WorkingTree
-from harness.system.text import printable, without_credentials
+from harness.system.text import printable
 from harness.upstream.refs import TAGS
 
 _NEARBY = 3  # Lines.
@@ -35,10 +42,22 @@ class Bump(Struct, frozen=True, kw_only=True):
     warnings: list[str] = []
 
 
+class _Edit(NamedTuple):
+    file: str  # From the project's folder.
+    old: bytes
+    new: bytes
+
+
 def bump(
-    pin_file: PinFile, files: ProjectFiles, wanted: str | None, upstreams: Upstreams, dry_run: bool
+    project: Project,
+    name: str,
+    files: ProjectFiles,
+    wanted: str | None,
+    upstreams: Upstreams,
+    dry_run: bool,
 ) -> Bump:
-    pin = pin_file.pin(files)
+    """Undeclared copies of the pin that have its value move with it."""
+    pin_file, pin = project.pin_files[name], project.pins[name]
     target = target_of(pin, wanted, upstreams)
     file = pin.holder.file if pin.holder else pin_file.document.label
     objection = target.objection()
@@ -49,38 +68,88 @@ def bump(
     if target.is_current and not (wanted and pin.checksum):  # Asked for by name, it is renewed.
         return unchanged
 
-    tree, path = WorkingTree(files.snapshot.top), files.from_top(file)
+    mover = _Mover(files, target.revision, upstreams)
     try:
-        owner, inner = tree.owner_of(path)
-        if owner != tree.top:
-            raise ValueError(f"it belongs to the submodule {owner.relative_to(tree.top)}")
-        if pin.submodule:
-            old, new = _SUBPROJECT % pin.revision.encode(), _SUBPROJECT % target.revision.encode()
-        else:
-            old = tree.read(path) or b""
-            new = rewritten(old, pin, pin_file, files, target.revision, upstreams)
+        own = mover.move(pin, pin_file)
     except ValueError as error:
         message = f"{pin.origin}: {pin.name} was not moved to {target.revision}: {error}"
         raise InputError(message, "cannot-bump") from None
-
-    if old == new:
+    if own.old == own.new:
         return unchanged
-    warnings += _left_behind(pin, file, old, new, upstreams)
-    if pin.submodule and not dry_run:
-        Git(owner).must("update-index", "--cacheinfo", f"{GITLINK},{target.revision},{inner}")
-        if (tree.top / path / ".git").exists():
-            warnings.append(f"run `git submodule update {file}`, or `git add` will undo this bump")
-    elif not dry_run:
-        write_atomically(tree.top / path, new)
+    for copy in _copies_in_step(pin, project, files, upstreams):
+        try:
+            copy_file = copy.as_pin_file(pin, files)
+            mover.move(copy_file.pin(files), copy_file)
+        except (ValueError, InputError) as error:
+            warnings.append(f"{copy.place} pins {name} too, and was not moved: {error}")
+
+    edits = list(mover.edits.values())
+    warnings += (line for edit in edits for line in _left_behind(pin, *edit, upstreams))
+    if not dry_run:
+        warnings += mover.write()
     return Bump(
         name=pin.name,
         file=file,
         base=pin.revision,
         head=target.revision,
         changed=True,
-        diff=_diff(file, old, new),
+        diff="\n".join(_diff(*edit) for edit in edits),
         warnings=warnings,
     )
+
+
+class _Mover:
+    """Works out every edit before it writes any."""
+
+    def __init__(self, files: ProjectFiles, revision: str, upstreams: Upstreams) -> None:
+        self._files, self._revision, self._upstreams = files, revision, upstreams
+        self._tree = WorkingTree(files.snapshot.top)
+        self.edits: dict[str, _Edit] = {}  # By the path from the top of the repository.
+        self._commits: dict[str, str] = {}  # For those that are submodules.
+
+    def move(self, pin: Pin, pin_file: PinFile) -> _Edit:
+        """Raises ValueError to refuse."""
+        file = pin.holder.file if pin.holder else pin_file.document.label
+        path = self._files.from_top(file)
+        owner, _ = self._tree.owner_of(path)
+        if owner != self._tree.top:
+            raise ValueError(f"it belongs to the submodule {owner.relative_to(self._tree.top)}")
+        if pin.submodule and isinstance(pin, GitPin):
+            commit = self._upstreams.resolve(pin.moved_to(self._revision, pin.origin)).commit
+            self._commits[path] = commit
+            old, new = _SUBPROJECT % pin.revision.encode(), _SUBPROJECT % commit.encode()
+        else:
+            if (content := self._tree.read(path)) is None:
+                raise ValueError(f"{file} is not checked out")
+            old = content
+            latest = self.edits[path].new if path in self.edits else old
+            new = rewritten(latest, pin, pin_file, self._files, self._revision, self._upstreams)
+        self.edits[path] = _Edit(file, old, new)
+        return self.edits[path]
+
+    def write(self) -> list[str]:
+        """Returns what is left for the user to do."""
+        top, steps = self._tree.top, []
+        for path, (file, _, new) in self.edits.items():
+            if path not in self._commits:
+                write_atomically(top / path, new)
+                continue
+            Git(top).must("update-index", "--cacheinfo", f"{GITLINK},{self._commits[path]},{path}")
+            if (top / path / ".git").exists():
+                steps.append(f"run `git submodule update {file}`, or `git add` will undo this bump")
+        return steps
+
+
+def _copies_in_step(
+    pin: Pin, project: Project, files: ProjectFiles, upstreams: Upstreams
+) -> list[Copy]:
+    """None, if a waiver says that they are to part."""
+    waivers = (waiver for waiver in pin.policy.waivers if waiver.expires >= today())
+    top = files.snapshot.top
+    if any(waiver.code == "out-of-step" for waiver in waivers) or not (top / ".git").exists():
+        return []
+    copies = find_copies(pin, project, files, set(Repository(top).files()))
+    return [copy for copy in copies if is_in_step(pin, copy.ref, upstreams)]
 
 
 def rewritten(

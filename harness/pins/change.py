@@ -1,13 +1,13 @@
 """What the rules look at, and what they answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from harness.config.pin_policy import Block, Policy
 from harness.config.pins import Pin, short, value_of
 from harness.results.checks import Status
 
-Rule = Literal["policy", "url", "revision", "published", "direction", "licence"]
+Rule = Literal["policy", "url", "revision", "published", "direction", "licence", "copies"]
 
 
 class Earlier(NamedTuple):
@@ -23,16 +23,29 @@ class Past(Protocol):
         """Newest first. Unless it must be `whole`, it ends where a shallow clone does."""
 
 
+class OtherPlace(NamedTuple):
+    """An undeclared copy of the pin, which has another value than head's pin."""
+
+    place: str
+    before: str
+    now: str | None
+
+
 class Change(NamedTuple):
     head: Pin
     base: Pin | None
     policy_before: Policy
     past: Past
     is_new: bool  # There is a base, and it lacks the pin.
+    copies: Sequence[OtherPlace] = ()  # Those that the change may have parted from the pin.
 
     @property
     def moves(self) -> bool:
         return not self.base or value_of(self.base) != value_of(self.head)
+
+    @property
+    def needs_verifying(self) -> bool:
+        return self.moves or bool(self.copies)
 
 
 class Finding(NamedTuple):

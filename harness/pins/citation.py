@@ -9,7 +9,8 @@ from harness.config.pins import GitPin, Pin
 from harness.forms.data import load_plain
 from harness.pins.notices import notices_of
 from harness.pins.upstreams import Upstreams
-from harness.system.text import one_line, without_credentials
+from harness.system.secrets import without_credentials
+from harness.system.text import one_line
 from harness.system.urls import web_page
 
 _SPDX = re.compile(r"SPDX-License-Identifier:[ \t]*([\w.+() -]+)")

@@ -19,8 +19,9 @@ from harness.forms.textfile import TextFile
 from harness.forms.traced import Traced
 from harness.system.git import GITLINK, Git
 from harness.system.repository import Repository
+from harness.system.secrets import without_credentials
 from harness.system.snapshot import WorkingTree
-from harness.system.text import one_line, printable, without_credentials
+from harness.system.text import one_line, printable
 from harness.system.urls import canonical, located
 
 State = Literal["pinned", "floating", "unresolved"]

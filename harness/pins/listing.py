@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from harness.config.pin_file import PinFile
 from harness.config.pins import GitPin, Pin
-from harness.system.text import without_credentials
+from harness.system.secrets import without_credentials
 
 
 class Listed(Struct, frozen=True, kw_only=True):

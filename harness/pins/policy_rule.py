@@ -26,6 +26,8 @@ def governing(before: Policy, proposed: Policy) -> Policy:
         tags=before.tags,
         licence="block" if "block" in (before.licence, proposed.licence) else "show",
         waivers=tuple(waiver for waiver in proposed.waivers if waiver in before.waivers),
+        verify_only=before.verify_only and proposed.verify_only,
+        skip_submodules=tuple(p for p in proposed.skip_submodules if p in before.skip_submodules),
     )
 
 
@@ -51,5 +53,9 @@ def _loosened(edit: PolicyEdit) -> Iterator[str]:
             yield f"sets `{key}` to {value or 'its default'}"
     if (before.licence, after.licence) == ("block", "show"):
         yield "no longer blocks on the licence"
+    if after.verify_only and not before.verify_only:
+        yield "sets `verify_only`"
+    for path in sorted(set(after.skip_submodules) - set(before.skip_submodules)):
+        yield f"skips the submodule {path}"
     for waiver in (waiver for waiver in after.waivers if waiver not in before.waivers):
         yield f"waives {waiver.code} for {waiver.revision or 'any value'} until {waiver.expires}"

@@ -13,7 +13,7 @@ from harness.pins.excuses import excuse
 from harness.pins.policy_rule import PolicyEdit, governing, judge_edit
 from harness.pins.url_rule import same_url
 from harness.results.checks import Check, Result
-from harness.system.text import without_credentials
+from harness.system.secrets import without_credentials
 
 if TYPE_CHECKING:
     from harness.pins.release_rules import ReleaseRules
@@ -70,6 +70,7 @@ def _result(name: str, rule: Rule, finding: Finding) -> Result:
 def _rules(
     change: Change, policy: Policy, upstreams: "Upstreams"
 ) -> dict[Rule, Callable[[], Finding]]:
+    from harness.pins.copies_rule import copies_in_step
     from harness.pins.git_rules import GitRules
     from harness.pins.notices import same_licence
 
@@ -89,4 +90,6 @@ def _rules(
         if same_upstream(base, head) or type(base) is type(head) is GitPin:
             found["direction"] = rules.direction
         found["licence"] = functools.partial(same_licence, base, head, policy, upstreams)
+    if change.copies:
+        found["copies"] = functools.partial(copies_in_step, change, upstreams)
     return found

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from harness.config.own_build import PROJECT
+from harness.config.own_build import BUILD, PROJECT
 from harness.config.pins import short
 from harness.report import times
 from harness.results.checks import GRAVITY, Check, Omission, Result, Status
@@ -27,6 +27,7 @@ _WORDS = {
     "code-changed": "changed",
     "code-warning": "with a warning",
 }
+_OWN_BUILD = PROJECT, BUILD
 _EXCUSES = {"draft": "allowed in a draft only", "waived": "waived"}
 _FAULTS = {
     "build-error": ("build", "broken"),
@@ -101,12 +102,26 @@ def gist(record: Record) -> str:
     own = sum(result.figures.get("counts", {}).get("passed", 0) for result in results)
     words = [f"{passed} and {own:,} of your own tests passed" if own else f"{passed} passed"]
     words += (f"{n:,} {excuse}" for excuse, n in excused.items() if n)
-    lone = (r.check for r in results if r.code in ("no-base", "base-broken"))
-    if alone := {check.where for check in lone if check.kernel}:
-        words.append(f"{count(len(alone), 'instance')} not compared with base")
+    words += _not_compared(record)
     if any(each.code in ("not-staged", "not-committed") for each in verdict.not_checked):
         words.append("but a submodule's checkout is not its pin")
     return ", ".join(words)
+
+
+def _not_compared(record: Record) -> Iterator[str]:
+    if any(each.code == "base-is-head" for each in record.verdict.not_checked):
+        yield "but nothing was compared with base, which is the same as head"
+        return
+    of_units = [result for result in record.results if result.check.kernel]
+    lone = [result for result in of_units if result.code in ("no-base", "base-broken")]
+    alone = {result.check.where for result in lone}
+    # A project's own build compares nothing by itself. Its suites and libraries do.
+    others = {r.check.where for r in of_units if (r.check.kernel, r.check.instance) != _OWN_BUILD}
+    if alone and others <= alone:
+        why = ", which does not build" if any(r.code == "base-broken" for r in lone) else ""
+        yield f"but nothing was compared with base{why}"
+    elif alone:
+        yield f"{count(len(alone), 'instance')} not compared with base"
 
 
 def is_untouched(record: Record) -> bool:

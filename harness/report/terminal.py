@@ -81,7 +81,7 @@ def _failures(by_place: dict[str, list[Failure]], out: str | None) -> Iterator[s
         details = dict.fromkeys(result.detail for result in results if _explains(result))
         yield from (line for detail in details for line in _diff(detail))
         logs = dict.fromkeys(result.figures["log"] for result in results if "log" in result.figures)
-        yield from (f"  the whole output is in {Path(out or '', log)}" for log in logs)
+        yield from (f"  the log is in {Path(out or '', log)}" for log in logs)
         shrunk = [
             (why, r.figures["smallest"]) for why, r in members if r and "smallest" in r.figures
         ]

@@ -4,10 +4,13 @@ manifest.json  libs/SIDE/*.{so,py}  libs/own/*.tar  inputs/*  verdict.json  reco
 results/STAGE[.KERNEL.TARGET[.SHARD]].{xml,json,log}
 """
 
+import contextlib
+import itertools
+import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
@@ -23,12 +26,14 @@ from harness.results.manifest import Library, Manifest, Selection, SideRecord, U
 from harness.results.record import Record
 from harness.results.stored import read_stored
 from harness.results.upstream_log import Excerpt
+from harness.results.verdict import Verdict
+from harness.results.written import WrittenFiles
 from harness.system import gpus
-from harness.system.files import hash_file, write_atomically, write_json
+from harness.system.files import as_json, hash_file, replacing
+from harness.system.secrets import mask
 
 MAX_MANIFEST_BYTES = 16 * 1024 * 1024
-_MARKER = ".kernel-harness"
-_LIBRARIES = "libs/*/*.*.*.so", "libs/*/*.*.*.py", "libs/own/*.tar"
+_ALL_FILES = "manifest.json", "verdict.json", "record.json", "libs/*/*", "inputs/*", "results/*"
 
 
 class Report(Struct, kw_only=True):
@@ -74,49 +79,58 @@ class OutputFolder:
         self._manifest = self.root / "manifest.json"
         self._verdict = self.root / "verdict.json"
         self._record = self.root / "record.json"
+        self._written = WrittenFiles(self.root)
 
     def start_afresh(self) -> None:
-        """Clears out an earlier run. Files of the same names that are not ours are refused."""
+        """Clears out an earlier run. A file that no run has written is never touched."""
         if self.root.exists() and not self.root.is_dir():
             raise InputError(f"--out {self.root} is a file. Name a folder.")
-        ours = [self._manifest, *(path for glob in _LIBRARIES for path in self.root.glob(glob))]
-        if earlier := self._earlier_manifest():
-            ours += [path for unit in earlier.units for path in self._inputs_of(unit)]
-        if not (self.root / _MARKER).exists() and not earlier:
+        earlier = self._earlier_manifest()
+        if not self._written.exists() and not earlier:
             for name in ("manifest.json", "verdict.json", "record.json", "libs", "results"):
                 if (self.root / name).exists():
-                    raise InputError(
-                        f"--out {self.root} already holds '{name}', which no earlier run wrote. "
-                        "Name another folder."
-                    )
-        write_atomically(self.root / _MARKER, b"")
-        for path in ours:
-            path.unlink(missing_ok=True)
-        self._remove(f"{stage}.*" for stage in get_args(Stage))
+                    raise self._in_the_way(name)
+        # A file that the list knows with another hash has been edited since.
+        listed = {p for p in self._listed_by(earlier) if p not in self._written} if earlier else ()
+        for path in (path for pattern in _ALL_FILES for path in list(self.root.glob(pattern))):
+            if path in listed or self._is_ours(path):
+                path.unlink()
+        self._written.clear()
 
     def forget(self, reports: Iterable[str]) -> None:
         """Removes earlier results first, so that a run which dies leaves no stale pass."""
         which, shards = self.selection.shard
-        others = [f".shard{other}of{shards}" for other in range(1, shards + 1) if other != which]
-        self._remove((f"{name}.*" for name in reports), keep=set(others))
-
-    def _remove(self, patterns: Iterable[str], keep: Collection[str] = ()) -> None:
-        self._verdict.unlink(missing_ok=True)
-        self._record.unlink(missing_ok=True)
-        for pattern in patterns:
-            for path in self.root.glob(f"results/{pattern}"):
-                if path.suffix in (".xml", ".json", ".log") and Path(path.stem).suffix not in keep:
-                    path.unlink()
+        others = {f".shard{other}of{shards}" for other in range(1, shards + 1) if other != which}
+        found = (path for name in reports for path in self.root.glob(f"results/{name}.*"))
+        for path in (self._verdict, self._record, *found):
+            if others.isdisjoint(path.suffixes) and self._is_ours(path):
+                path.unlink()
 
     def add(self, path: str, content: bytes) -> None:
-        write_atomically(self.root / path, content)
+        with self.adding(path) as partial:
+            partial.write_bytes(content)
+
+    @contextlib.contextmanager
+    def adding(self, path: str) -> Iterator[Path]:
+        """Yields a new file to write, which then takes that path."""
+        if not self._is_free(destination := self.root / path):
+            raise self._in_the_way(path)
+        with replacing(destination) as partial:
+            yield partial
+            self._written.add(destination, hash_file(partial))
+
+    def _in_the_way(self, path: str) -> InputError:
+        return InputError(
+            f"--out {self.root} already holds '{path}', which no earlier run wrote. "
+            "Move it, or name another folder."
+        )
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_json(self._manifest, manifest)
+        self.add(self._manifest.name, as_json(manifest))
 
     def write_record(self, record: Record) -> None:
-        write_atomically(self._record, msgspec.json.encode(record))
-        write_json(self._verdict, record.verdict)
+        self.add(self._record.name, msgspec.json.encode(record))
+        self.add(self._verdict.name, as_json(record.verdict))
 
     def read_record(self) -> Record | None:
         try:
@@ -125,13 +139,16 @@ class OutputFolder:
             raise InputError(f"{self._record}: {error}", "bad-report") from None
 
     def is_unfinished(self) -> bool:
-        is_started = (self.root / _MARKER).exists() or self._earlier_manifest()
+        is_started = self._written.exists() or self._earlier_manifest()
         return bool(is_started) and not self._verdict.exists()
 
     def write_log(self, name: str, text: str) -> Path:
-        path = self.root / "results" / f"{name}.log"
-        write_atomically(path, text.encode(errors="backslashreplace"))
-        return path
+        """Under another name, if the user has a file of this one."""
+        numbered = (f"{name}.{number}" for number in itertools.count(2))
+        paths = (f"results/{each}.log" for each in itertools.chain([name], numbered))
+        path = next(path for path in paths if self._is_free(self.root / path))
+        self.add(path, mask(text).encode(errors="backslashreplace"))
+        return self.root / path
 
     def write_results(self, results: Iterable[Result], manifest: Manifest) -> None:
         reports = defaultdict(list)
@@ -152,9 +169,8 @@ class OutputFolder:
                 results=members,
                 upstream=manifest.upstream if first.stage == "build" else [],
             )
-            write_json(self.root / "results" / f"{report.name}.json", report)
-            junit = to_junit(name, members, report.properties())
-            write_atomically(self.root / "results" / f"{report.name}.xml", junit)
+            self.add(f"results/{report.name}.json", as_json(report))
+            self.add(f"results/{report.name}.xml", to_junit(name, members, report.properties()))
 
     def read_manifest(self) -> Manifest:
         if not self._manifest.is_file():
@@ -182,8 +198,42 @@ class OutputFolder:
         paths = [*map(unit.saved_path, unit.saved_names()), *[unit.op_path] * bool(unit.own_op)]
         return [self.root / path for path in paths]
 
+    def _is_free(self, path: Path) -> bool:
+        return not os.path.lexists(path) or self._is_ours(path)
+
+    def _is_ours(self, path: Path) -> bool:
+        if path.is_symlink() or not path.is_file():
+            return False
+        return self._written.is_unchanged(path) or self._describes_itself(path)
+
+    def _describes_itself(self, path: Path) -> bool:
+        """For a folder that lacks its list of files, since artifact stores drop dot-files."""
+        if path.suffix == ".xml":
+            mark = f'<property name="kernel-harness" value="{path.stem}"'
+            with path.open("rb") as file:
+                return mark.encode() in file.read(4096)
+        shapes: dict[Path, type[Struct]] = {
+            self._manifest: Manifest,
+            self._record: Record,
+            self._verdict: Verdict,
+        }
+        if path.suffix == ".json":
+            with contextlib.suppress(ValueError):
+                stored = read_stored(path, shapes.get(path, Report))
+                return not isinstance(stored, Report) or stored.name == path.stem
+        return False
+
+    def _listed_by(self, manifest: Manifest) -> Iterator[Path]:
+        for unit in manifest.units:
+            yield from self._inputs_of(unit)
+            for side, library in unit.libraries.items():
+                if library.workspace:
+                    yield self.root / library.workspace.archive
+                path = self.root / unit.library_path(side)
+                if path.is_file() and hash_file(path) == library.sha256:
+                    yield path
+
     def _earlier_manifest(self) -> Manifest | None:
-        """Artifact stores drop dot-files, and the marker with them."""
         try:
             return self.read_manifest()
         except InputError:

@@ -17,6 +17,7 @@ from harness.ops.own import OwnOp, case_type
 from harness.ops.takes import Takes, accepts, named, why_not
 from harness.ops.tiers import Testing, Tier, generate, timed_cases
 from harness.results.checks import Check, Side, Stage
+from harness.results.edits import SourceEdits
 from harness.results.stored import FORMAT
 from harness.results.upstream_log import Excerpt
 from harness.results.workspace import Workspace
@@ -221,6 +222,13 @@ class Manifest(Struct, frozen=True, kw_only=True):
     upstream: list[Excerpt] = []
     changed: list[str] = []  # The repository's files, whose edits may remove a suite's tests.
     deleted: list[str] = []
+    dropped_names: dict[str, list[str]] = {}  # These two are as in SourceEdits.
+    moves_pins: bool = True
+    base_is_head: bool = False  # They are the same state.
+
+    @property
+    def edits(self) -> SourceEdits:
+        return SourceEdits(self.changed, self.deleted, self.dropped_names, self.moves_pins)
 
 
 class Work(Struct, frozen=True):

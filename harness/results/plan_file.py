@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from harness.errors import InputError
 from harness.results.checks import Check, Grant, Omission, Result, Side
+from harness.results.edits import SourceEdits
 from harness.results.manifest import Selection, SideRecord
 from harness.results.stored import read_stored
 from harness.results.verdict import Note
@@ -55,6 +56,13 @@ class PlanFile(Struct, frozen=True, kw_only=True):
     omissions: list[Omission]
     rerun: list[str]
     rerun_pins: list[str]
+    dropped_names: dict[str, list[str]] = {}  # These two are as in SourceEdits.
+    moves_pins: bool = True
+    pin_users: dict[str, list[str]] = {}  # For each pin that has to be used, the units that may.
+
+    @property
+    def edits(self) -> SourceEdits:
+        return SourceEdits(self.changed, self.deleted, self.dropped_names, self.moves_pins)
 
     @property
     def is_audit(self) -> bool:

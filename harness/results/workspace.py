@@ -1,12 +1,19 @@
 """One side's own build: a copy of its files and a Python environment, in a folder of their own."""
 
+import contextlib
 import os
 import string
+import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from msgspec import Struct
 
 from harness.config.targets import TARGETS
+from harness.system import shared_lock
+from harness.system.home import TEMPORARY_PREFIX, private_folders
+from harness.system.seal import Seal
+from harness.system.secrets import public_environment
 from harness.system.virtualenv import VirtualEnv
 
 _JIT_CACHES = (
@@ -27,6 +34,9 @@ class Workspace(Struct, frozen=True, kw_only=True):
     modules: tuple[str, ...] = ()  # None may be imported from outside.
     packages: dict[str, str] = {}  # The version or commit that each has to be.
     trees: tuple[str, ...] = ()  # The pins that lie beside the copy.
+    withheld: tuple[str, ...] = ()  # Variables whose secrets `env` asks for, and may not have.
+    # With no build command, the tests have to read the pins. Their folders, from the root.
+    unread: dict[str, str] = {}
 
     @property
     def tree(self) -> Path:
@@ -53,9 +63,25 @@ class Workspace(Struct, frozen=True, kw_only=True):
     def tree_of(self, pin: str) -> Path:
         return Path(self.root, "pins", pin)
 
-    def variables(self, jit: str = "own") -> dict[str, str]:
+    @property
+    def seal(self) -> Seal:
+        """Of what the build made. Caches, results and bytecode come and go."""
+        return Seal(Path(self.root), Path(self.root, "seal"), _comes_and_goes)
+
+    def lock(self, alone: bool) -> contextlib.AbstractContextManager[None]:
+        """It lies beside the workspace, which runs with different caches may share."""
+        root = Path(self.root)
+        (locks := root.with_name(".locks")).mkdir(parents=True, exist_ok=True)
+        return shared_lock.holding(locks / root.name, alone, f"the workspace {root.name}")
+
+    def secrets(self) -> dict[str, str]:
+        """The variables that `env` names, with whatever secrets they hold."""
+        granted = variables_named(self.env).difference(self.withheld)
+        return {name: os.environ[name] for name in granted if name in os.environ}
+
+    def variables(self, temporary: Path, jit: str = "own") -> dict[str, str]:
         """What its commands get beside ours. Processes with one `jit` share their JIT caches."""
-        target = TARGETS[self.target]
+        target, private = TARGETS[self.target], Path(self.root, "jit", jit)
         usual = self.python.variables() | {
             "PWD": str(self.home),
             "GIT_CEILING_DIRECTORIES": self.root,  # The cache may lie in the user's checkout.
@@ -63,19 +89,31 @@ class Workspace(Struct, frozen=True, kw_only=True):
             **{pin_variable(name): str(self.tree_of(name)) for name in self.trees},
             **target.build_variables(),
         }
-        known = os.environ | usual
+        known = public_environment() | self.secrets() | usual
         own = {
             name: string.Template(text).safe_substitute(known) for name, text in self.env.items()
         }
-        caches = {n: f"{self.root}/jit/{jit}/{n.lower()}" for n in (*_JIT_CACHES, *self.jit_caches)}
-        return usual | own | caches
+        caches = {name: private / name.lower() for name in (*_JIT_CACHES, *self.jit_caches)}
+        for folder in caches.values():
+            folder.mkdir(parents=True, exist_ok=True)
+        folders = private_folders(private / "home", temporary)
+        return folders | usual | own | {name: str(folder) for name, folder in caches.items()}
 
-    def prepare(self, jit: str = "own") -> dict[str, str]:
-        """Its variables, with each JIT cache's folder made."""
-        variables = self.variables(jit)
-        for name in (*_JIT_CACHES, *self.jit_caches):
-            Path(variables[name]).mkdir(parents=True, exist_ok=True)
-        return variables
+    @contextlib.contextmanager
+    def environment(self) -> Iterator[dict[str, str]]:
+        """The variables for one command."""
+        # Not in the workspace, whose path is too long for the name of a socket.
+        with tempfile.TemporaryDirectory("", TEMPORARY_PREFIX, ignore_cleanup_errors=True) as path:
+            yield self.variables(Path(path))
+
+
+def variables_named(env: Mapping[str, str]) -> set[str]:
+    return {name for text in env.values() for name in string.Template(text).get_identifiers()}
+
+
+def _comes_and_goes(path: bytes) -> bool:
+    top = path.partition(b"/")[0]
+    return top not in (b"tree", b"pins", b"env") or path.endswith(b"/__pycache__")
 
 
 def pin_variable(name: str) -> str:

@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,8 @@ from harness.runtime.outcome import Code, Outcome, StoppedError
 from harness.runtime.protocol import Detach, Greet, Load, Reply, Request, Time
 from harness.system import process
 from harness.system.gpus import Platform
+from harness.system.linker import symbol_error
+from harness.system.secrets import mask
 from harness.system.text import one_line
 
 MODULE = "harness.runtime.worker"
@@ -32,7 +34,6 @@ class Interpreter(NamedTuple):
     """A side's own Python, for its entry points."""
 
     command: list[str]
-    variables: dict[str, str]
     folder: str
     jit_seconds: float  # What any launch that is not timed may spend on compiling.
 
@@ -41,8 +42,13 @@ class Worker:
     """Starts when first needed, and again after a fault. `wrapper` is a command to run it under."""
 
     def __init__(
-        self, platform: Platform, wrapper: Sequence[str] = (), python: Interpreter | None = None
+        self,
+        platform: Platform,
+        wrapper: Sequence[str] = (),
+        python: Interpreter | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
+        self._variables = variables or {}
         self._platform, self._wrapper, self._python = platform, wrapper, python
         self._running: contextlib.ExitStack | None = None
 
@@ -54,7 +60,10 @@ class Worker:
         """Returns at once, so that workers can start at the same time."""
         if self._running:
             return
-        command, variables, folder, _ = self._python or (*process.python(MODULE), None, 0)
+        if self._python:
+            command, folder, variables = self._python.command, self._python.folder, dict[str, str]()
+        else:
+            (command, variables), folder = process.python(MODULE), None
         ours, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as stack:
             self._channel = stack.enter_context(Connection(ours.detach()))
@@ -63,7 +72,7 @@ class Worker:
                 [*_SOCKET_ON_3, *self._wrapper, *command, self._platform],
                 stdout=theirs,
                 stderr=self._output,
-                env=os.environ | variables,
+                env={**variables, **self._variables},
                 cwd=folder,
             )
             stack.callback(self._child.kill)
@@ -122,12 +131,13 @@ class Worker:
         except (EOFError, OSError, msgspec.DecodeError):
             raise self._lost(*self._ending()) from None
         if reply.code == "refused":
-            raise StoppedError(Outcome("refused", reply.message))
+            raise StoppedError(Outcome("refused", mask(reply.message)))
         if reply.code != "ok":
             if self._wrapper:  # It prints its findings by the time that it exits.
                 self._channel.close()
                 self._ending()
-            raise self._lost(reply.code, reply.message)
+            message = reply.code == "load-error" and symbol_error(reply.message)
+            raise self._lost(reply.code, message or mask(reply.message))
         return reply
 
     def _ending(self) -> tuple[Code, str]:
@@ -141,7 +151,9 @@ class Worker:
 
     def _lost(self, code: Code, message: str) -> StoppedError:
         descriptor = self._output.fileno()
-        start = max(0, os.fstat(descriptor).st_size - _OUTPUT_BYTES)
-        output = os.pread(descriptor, _OUTPUT_BYTES, start).decode(errors="replace")
+        # Twice as much is read, so that the cut leaves no half of a secret unmasked.
+        start = max(0, os.fstat(descriptor).st_size - 2 * _OUTPUT_BYTES)
+        tail = os.pread(descriptor, 2 * _OUTPUT_BYTES, start).decode(errors="replace")
+        output = mask(tail)[-_OUTPUT_BYTES:]
         self.stop()
         return StoppedError(Outcome(code, message, output=output, ended_worker=True))

@@ -14,6 +14,7 @@ from harness.errors import UnavailableError
 from harness.results.checks import Result, Side, Stage
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Limits, Unit, Work
+from harness.results.workspace import Workspace
 from harness.system import gpu_lock, gpus, process, progress
 from harness.system.text import count
 
@@ -45,6 +46,12 @@ class Job(Struct):
     @property
     def platform(self) -> gpus.Platform:
         return TARGETS[self.work[0].unit.target].platform
+
+    @property
+    def workspaces(self) -> list[Workspace]:
+        """Those that its entry points run in."""
+        libraries = (library for item in self.work for library in item.unit.libraries.values())
+        return list({w.root: w for each in libraries if (w := each.workspace)}.values())
 
     def cases(self) -> Iterator[tuple[Unit, str]]:
         return ((item.unit, text) for item in self.work for text in item.cases)
@@ -86,6 +93,8 @@ def run_job(
         except UnavailableError as error:
             checks = (unit.check(stage, text, job.rival) for unit, text in job.cases())
             return [Result(check, "incomplete", error.code, error.message) for check in checks]
+        for workspace in job.workspaces:
+            stack.enter_context(workspace.lock(alone=False))
         return _run(stage, module, arguments, job, folder)
 
 
@@ -95,6 +104,8 @@ def _run(
     against = "" if job.rival == "base" else job.rival
     total, results = sum(len(item.cases) for item in job.work), list[Result]()
     command, variables = process.python(module)
+    for workspace in job.workspaces:  # The referee works out each side's `env`.
+        variables |= workspace.secrets()
     with (
         tempfile.TemporaryDirectory() as scratch,
         progress.task(

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from harness.ops.tiers import KnownBug
 from harness.results.checks import Check, Result
 from harness.runtime.outcome import ENDS_WORKER
 
 _FEW = 3
+_FOR_A_KNOWN_BUG = 2  # Cases that have to show it, before the others that it covers are left out.
 # In timeouts: what an instance or a kernel may lose before its first pass, and an instance after.
 _INSTANCE_PATIENCE, _KERNEL_PATIENCE, _LAST_PATIENCE = 3, 6, 30
 
@@ -27,9 +29,12 @@ class Losses:
                 if result.status in ("passed", "failed"):
                     (self._passing if result.status == "passed" else self._failing).add(place)
 
-    def excuse(self, check: Check) -> Result | None:
-        """The result of a case that is not to be run."""
+    def excuse(self, check: Check, bug: KnownBug | None = None) -> Result | None:
+        """The result of a case that is not to be run. `bug` is a declared one that concerns it."""
         instance, kernel = check.where, check.kernel
+        if bug and bug.case != check.case and self._lost_to(bug, instance) >= _FOR_A_KNOWN_BUG:
+            message = f"other cases with {bug.covers}: a known bug ends their worker: {bug.reason}"
+            return Result(check, "skipped", "known-bug", message)
         if self._fail_fast and instance in self._failing:
             why = "after the instance's first failure"
         elif sum(lost.status != "known" for lost in self._lost[instance].values()) >= _FEW:
@@ -43,6 +48,10 @@ class Losses:
         else:
             return None
         return Result(check, "incomplete", "not-run", f"not run, {why}")
+
+    def _lost_to(self, bug: KnownBug, instance: str) -> int:
+        declared = (lost.figures.get("known", {}) for lost in self._lost[instance].values())
+        return sum(each.get("case") == bug.case for each in declared)
 
     def _has_lost(self, place: str | None, timeouts: int) -> bool:
         lost = self._lost[place].values()

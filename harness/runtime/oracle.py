@@ -40,6 +40,10 @@ class Oracle:
     def compare(self, outputs: Tensors) -> tuple[Deviation, ...]:
         return tuple(expected.compare(outputs[expected.name]) for expected in self._expected)
 
+    def count_unlike(self, outputs: Tensors, others: Tensors) -> int:
+        """How many elements of `outputs` are wrong, and not wrong with the value of `others`."""
+        return sum(e.count_unlike(outputs[e.name], others[e.name]) for e in self._expected)
+
 
 class _Expected:
     def __init__(
@@ -84,6 +88,7 @@ class _Expected:
 
         size, rows = exact.numel(), largest.numel()
         roundoff = max(stored.roundoff, case.roundoff)
+        self._rounding = (roundoff + case.accumulation) * self._tolerance
         noise = max(roundoff / 2, case.accumulation) * size_in_limits / math.sqrt(size)
         has_means = rows >= _FEWEST_ROWS and size >= _FEWEST_ELEMENTS and not case.is_exact
         self._unavoidable = noise if has_means else None
@@ -115,6 +120,15 @@ class _Expected:
             )
         del errors  # It may be a quarter of the GPU's memory.
         return deviation if margin <= 1 else self._damage(deviation, output)
+
+    def count_unlike(self, output: Tensor, other: Tensor) -> int:
+        is_wrong = ~(self._errors(output).abs_() <= self._limits[..., None])
+        other = other.to(torch.float64, copy=True)
+        # Wrong values can be far larger than the right ones, and are rounded like their own size.
+        rounding = vector_norm(other.nan_to_num(0, 0, 0), math.inf, -1) * self._rounding
+        neither_is_finite = ~output.isfinite() & ~other.isfinite()
+        is_near = other.sub_(output).abs_() <= 2 * (self._limits + rounding)[..., None]
+        return count(is_wrong & ~is_near & ~neither_is_finite)
 
     def _damage(self, deviation: Deviation, output: Tensor) -> Deviation:
         errors = self._errors(output).abs_()

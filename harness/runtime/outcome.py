@@ -79,6 +79,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     deviations: tuple[Deviation, ...] = ()
     output: str = ""  # The last of what the worker printed, if it died.
     ended_worker: bool = False
+    unlike_base: int = 0  # Of head's wrong elements, those for which base has other values.
 
     @classmethod
     def of_values(cls, deviations: tuple[Deviation, ...]) -> "Outcome":

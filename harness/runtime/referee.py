@@ -28,6 +28,7 @@ from harness.runtime.protocol import KernelError
 from harness.runtime.trial import Contender, Trial
 from harness.system.files import hash_value
 from harness.system.gpus import keep_only
+from harness.system.home import TEMPORARY_PREFIX, private_folders
 from harness.system.text import one_line, size
 
 _LARGE_BYTES = 2 << 30  # Such cases take turns on a device, and leave this much to each other lane.
@@ -45,14 +46,14 @@ class Referee:
         self._left_to_others = (job.lanes.count(selector) - 1) * _LARGE_BYTES
 
         sides: tuple[Side, ...] = job.rival, "head"
-        pythons = {side: _interpreter(job, side) for side in sides}
+        setups = {side: _python_and_variables(job, side) for side in sides}
         self._workers = {
-            side: [Worker(platform, (), pythons[side]) for _ in range(_MOST_PAIRS + 1)]
+            side: [Worker(platform, (), *setups[side]) for _ in range(_MOST_PAIRS + 1)]
             for side in sides
         }
         self._watched = {} if self._on_gpu else {side: self._workers[side][0] for side in sides}
         if platform == "cuda" and (wrapper := sanitizer.command()):
-            self._watched = {side: Worker(platform, wrapper, pythons[side]) for side in sides}
+            self._watched = {side: Worker(platform, wrapper, *setups[side]) for side in sides}
         everyone = itertools.chain(*self._workers.values(), self._watched.values())
         self._everyone = list(dict.fromkeys(everyone))
         self._arena = Arena(platform, self._everyone)
@@ -151,15 +152,17 @@ class Referee:
         return Trial(case, layout.arguments, field, oracle, bitwise, timeout)
 
 
-def _interpreter(job: Job, side: Side) -> Interpreter | None:
+def _python_and_variables(job: Job, side: Side) -> tuple[Interpreter | None, dict[str, str]]:
     """A job has entry points alone, or none. They share a workspace."""
     libraries = [library for item in job.work if (library := item.unit.libraries.get(side))]
+    temporary = Path(job.scratch, TEMPORARY_PREFIX + side)
     if not libraries or not (workspace := libraries[0].workspace):
-        return None
+        return None, private_folders(temporary / "home", temporary)
     # Glue is no part of the workspace, and a JIT cache must not outlive what it compiled.
     glue = hash_value(sorted({library.sha256 for library in libraries}))[:16]
-    command, variables = workspace.python.command(MODULE), workspace.prepare(jit=glue)
-    return Interpreter(command, variables, str(workspace.home), job.limits.jit_seconds)
+    command, jit_seconds = workspace.python.command(MODULE), job.limits.jit_seconds
+    python = Interpreter(command, str(workspace.home), jit_seconds)
+    return python, workspace.variables(temporary, jit=glue)
 
 
 @contextlib.contextmanager

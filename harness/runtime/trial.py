@@ -52,6 +52,8 @@ class Trial:
         self._case, self._arguments, self._field, self._oracle = case, arguments, field, oracle
         self._bitwise, self.timeout = bitwise, timeout
         self._judged: tuple[Tensors, Outcome] | None = None
+        self._wrong: dict[Path, Tensors] = {}  # By library: its first outputs, if they are wrong.
+        self._erratic = set[Path]()  # Libraries whose wrong values change from launch to launch.
 
     def glance(self, side: Contender) -> Outcome:
         """One launch."""
@@ -67,10 +69,15 @@ class Trial:
             self.load(side)
             first = self._launch(side.worker)
             outcome = self._judge(first)
+            if outcome.code == "wrong":
+                self._wrong[side.library] = first
             if outcome.code in ("ok", "wrong"):
                 at_least = max(at_least, self._case.repeat, _LOOKS * (outcome.code == "wrong"))
                 for number in range(2, at_least + 1):
-                    self._require_same(first, self._launch(side.worker), f"on launch {number}")
+                    again = self._launch(side.worker)
+                    self._require_same(first, again, f"on launch {number}")
+                    if outcome.code == "wrong" and self._is_unlike(again, first):
+                        self._erratic.add(side.library)
             if outcome.code == "wrong":
                 return self._diagnose(side.worker, outcome)
             if outcome.code == "ok" and self._case.graph:
@@ -80,6 +87,15 @@ class Trial:
         except StoppedError as error:
             return error.outcome
         return outcome
+
+    def count_unlike(self, head: Contender, base: Contender) -> int:
+        """After both were examined: the elements that head gets wrong with other values than base.
+
+        Base's values say nothing if they are garbage that changes with each launch.
+        """
+        if base.library in self._erratic or not {head.library, base.library} <= self._wrong.keys():
+            return 0
+        return self._oracle.count_unlike(self._wrong[head.library], self._wrong[base.library])
 
     def load(self, side: Contender) -> int:
         """Returns the bytes of workspace that the side asks for."""
@@ -122,6 +138,9 @@ class Trial:
         if not self._judged or differences(self._judged[0], outputs):
             self._judged = outputs, Outcome.of_values(self._oracle.compare(outputs))
         return self._judged[1]
+
+    def _is_unlike(self, one: Tensors, other: Tensors) -> bool:
+        return bool(differences(one, other) and self._oracle.count_unlike(one, other))
 
     def _require_same(self, first: Tensors, again: Tensors, when: str) -> None:
         """Bit for bit where the kernel claims so. Otherwise, only as right as before."""

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +12,15 @@ from harness.config.own_build import JUNIT_VARIABLE
 from harness.config.targets import TARGETS
 from harness.errors import UnavailableError
 from harness.results.workspace import Workspace
+from harness.suite.workspace_use import exclusive_use
 from harness.system import gpus, process
 from harness.system.files import hash_value
+from harness.system.seal import Seal
+from harness.system.secrets import mask_bytes
 
 _PLUGIN = Path(__file__).with_name("plugin")
-_EXIT_FILE = "exit-code"
+_ENDING_FILE = "ending"  # The exit code, and the last of the output.
+_OUTPUT_KEPT = 1 << 20
 _MOST_REWRITTEN = 1 << 30  # The gate refuses a larger report.
 WHOLE = 1, 1
 
@@ -37,49 +41,68 @@ class Command(NamedTuple):
         """Else it is taken for pytest, which is sharded by a plugin."""
         return "HARNESS_SHARD" in self.text
 
-    def run(self, shard: tuple[int, int], scratch: Path, only: Sequence[str] = ()) -> Ran:
-        """`only` spares pytest all other tests. Any other tool runs the whole shard."""
+    def run(
+        self,
+        shard: tuple[int, int],
+        scratch: Path,
+        only: Sequence[str] = (),
+        swapped: Mapping[str, Path] | None = None,
+    ) -> Ran:
+        """`only` spares pytest all other tests. Any other tool runs the whole shard.
+
+        For this one run, the workspace has the `swapped` files in place of its own.
+        """
         folder = Path(tempfile.mkdtemp(dir=scratch))
+        with exclusive_use(self.workspace, swapped or {}), self.workspace.environment() as usual:
+            variables = usual | self._selecting(shard, only, folder, usual["PYTHONPATH"])
+            variables[JUNIT_VARIABLE] = str(folder / "junit.xml")
+            if swapped:
+                variables["PYTHONDONTWRITEBYTECODE"] = "1"
+            if usable := TARGETS[self.workspace.target].gpus():
+                variables |= gpus.showing_only([gpu.selector for gpu in usable])
+            try:
+                # A failure that base has too must not keep the later lines from running.
+                home = self.workspace.home
+                finished = process.script(self.text, home, variables, self.timeout, goes_on=True)
+            except UnavailableError:
+                return Ran(folder, None, "")
+        self._unmark(folder)
+        return Ran(folder, finished.returncode, finished.output)
+
+    def recall(self, shard: tuple[int, int], only: Sequence[str], scratch: Path) -> Ran | None:
+        """A copy of what `remember` kept, unless that is damaged."""
+        store, folder = self._store(shard, only), Path(tempfile.mkdtemp(dir=scratch))
+        with self.workspace.lock(alone=False):
+            if not Seal.beside(store).holds():
+                return None
+            shutil.copytree(store, folder, dirs_exist_ok=True)
+        code, _, output = (folder / _ENDING_FILE).read_text().partition("\n")
+        return Ran(folder, int(code), output)
+
+    def remember(self, shard: tuple[int, int], only: Sequence[str], ran: Ran) -> None:
+        store = self._store(shard, only)
+        with self.workspace.lock(alone=True):
+            shutil.rmtree(store, ignore_errors=True)
+            shutil.copytree(ran.folder, store)
+            (store / _ENDING_FILE).write_text(f"{ran.returncode}\n{ran.output[-_OUTPUT_KEPT:]}")
+            Seal.beside(store).write()
+
+    def _selecting(
+        self, shard: tuple[int, int], only: Sequence[str], folder: Path, python_path: str
+    ) -> dict[str, str]:
+        """The variables that choose its tests."""
         # It is sharded by one means only, or a script that reads these would lose tests.
         own, ours = (shard, WHOLE) if self.shards_itself else (WHOLE, shard)
-        variables = self.workspace.prepare() | {
-            JUNIT_VARIABLE: str(folder / "junit.xml"),
-            "HARNESS_SHARD": str(own[0]),
-            "HARNESS_SHARDS": str(own[1]),
-        }
+        variables = {"HARNESS_SHARD": str(own[0]), "HARNESS_SHARDS": str(own[1])}
         if only or ours != WHOLE:
             (folder / "selection").write_text(json.dumps([*ours, list(only), self._aliases]))
             plugins = filter(None, (os.environ.get("PYTEST_PLUGINS"), "kernel_harness_selection"))
             variables |= {
                 "KERNEL_HARNESS_SELECTION": str(folder / "selection"),
                 "PYTEST_PLUGINS": ",".join(plugins),
-                "PYTHONPATH": os.pathsep.join(
-                    filter(None, (variables["PYTHONPATH"], str(_PLUGIN)))
-                ),
+                "PYTHONPATH": os.pathsep.join(filter(None, (python_path, str(_PLUGIN)))),
             }
-        if usable := TARGETS[self.workspace.target].gpus():
-            variables |= gpus.showing_only([gpu.selector for gpu in usable])
-        try:
-            # A failure that base has too must not keep the later lines from running.
-            home = self.workspace.home
-            finished = process.script(self.text, home, variables, self.timeout, goes_on=True)
-        except UnavailableError:
-            return Ran(folder, None, "")
-        self._unmark(folder)
-        return Ran(folder, finished.returncode, finished.output)
-
-    def recall(self, shard: tuple[int, int], only: Sequence[str]) -> Ran | None:
-        folder = self._store(shard, only)
-        try:
-            return Ran(folder, int((folder / _EXIT_FILE).read_text()), "")
-        except (OSError, ValueError):
-            return None
-
-    def remember(self, shard: tuple[int, int], only: Sequence[str], ran: Ran) -> None:
-        if (folder := self._store(shard, only)) != ran.folder:
-            shutil.rmtree(folder, ignore_errors=True)
-            shutil.copytree(ran.folder, folder)
-            (folder / _EXIT_FILE).write_text(str(ran.returncode))
+        return variables
 
     @property
     def _aliases(self) -> dict[str, str]:
@@ -92,7 +115,7 @@ class Command(NamedTuple):
                 content = file.read_bytes()
                 for path, alias in self._aliases.items():
                     content = content.replace(os.fsencode(path), alias.encode())
-                file.write_bytes(content)
+                file.write_bytes(mask_bytes(content))
 
     def _store(self, shard: tuple[int, int], only: Sequence[str]) -> Path:
         machine = gpus.describe(TARGETS[self.workspace.target].gpu())

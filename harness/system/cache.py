@@ -2,10 +2,14 @@
 
 An entry is made in a scratch folder and renamed into place, so a kill or a full disk leaves only
 scratch behind, which the next run sweeps away. Workspaces alone are built in place.
+
+The user chooses the cache's folder, and may keep other things there. So only what is named as we
+name our entries is ever listed or removed.
 """
 
 import contextlib
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -13,20 +17,24 @@ from pathlib import Path
 
 import msgspec
 
+from harness.errors import UnavailableError
 from harness.system.files import hash_value, write_json
+from harness.system.seal import Seal
 
-# Each section, and the pattern of its entries.
+# Each section, and the form of its entries' paths.
 SECTIONS = {
-    "sources": "*",
-    "toolchains": "*",
-    "checkouts": "*",
-    "builds": "*/*",
-    "workspaces": "*",
-    "runs": "*",
-    "histories": "*",
-    "notes": "*",
+    "sources": r"(?:git|generated|.+-\d.*)-[0-9a-f]{32,64}",
+    "toolchains": r"(?:cuda|rocm).*-[0-9a-f]{16}",
+    "checkouts": r"[0-9a-f]{40,64}(?:-[0-9a-f]{8,16})+",
+    "builds": r"[0-9a-f]{32}/[0-9a-f]{32}",
+    "workspaces": r"[0-9a-f]{20}",
+    "runs": r"\d{8}-\d{6}-[0-9a-f]{6}",
+    "histories": r"[0-9a-f]{32}",
+    "notes": r"[0-9a-f]{32}",
 }
 WORKSPACES_VARIABLE = "KERNEL_HARNESS_WORKSPACES"
+OWNER_MARK = ".kernel-harness"  # In each workspace, since those may lie outside the cache.
+_SCRATCH = r"[0-9a-f]{16}"
 
 
 def disk_bytes(entry: Path) -> int:
@@ -41,6 +49,7 @@ class Cache:
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
         self._store = self.root / "v1"
+        self._verified = set[Path]()  # The entries that this run has found sound.
 
     @classmethod
     def from_environment(cls) -> "Cache":
@@ -56,20 +65,51 @@ class Cache:
         return self._store / section / name
 
     def entries(self, section: str) -> list[Path]:
-        return sorted(self.path(section).glob(SECTIONS[section]))
+        top, form = self.path(section), SECTIONS[section]
+        found = top.glob("*/*" if "/" in form else "*")
+        named = (path for path in found if re.fullmatch(form, str(path.relative_to(top))))
+        return sorted(filter(self.owns, named))
+
+    def owns(self, entry: Path) -> bool:
+        marks = OWNER_MARK, "env/attached"  # Workspaces of format 1 have only the second.
+        return entry.is_relative_to(self._store) or any((entry / m).is_file() for m in marks)
 
     def ensure(self, section: str, name: str, fill: Callable[[Path], object]) -> Path:
-        """The entry, made first if need be. `fill` gets an empty folder, and may work beside it."""
+        """The entry, made first if it is missing or damaged.
+
+        `fill` gets an empty folder, and may work beside it.
+        """
         entry = self.path(section, name)
-        if not entry.is_dir():
+        if not self._is_sound(entry):
             with self.lock(f"{section}-{name}"):
-                if not entry.is_dir():
-                    with self.scratch() as scratch:
-                        (scratch / "entry").mkdir()
-                        fill(scratch / "entry")
-                        self.publish(scratch / "entry", entry)
+                if not self._is_sound(entry):
+                    self._make(entry, fill)
         self.mark_used(entry)
         return entry
+
+    def require_sound(self) -> None:
+        """For after a build has failed: hashes all that `ensure` has handed out in this run."""
+        for entry in list(self._verified):
+            if not Seal.beside(entry).holds(rereads=True):
+                self._verified.discard(entry)
+                self.remove(entry)
+                message = f"{entry} was damaged, and has been removed from the cache. Run again."
+                raise UnavailableError("damaged-cache", message)
+
+    def _is_sound(self, entry: Path) -> bool:
+        if entry not in self._verified and Seal.beside(entry).holds():
+            self._verified.add(entry)
+        return entry in self._verified and entry.is_dir()
+
+    def _make(self, entry: Path, fill: Callable[[Path], object]) -> None:
+        with self.scratch() as scratch:
+            (scratch / "entry").mkdir()
+            fill(scratch / "entry")
+            self.remove(entry)
+            # The seal goes first, so that no run finds the entry without it.
+            Seal.beside(entry)._replace(folder=scratch / "entry").write()
+            self.publish(scratch / "entry", entry)
+        self._verified.add(entry)
 
     def publish(self, folder: Path, entry: Path) -> None:
         entry.parent.mkdir(parents=True, exist_ok=True)
@@ -99,10 +139,11 @@ class Cache:
             os.utime(entry)
 
     def remove(self, entry: Path) -> None:
+        Seal.beside(entry).file.unlink(missing_ok=True)
         with self.scratch() as scratch, contextlib.suppress(FileNotFoundError):
             if entry.is_relative_to(self._store):
                 entry.rename(scratch / "removed")
-            else:  # It may be on another file system.
+            elif self.owns(entry):  # It may be on another file system.
                 shutil.rmtree(entry.rename(entry.with_name(f"removed-{scratch.name}")))
 
     def unused(self, section: str, days: float) -> list[Path]:
@@ -136,6 +177,8 @@ class Cache:
 
     def _sweep(self) -> None:
         for folder in self.path("scratch").glob("*"):
+            if not re.fullmatch(_SCRATCH, folder.name):
+                continue
             with contextlib.suppress(TimeoutError), self.lock(folder.name, timeout=0):
                 self._discard(folder)
 

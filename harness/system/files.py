@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -32,12 +32,18 @@ def hash_files(root: Path, files: Iterable[Path]) -> str:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """A reader finds the whole file or none."""
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a new file that then takes the path, so that a reader finds it whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(8).hex()}.partial")
     try:
-        with partial.open("xb") as file:  # Never through a link that lay in wait.
-            file.write(content)
+        partial.touch(exist_ok=False)  # Never through a link that lay in wait.
+        yield partial
         with contextlib.suppress(FileNotFoundError):
             partial.chmod(path.stat().st_mode)
         partial.replace(path)
@@ -62,4 +68,8 @@ def write_output(path: Path, content: bytes) -> None:
 
 
 def write_json(path: Path, value: object) -> None:
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
+    write_atomically(path, as_json(value))
+
+
+def as_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from harness.errors import UnavailableError
 from harness.system import process
-from harness.system.text import one_line, without_credentials
+from harness.system.secrets import without_credentials
+from harness.system.text import one_line
 
 _REPOSITORY_VARIABLES = (
     "GIT_DIR",
@@ -51,7 +52,8 @@ class Git:
         self.folder = folder
         settings = "core.fsmonitor=false", *settings  # That would run a program of the clone's.
         self._command = ["git", *(word for setting in settings for word in ("-c", setting))]
-        self._env = {**_ENVIRONMENT, **(env or {})}
+        # With our secrets: git needs them to fetch, and runs no code of the change.
+        self._env = {**os.environ, **_ENVIRONMENT, **(env or {})}
 
     def run(
         self, *arguments: str, lines: Sequence[str] | None = None, timeout: float = 600
@@ -80,6 +82,16 @@ class Git:
         """The commit of each submodule that `ls_tree` finds."""
         entries = self.ls_tree(*arguments).items()
         return {path: entry.object for path, entry in entries if entry.mode == GITLINK}
+
+
+def init_bare(folder: Path, like: str) -> None:
+    """A repository that can hold the commit `like`, whose length tells SHA-1 from SHA-256."""
+    flags = "--quiet", "--bare", "--template=", "--initial-branch=unborn/head"
+    Git(folder).must("init", *flags, f"--object-format={object_format(like)}")
+
+
+def object_format(commit: str) -> str:
+    return "sha256" if len(commit) == 64 else "sha1"
 
 
 def cause_of(finished: process.Finished) -> str:

@@ -1,4 +1,4 @@
-"""Child processes that never outlive the harness, however it ends."""
+"""Child processes that never outlive the harness, however it ends, and get none of its secrets."""
 
 import contextlib
 import os
@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.errors import UnavailableError
+from harness.system.logs import read_log
+from harness.system.secrets import mask_bytes, public_environment
 
 # Each child leads its own process group. A watcher in that group reads a pipe that only we hold
 # open, and kills the group when it closes. That also covers SIGKILL, where no handler of ours runs.
@@ -18,7 +20,6 @@ _WITH_WATCHER = (
     'exec 3<&0 <"$1"; shift; ( (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & ); exec "$@" 3<&-'
 )
 _KEEP_WORST = "_worst=$(($? > ${_worst:-0} ? $? : ${_worst:-0}))"
-_MOST_OUTPUT = 16 << 20
 
 
 class Finished(NamedTuple):
@@ -39,9 +40,13 @@ class Child:
     """A running command, with everything that it starts."""
 
     def __init__(
-        self, command: Sequence[str], feed: bytes | None = None, **popen_arguments: Any
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        feed: bytes | None = None,
+        **popen_arguments: Any,
     ) -> None:
-        """`feed` is its input."""
+        """`env` is added to our variables that hold no secret, and `feed` is its input."""
         with contextlib.ExitStack() as stack:
             watched, held = os.pipe()
             stack.callback(os.close, held)
@@ -54,6 +59,7 @@ class Child:
                 source, popen_arguments["pass_fds"] = f"/dev/fd/{file.fileno()}", [file.fileno()]
             self.process: subprocess.Popen[bytes] = subprocess.Popen(
                 ["/bin/sh", "-c", _WITH_WATCHER, "sh", source, *command],
+                env={**public_environment(), **(env or {})},
                 stdin=watched,
                 start_new_session=True,
                 **popen_arguments,
@@ -79,15 +85,8 @@ def run(
     env: Mapping[str, str] | None = None,
     feed: bytes | None = None,
 ) -> Finished:
-    """Runs a command to its end. `env` is added to ours."""
-    child = Child(
-        command,
-        feed,
-        cwd=cwd,
-        env={**os.environ, **(env or {})},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-    )
+    """Runs a command to its end."""
+    child = Child(command, env, feed, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     try:
         stdout, stderr = child.process.communicate(timeout=timeout)
     except subprocess.TimeoutExpired:
@@ -109,15 +108,14 @@ def script(
     flags = "-o" if goes_on else "-eo"
     shell = "bash", "--noprofile", "--norc", flags, "pipefail", "-c", f"exec 2>&1; {text}"
     with tempfile.TemporaryFile() as output:  # A daemon that it starts would hold a pipe open.
-        child = Child(shell, cwd=cwd, env={**os.environ, **env}, stdout=output)
+        child = Child(shell, env, cwd=cwd, stdout=output)
         try:
             child.process.wait(timeout)
         except subprocess.TimeoutExpired:
             raise UnavailableError("timeout", f"it did not finish in {timeout:g} s") from None
         finally:
             child.kill()
-        output.seek(max(0, output.seek(0, os.SEEK_END) - _MOST_OUTPUT))
-        return Finished(child.process.returncode, output.read(), "")
+        return Finished(child.process.returncode, mask_bytes(read_log(output)), "")
 
 
 def python(module: str) -> tuple[list[str], dict[str, str]]:

@@ -3,14 +3,14 @@
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.errors import UnavailableError
 from harness.system import capacity
 from harness.system.cache import Cache
 from harness.system.files import hash_value
-from harness.system.git import Git, failure
+from harness.system.git import GITLINK, Git, failure
 from harness.system.urls import located
 
 _DEFAULT_BRANCHES = [
@@ -40,11 +40,12 @@ class Repository:
 
     def branch_point(self, head: str) -> str | None:
         """The merge base of `head` and the default branch, or None if there is no such branch."""
-        listing = self.git.run(
-            "for-each-ref", "--format=%(refname) %(objectname)", *_DEFAULT_BRANCHES
-        )
-        tips = dict(line.split() for line in listing.stdout.splitlines())
-        if not (ref := next(filter(tips.__contains__, _DEFAULT_BRANCHES), None)):
+        return self.merge_base_with_first(head, _DEFAULT_BRANCHES)
+
+    def merge_base_with_first(self, head: str, refs: Sequence[str]) -> str | None:
+        """With the first of these that exists."""
+        tips = self.tips(*refs)
+        if not (ref := next(filter(tips.__contains__, refs), None)):
             return None
         if base := self.git.merge_base(head, tips[ref]):
             return base
@@ -53,6 +54,15 @@ class Repository:
             f"HEAD and {ref} share no history here. "
             "In a shallow clone, run `git fetch --unshallow` or give --base.",
         )
+
+    def tips(self, *patterns: str) -> dict[str, str]:
+        """The commit of each ref that matches, by its full name."""
+        listing = self.git.run("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
+        return dict(line.split() for line in listing.stdout.splitlines())
+
+    def current_branch(self) -> str:
+        """Empty if HEAD is detached."""
+        return self.git.run("branch", "--show-current").stdout.strip()
 
     def remote_url(self) -> str:
         """Where it was cloned from, or else its own folder: git resolves submodules from there."""
@@ -68,6 +78,13 @@ class Repository:
         status = "--no-optional-locks", "status", "--porcelain", "--untracked-files=no"
         return bool(self.git.run(*status).stdout)
 
+    def differs_from(self, commit: str) -> bool:
+        """In a file that git tracks."""
+        return bool(self._diff(commit, "--name-only"))
+
+    def moves_a_submodule(self, commit: str) -> bool:
+        return bool(re.search(rf"(?m)^:{GITLINK} ".encode(), self._diff(commit, "--raw")))
+
     def changed(self, commit: str) -> list[str]:
         """The paths at which the working tree differs, whatever git is set to overlook."""
         return sorted({*_paths(self._diff(commit, "--name-only", "-z")), *self.untracked()})
@@ -77,6 +94,12 @@ class Repository:
         return _paths(
             self.git.must("ls-files", "-co", "--exclude-standard", "-z", "--", *folders).data
         )
+
+    def left_out_by_sparse_checkout(self) -> set[str]:
+        """The tracked files that git has been told not to put in the working tree."""
+        listing = self.git.must("ls-files", "-t", "-z").data
+        skipped = map(os.fsdecode, re.findall(rb"(?:^|\0)S ([^\0]*)", listing))
+        return {path for path in skipped if not os.path.lexists(self.top / path)}
 
     def untracked(self) -> list[str]:
         return _paths(self.git.must("ls-files", "--others", "--exclude-standard", "-z").data)

@@ -67,11 +67,19 @@ class WorkingTree:
 
 
 class Staged(WorkingTree):
-    """The same, but with each submodule at its staged commit, whatever is checked out."""
+    """The same, but with each submodule at its staged commit, whatever is checked out.
+
+    A file that a sparse checkout leaves out is read from its commit.
+    """
 
     def read(self, path: str) -> bytes | None:
         submodule, rest = self._enter(path)
-        return submodule.read(rest) if submodule else super().read(path)
+        if submodule:
+            return submodule.read(rest)
+        if (content := super().read(path)) is not None or not (self.top / ".git").exists():
+            return content
+        is_sparse = Git(self.top).must("ls-files", "-t", "--", path).stdout.startswith("S ")
+        return AtCommit(Git(self.top), "HEAD").read(path) if is_sparse else None
 
     def gitlinks(self, owner: str, paths: Sequence[str]) -> dict[str, str]:
         submodule, rest = self._enter(f"{owner}/.gitmodules")

@@ -4,19 +4,15 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
+from harness.system.secrets import mask
+
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _WORKFLOW_COMMAND = re.compile(r"(?m)^([^\S\n]*)::")
-_LINE_NUMBER = re.compile(r"(?<=\w)[:(]\d+|(?i:\bline:? \d+)")
-# The second way is a password with a slash in it. That URL is broken, and no less secret.
-_CREDENTIALS = re.compile(r"(?<=://)(?:[^/\s:\[]*:(?!\d+/)[^@\s]{0,200}@)?(?:[^/\s]*@)?")
-_SECRET_PARAMETER = re.compile(
-    r"(?i)([?&][\w-]*(?:token|key|secret|password|sig|signature|credential)=)[^&#\s'\")]+"
-)
 
 
 def printable(text: str) -> str:
-    """Without colours, and with nothing that a terminal obeys or XML forbids."""
-    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n")
+    """Without colours or secrets, and with nothing that a terminal obeys or XML forbids."""
+    text = mask(_ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n"))
     if text.replace("\n", "").isprintable():
         return text
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
@@ -30,15 +26,6 @@ def inert(text: str) -> str:
 def one_line(text: str, limit: int = 400) -> str:
     line = " ".join(printable(text).split())
     return line if len(line) <= limit else f"{line[: limit - 4]} ..."
-
-
-def without_credentials(text: str) -> str:
-    return _SECRET_PARAMETER.sub(r"\1***", _CREDENTIALS.sub("", text))
-
-
-def same_but_for_lines(one: str, other: str) -> bool:
-    """Line numbers in a message move when an unrelated part of the file changes."""
-    return _LINE_NUMBER.sub("", one) == _LINE_NUMBER.sub("", other)
 
 
 def count(number: int, noun: str) -> str:

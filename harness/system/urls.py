@@ -31,6 +31,10 @@ def is_path(url: str) -> bool:
     return not re.match(r"[^/]+:", url)
 
 
+def is_local(url: str) -> bool:
+    return is_path(url) or url.startswith("file://")
+
+
 def located(url: str, folder: Path) -> str:
     """A relative path starts from `folder`."""
     return str(folder / url) if is_path(url) else url
@@ -64,7 +68,7 @@ def relative_to_remote(url: str, remote: str) -> str:
 
 def web_page(url: str) -> str | None:
     """The repository's page, which links to pull requests start from."""
-    if url.startswith("file://") or is_path(url) or not (remote := _REMOTE.fullmatch(url)):
+    if is_local(url) or not (remote := _REMOTE.fullmatch(url)):
         return None
     scheme = "http" if url.startswith("http://") else "https"
     host = remote[1] or remote[3]

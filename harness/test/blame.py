@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from harness.ops.tiers import KnownBug
 from harness.results.checks import Check, Result, Status
+from harness.results.known import AS_ON_BASE, WORSE, Failure, is_known
 from harness.runtime.outcome import NO_EVIDENCE, Deviation, Outcome
-from harness.system.text import same_but_for_lines
-
-_WORSE = 2  # A known failure that grows by more than this factor is a new one.
+from harness.system.text import count
 
 
 def judge(check: Check, head: Outcome, base: Outcome | None, bug: KnownBug | None = None) -> Result:
-    """`base` is None if it was not run. `bug` is a declared one that concerns the case."""
+    """`base` is None if it was not run. `bug` is a declared one that may excuse the case."""
     sides = {"head": head} | ({"base": base} if base else {})
     figures: dict[str, object] = {
         side: outcome.deviations for side, outcome in sides.items() if outcome.deviations
@@ -41,9 +40,14 @@ def judge(check: Check, head: Outcome, base: Outcome | None, bug: KnownBug | Non
     if bug and bug.code == head.code and (not base or _fail_alike(head, base)):
         figures["known"] = bug
         return result("known", head.code, f"head {head.describe()}: {bug.reason}")
-    if base and _fail_alike(head, base):
-        return result("known", head.code, f"head {head.describe()}, as on base")
     on_base = f"; base {base.describe()}" if base else ""
+    if base and _fail_alike(head, base):
+        if head.is_intermittent or not head.unlike_base:
+            return result("known", head.code, f"head {head.describe()}{AS_ON_BASE}")
+        on_base = (
+            f"; base is wrong too, but with other values in {count(head.unlike_base, 'element')}. "
+            "If base's values are right, mend the reference"
+        )
     return result("failed", head.code, f"head {head.describe()}{on_base}")
 
 
@@ -74,17 +78,20 @@ def _error_ratios(head: Outcome, base: Outcome) -> Iterator[tuple[float, Deviati
 
 
 def _fail_alike(head: Outcome, base: Outcome) -> bool:
-    if head.code != base.code or not same_but_for_lines(head.message, base.message):
-        return False
-    if head.is_intermittent:  # How much a race damages differs from one launch to the next.
-        return head.severity <= 1 or base.severity > 1
-    return not any(map(_is_worse, head.deviations, base.deviations))
+    return is_known(_as_failure(head, like=head), _as_failure(base, like=head))
 
 
-def _is_worse(head: Deviation, base: Deviation) -> bool:
-    return (
-        head.wrong > _WORSE * base.wrong
-        or head.not_finite > _WORSE * base.not_finite
-        or head.margin > max(1, _WORSE * base.margin)
-        or (head.is_biased and abs(head.bias) > _WORSE * abs(base.bias))
-    )
+def _as_failure(outcome: Outcome, like: Outcome) -> Failure:
+    """With those measures of error that apply to the failure `like`."""
+    errors = dict[str, float]()
+    if like.is_intermittent:  # How much a race damages differs from one launch to the next.
+        errors["past the limit"] = outcome.severity > 1
+    else:
+        for deviation, model in zip(outcome.deviations, like.deviations, strict=False):
+            name = deviation.tensor
+            errors[f"wrong in {name}"] = deviation.wrong
+            errors[f"not finite in {name}"] = deviation.not_finite
+            errors[f"margin of {name}"] = max(deviation.margin, 1 / WORSE)  # Up to 1, it is right.
+            if model.is_biased:
+                errors[f"bias of {name}"] = abs(deviation.bias)
+    return Failure(f"{outcome.code} {outcome.message}", errors)

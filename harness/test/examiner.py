@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.ops.case import Case
 from harness.ops.takes import accepts
-from harness.ops.tiers import dice_for
+from harness.ops.tiers import KnownBug, dice_for
 from harness.results.checks import Result, Side
 from harness.results.manifest import Unit
 from harness.runtime.job import Job, Journal
@@ -31,6 +31,7 @@ class Examiner:
         self._job, self._journal = job, Journal(job)
         self._losses = Losses(job.limits.case_seconds, job.fail_fast)
         self._base_losses = Counter[str]()
+        self._live_bugs = dict[tuple[str, KnownBug], bool]()
         self._referee = Referee(job, lane)
         self._sides: list[Side] = ["head"]
         if any("base" in item.unit.libraries for item in job.work):
@@ -43,7 +44,8 @@ class Examiner:
     def examine(self, unit: Unit, case: Case) -> Result:
         start = time.monotonic()
         self._losses.note(self._journal.news())
-        result = self._losses.excuse(unit.check("test", case.id)) or self._judge(unit, case)
+        check, bug = unit.check("test", case.id), _bug_of(unit, case)
+        result = self._losses.excuse(check, bug) or self._judge(unit, case)
         self._journal.add(result := replace(result, seconds=time.monotonic() - start))
         if self._job.shrinks and _is_worth_shrinking(result) and self._is_first_of_its_kind(result):
             result = self._with_smallest(unit, case, result)
@@ -58,8 +60,21 @@ class Examiner:
                     self._referee.require_working_device()
         except StoppedError as error:
             head, base = error.outcome, None
-        bug = next((bug for bug in unit.testing.known if bug.concerns(case)), None)
+        bug = _bug_of(unit, case)
+        if bug and bug.case != case.id and bug.code == head.code and not self._shows(unit, bug):
+            bug = None  # Its own case is right by now, so this is another fault.
         return judge(unit.check("test", case.id), head, base, bug)
+
+    def _shows(self, unit: Unit, bug: KnownBug) -> bool:
+        """Whether head still fails the case that the bug was declared by."""
+        if (unit.label, bug) not in self._live_bugs:
+            try:
+                with self._referee.trial(unit, unit.case(bug.case)) as trial:
+                    outcome = trial.examine(self._referee.contender(unit, "head"))
+            except StoppedError as error:
+                outcome = error.outcome
+            self._live_bugs[unit.label, bug] = outcome.code == bug.code
+        return self._live_bugs[unit.label, bug]
 
     def _both_sides(self, unit: Unit, case: Case, trial: Trial) -> tuple[Outcome, Outcome | None]:
         new, old = self._referee.contender(unit, "head"), self._referee.contender(unit, "base")
@@ -80,6 +95,8 @@ class Examiner:
         if base.is_intermittent and not head.is_intermittent:
             again = trial.examine(new, _RACE_PROOF)
             head = again if again.is_intermittent else head
+        if head.code == base.code == "wrong":
+            head = replace(head, unlike_base=trial.count_unlike(new, old))
         return head, base
 
     def _is_first_of_its_kind(self, result: Result) -> bool:
@@ -125,6 +142,12 @@ class Examiner:
         proven = next(filter(fails_alone, dict.fromkeys(candidates)), None)
         found = {"case": proven.id, "message": failures[proven].message} if proven else None
         return replace(result, figures=result.figures | {"smallest": found})
+
+
+def _bug_of(unit: Unit, case: Case) -> KnownBug | None:
+    """The one that was declared by this very case, or else one that covers it."""
+    bugs = (bug for bug in unit.testing.known if bug.concerns(case))
+    return min(bugs, key=lambda bug: bug.case != case.id, default=None)
 
 
 def _is_worth_shrinking(result: Result) -> bool:

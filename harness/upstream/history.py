@@ -15,8 +15,9 @@ from harness.config.pins import GitPin, is_commit
 from harness.errors import InputError
 from harness.system.cache import Cache
 from harness.system.files import hash_value
-from harness.system.git import Git, failure
-from harness.system.text import without_credentials
+from harness.system.git import Git, failure, init_bare
+from harness.system.seal import Seal
+from harness.system.secrets import without_credentials
 from harness.system.urls import canonical
 from harness.upstream.refs import BRANCHES, TAGS, Resolved, full_names, look_up
 from harness.upstream.remote import NoSuchObjectError, Remote
@@ -24,7 +25,7 @@ from harness.upstream.remote import NoSuchObjectError, Remote
 MAX_PULL_REQUESTS = 1000  # The newest, which are searched for a commit that is none's last.
 
 _COMMITS_ONLY = "--filter=tree:0"
-_SHORT_HASH = re.compile(r"[0-9a-fA-F]{7,39}")
+_SHORT_HASH = re.compile(r"[0-9a-fA-F]{7,63}")
 _PULL_REQUEST = re.compile(r"refs/(?:pull|merge-requests)/(\d+)/head")
 _FORMAT = "--format=%x00%T%x00%m%x00%ct%x00%at%x00%an%x00%B%x00%P%x00"
 
@@ -49,8 +50,9 @@ class History:
     def __init__(self, url: str, cache: Cache) -> None:
         self.url, self._cache = without_credentials(url), cache
         self._name = hash_value(canonical(url))[:32]
-        init = "init", "--quiet", "--bare", "--template=", "--initial-branch=unborn/head"
-        self._store = cache.ensure("histories", self._name, lambda to: Git(to).must(*init))
+        self._store = cache.path("histories", self._name)
+        self._seal = Seal.beside(self._store)
+        self._open(url)
         partial = ["remote.origin.promisor=true"]
         self._remote = Remote(url, self._store, partial)
         # With no protocol allowed, git cannot download what it lacks behind our backs.
@@ -178,7 +180,7 @@ class History:
         listing = self._git.must("rev-list", _FORMAT, "--encoding=UTF-8", *arguments).stdout
         rows = zip(*[iter(listing.split("\0"))] * 8, strict=False)
         return [
-            Commit(header[-41:-1], tree, side, int(time or 0), int(authored or 0), *texts)
+            Commit(header.split()[-1], tree, side, int(time or 0), int(authored or 0), *texts)
             for header, tree, side, time, authored, *texts in rows
         ]
 
@@ -232,7 +234,21 @@ class History:
         with self._cache.lock(f"history-{self._name}"):
             for stale in (*self._store.glob("*.lock"), *self._store.glob("refs/**/*.lock")):
                 stale.unlink()  # Left by a git that was killed.
-            self._remote.fetch(wanted, *options, settings=settings)
+            try:
+                self._remote.fetch(wanted, *options, settings=settings)
+            finally:
+                self._seal.write()
+
+    def _open(self, url: str) -> None:
+        """Starts afresh if anything but a fetch of ours has changed the store."""
+        with self._cache.lock(f"history-{self._name}"):
+            if not self._seal.holds():
+                any_commit = next(iter(Remote(url).refs(f"{BRANCHES}*").values()), "")
+                self._cache.remove(self._store)
+                self._store.mkdir(parents=True)
+                init_bare(self._store, like=any_commit)
+                self._seal.write()
+        self._cache.mark_used(self._store)
 
 
 def resolve_remotely(pin: GitPin, cache: Cache) -> Resolved:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from harness.system.git import Git, cause_of, failure
 from harness.system.process import Finished
-from harness.system.text import without_credentials
+from harness.system.secrets import without_credentials
 from harness.system.urls import GIT_PROTOCOLS
+from harness.upstream.credentials import split_credentials
 from harness.upstream.retry import TransientError, with_retries
 
 _RETRIES = 2
@@ -30,10 +31,11 @@ class Remote:
     def __init__(self, url: str, store: Path | None = None, settings: Sequence[str] = ()) -> None:
         """`store` is the bare repository that fetches go into."""
         self._url, self._store = url, store
-        self._settings = [*_SETTINGS, f"remote.origin.url={url}", *settings]
+        public_url, self._credentials = split_credentials(url)
+        self._settings = [*_SETTINGS, f"remote.origin.url={public_url}", *settings]
 
     def git(self, *settings: str) -> Git:
-        env = {"GIT_ALLOW_PROTOCOL": ":".join(GIT_PROTOCOLS)}
+        env = {"GIT_ALLOW_PROTOCOL": ":".join(GIT_PROTOCOLS), **self._credentials}
         env |= {"GIT_DIR": str(self._store)} if self._store else {}
         return Git(self._store or Path("/"), [*self._settings, *settings], env)
 

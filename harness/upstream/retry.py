@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from harness.errors import UnavailableError
-from harness.system.text import one_line, without_credentials
+from harness.system.secrets import without_credentials
+from harness.system.text import one_line
 
 T = TypeVar("T")
 

@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from harness.build.builder import Broken, Builder, Built
+from harness.build.builder import Builder, Built
+from harness.build.diagnostics import Broken
 from harness.build.recipe import roots_of, write_recipe
 from harness.build.toolchains import Toolchains
 from harness.config.project import read_project

@@ -1,7 +1,7 @@
 import pytest
 
-from harness.gate.baseline import Edits
 from harness.gate.junit_file import JunitFile
+from harness.gate.removals import Edits
 from tests.support.command import harness
 from tests.support.junit import FAIL, PASS, SKIP, gate, suite
 from tests.support.repositories import GitFolder, write

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.system.text import without_credentials
+from harness.system.secrets import without_credentials
 from harness.system.urls import canonical, check_url, relative_to_remote, web_page
 
 

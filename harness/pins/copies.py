@@ -1,0 +1,129 @@
+"""Finds the other places in which a repository pins the upstream of a declared pin."""
+
+import contextlib
+import json
+import os
+import posixpath
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from harness.config.document import Document
+from harness.config.held_pins import read_text
+from harness.config.pin_file import PinFile
+from harness.config.pins import GitPin, Pin, ProjectFiles
+from harness.config.project import MARKERS, YAML_SUFFIXES, Project
+from harness.errors import InputError
+from harness.forms.entry import Entry
+from harness.forms.sieve import worth_reading
+from harness.forms.submodules import submodule_entries
+from harness.forms.table import kind_of, read_entries, selectors
+from harness.forms.textfile import TextFile
+from harness.system.snapshot import MissingSubmoduleError
+from harness.system.urls import canonical, located
+
+
+class Copy(NamedTuple):
+    """A place that no file in pins/ declares."""
+
+    path: str  # From the top of the repository.
+    entry: str | None  # What `entry:` would pick it by. None for a submodule.
+    ref: str | None  # None if it names no one revision.
+    line: int | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path
+
+    def as_pin_file(self, pin: Pin, files: ProjectFiles) -> PinFile:
+        """The file in pins/ that would declare it."""
+        keys = {"git": pin.url} if isinstance(pin, GitPin) else {"pypi": pin.project}
+        keys["file"] = os.path.relpath(files.snapshot.top / self.path, files.home)
+        keys |= {"entry": self.entry} if self.entry else {}
+        text = json.dumps(keys, ensure_ascii=False)
+        return PinFile(pin.name, Document(text.encode(), self.place))
+
+
+def find_copies(
+    pin: Pin, project: Project, files: ProjectFiles, paths: Collection[str]
+) -> list[Copy]:
+    """In the working tree. `paths` are the files to search, from the top of the repository."""
+    found = list[Copy]()
+    for path in _of_this_project(sorted(paths), project, files):
+        with contextlib.suppress(ValueError, OSError):  # What cannot be parsed pins nothing.
+            if content := worth_reading(f"{project.top}/{path}"):
+                text = TextFile(content)
+                declared = set(_declared_offsets(project, files, path, text))
+                found += _in_file(pin, files, path, text, declared)
+    declared_paths = {files.from_top(p.submodule) for p in project.pins.values() if p.submodule}
+    submodules = (copy for copy in _submodules(pin, files) if copy.path in paths)
+    return found + [copy for copy in submodules if copy.path not in declared_paths]
+
+
+def earlier_ref(copy: Copy, pin: Pin, files: ProjectFiles) -> str | None:
+    """What the same place said in another state of the repository."""
+    try:
+        if copy.entry:
+            text = TextFile(files.snapshot.read(copy.path) or b"")
+            earlier = list(_in_file(pin, files, copy.path, text, ()))
+        else:
+            earlier = [each for each in _submodules(pin, files) if each.path == copy.path]
+    except (ValueError, MissingSubmoduleError):
+        return None
+    return next((each.ref for each in earlier if each.entry == copy.entry), None)
+
+
+def _of_this_project(paths: Iterable[str], project: Project, files: ProjectFiles) -> Iterator[str]:
+    """Not its own pins/, and nothing in the folder of another project of the same repository."""
+    own, is_foreign = files.from_top("."), {"": False}
+
+    def lies_in_another(folder: str) -> bool:
+        if folder not in is_foreign:
+            has_marker = any((project.top / folder / name).exists() for name in MARKERS)
+            is_around_ours = f"{own}/".startswith(f"{folder}/")
+            is_foreign[folder] = not is_around_ours and (
+                has_marker or lies_in_another(posixpath.dirname(folder))
+            )
+        return is_foreign[folder]
+
+    for path in filter(kind_of, paths):
+        folder, name = posixpath.split(path)
+        is_declaration = posixpath.basename(folder) == "pins" and name.endswith(YAML_SUFFIXES)
+        if not is_declaration and not lies_in_another(folder):
+            yield path
+
+
+def _declared_offsets(
+    project: Project, files: ProjectFiles, path: str, text: TextFile
+) -> Iterator[int]:
+    for name, pin in project.pins.items():
+        if pin.holder and files.from_top(pin.holder.file) == path:
+            with contextlib.suppress(InputError):
+                held = read_text(project.pin_files[name], files, text)
+                yield from (entry.ref_offset for entry in held.entries)
+
+
+def _in_file(
+    pin: Pin, files: ProjectFiles, path: str, text: TextFile, declared: Collection[int]
+) -> Iterator[Copy]:
+    entries = read_entries(text.text, path)
+    for entry, selector in zip(entries, selectors(entries), strict=True):
+        if entry.evident and _is_of(pin, entry, files) and entry.ref_offset not in declared:
+            yield Copy(path, selector, _ref_of(entry), text.line_at(entry.ref_offset))
+
+
+def _submodules(pin: Pin, files: ProjectFiles) -> Iterator[Copy]:
+    with contextlib.suppress(ValueError):
+        for entry in submodule_entries(files.snapshot, "."):
+            if _is_of(pin, entry, files):
+                yield Copy(str(entry.variable), None, _ref_of(entry))
+
+
+def _is_of(pin: Pin, entry: Entry, files: ProjectFiles) -> bool:
+    if not isinstance(pin, GitPin):
+        return entry.package == pin.project
+    urls = {pin.upstream, *map(canonical, pin.held_urls)}
+    return entry.url is not None and canonical(located(entry.url.text, files.home)) in urls
+
+
+def _ref_of(entry: Entry) -> str | None:
+    return entry.ref.text if entry.ref and entry.ref.known and not entry.is_range else None

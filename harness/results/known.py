@@ -1,0 +1,74 @@
+"""The one rule for "known": when a failure on base excuses a failure on head. Pure.
+
+Base excuses head only if it is another state than head, ran soundly, and failed as badly in the
+same way. Builds, kernel cases and other tools' tests each describe their failures as a `Failure`,
+and are then held to this rule.
+"""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harness.results.checks import Result
+from harness.system.home import TEMPORARY_PREFIX
+
+WORSE = 2  # A failure that grows by more than this factor is a new one.
+AS_ON_BASE = ", as on base"
+_INCIDENTAL = re.compile(
+    rf"""
+      (?<=\w)[:(]\d++(?!\.\d) | (?i:\bline:?\ \d+)  # Lines move when the file is edited elsewhere.
+    | \b0x[0-9a-fA-F]{{8,}}
+    | {TEMPORARY_PREFIX}\w+
+    """,
+    re.VERBOSE,
+)
+
+
+class Failure(NamedTuple):
+    cause: str  # The same for two that fail in the same way.
+    errors: Mapping[str, float] = {}  # By what they measure. Larger is worse.
+    figures: Sequence[float] = ()  # Other numbers, of which nobody knows which way is worse.
+
+
+def is_known(head: Failure, base: Failure) -> bool:
+    if without_incidentals(head.cause) != without_incidentals(base.cause):
+        return False
+    if any(error > WORSE * base.errors.get(name, 0) for name, error in head.errors.items()):
+        return False
+    return all(map(_is_near, head.figures, base.figures))
+
+
+def has_same_cause(one: str, other: str) -> bool:
+    """For failures that are no matter of degree, such as a compiler's errors."""
+    return is_known(Failure(one), Failure(other))
+
+
+def is_mostly_known(known: int, judged: int) -> bool:
+    """Then base did not run soundly: the machine, the reference or the glue is at fault."""
+    return 2 * known > judged
+
+
+def without_excuse(result: Result) -> Result:
+    """For a run whose base is head. That shares every failure, and so can excuse none."""
+    if (result.check.stage, result.code) == ("suite", "known"):
+        code, remedy = "test-failed", "waive it"
+    elif (result.check.stage, result.status) == ("test", "known") and "known" not in result.figures:
+        code, remedy = result.code, "declare it as `known`"
+    else:
+        return result
+    message = f"{result.message.removesuffix(AS_ON_BASE)}. Mend it, or {remedy}"
+    return replace(result, status="failed", code=code, message=message)
+
+
+def without_incidentals(text: str) -> str:
+    """Less what differs between two runs of one fault: lines, addresses and temporary folders."""
+    return _INCIDENTAL.sub("", text)
+
+
+def _is_near(one: float, other: float) -> bool:
+    if one == other or math.isinf(one) or math.isinf(other):
+        return one == other
+    return one * other > 0 and 1 / WORSE <= one / other <= WORSE

@@ -1,0 +1,49 @@
+"""How other programs word the failures that are this machine's, and say nothing about a change."""
+
+import re
+
+from harness.system.text import one_line
+
+_NETWORK = re.compile(
+    r"""
+      Could\ not\ resolve\ (?:host|proxy) | failure\ in\ name\ resolution
+    | Name\ or\ service\ not\ known | unable\ to\ resolve\ host | Network\ is\ unreachable
+    | Failed\ to\ connect\ to | Failed\ to\ establish\ a\ new\ connection | No\ route\ to\ host
+    | Connection\ (?:refused|timed\ out|reset\ by\ peer|aborted|broken) | Read\ timed\ out
+    | Remote\ end\ closed\ connection | remote\ end\ hung\ up | IncompleteRead | RPC\ failed
+    | Max\ retries\ exceeded | Timeout\ was\ reached | Couldn't\ (?:resolve|connect\ to)
+    | curl:\ \((?!22\))\d+\) | could\ not\ read\ Username
+    # A 404 is left out: a pin may well name a file that does not exist.
+    | (?:returned\ error:|HTTP(?:/[\d.]+|\ [Ee]rror|\ status)?:?|ERROR)\ (?:40[1378]|429|5\d\d)\b
+    | \b(?:40[1378]|429|5\d\d)\ (?:Client|Server)\ Error | too\ many\ 5\d\d\ error
+    | Service\ (?:Temporarily\ )?Unavailable | Bad\ Gateway | Gateway\ Time-?out
+    | Too\ Many\ Requests
+    """,
+    re.VERBOSE,
+)
+_GPU = re.compile(
+    r"""
+      No\ (?:CUDA|HIP)\ GPUs\ are\ available | no\ (?:CUDA|ROCm)-capable\ device
+    | Found\ no\ NVIDIA\ driver | CUDA\ driver\ (?:version\ is\ insufficient|initialization\ failed)
+    | (?:cuda|hip)ErrorNoDevice | CUDA_ERROR_NO_DEVICE | is/are\ busy\ or\ unavailable
+    | uncorrectable\ ECC\ error | GPU\ is\ lost
+    """,
+    re.VERBOSE,
+)
+
+
+def network_failure(text: str) -> str | None:
+    """The line that reports a failed download."""
+    return _line_with(_NETWORK, text)
+
+
+def lost_gpu(text: str) -> str | None:
+    """The line that says that there is no GPU to use."""
+    return _line_with(_GPU, text)
+
+
+def _line_with(pattern: re.Pattern[str], text: str) -> str | None:
+    if not (match := pattern.search(text)):
+        return None
+    start = text.rfind("\n", 0, match.start()) + 1
+    return one_line(text[start : match.end() + 400].partition("\n")[0])

@@ -1,0 +1,47 @@
+"""A lock that many processes may hold together, or one alone."""
+
+import contextlib
+import fcntl
+import math
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.system import progress
+
+
+@contextlib.contextmanager
+def holding(path: Path, alone: bool, subject: str, patience: float = math.inf) -> Iterator[None]:
+    """`subject` is what it guards. Raises TimeoutError after `patience` seconds."""
+    descriptor = _open(path)
+    try:
+        mode, deadline = fcntl.LOCK_EX if alone else fcntl.LOCK_SH, time.monotonic() + patience
+        if not _try_lock(descriptor, mode):
+            progress.say(f"waiting for another job to finish with {subject} ...")
+            while not _try_lock(descriptor, mode):
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                time.sleep(0.05)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _open(path: Path) -> int:
+    """Read-only and without O_CREAT, since the file may be another user's."""
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    try:
+        descriptor = os.open(path, flags | os.O_CREAT | os.O_EXCL)
+    except FileExistsError:
+        return os.open(path, flags)
+    os.fchmod(descriptor, 0o644)
+    return descriptor
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
