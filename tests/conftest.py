@@ -6,6 +6,7 @@ from hypothesis import settings
 from harness.flow.target_branch import TARGET_VARIABLES
 from harness.system.cache import WORKSPACES_VARIABLE, Cache
 from tests.support.caches import borrowing_from
+from tests.support.consumer import Consumer
 from tests.support.forge import Forge
 from tests.support.github import GitHub
 from tests.support.index import PackageIndex
@@ -66,6 +67,12 @@ def library(tmp_path, upstream, monkeypatch):
     """One with a build and tests of its own, that has yet to adopt the harness."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     return Library(tmp_path / "library", upstream)
+
+
+@pytest.fixture
+def consumer(tmp_path, upstream, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    return Consumer(tmp_path / "consumer", upstream)
 
 
 @pytest.fixture

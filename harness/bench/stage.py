@@ -15,5 +15,5 @@ def run_benchmarks(
     """The work is for one target, and is one of the `parts` that share a run's risk."""
     gpu = TARGETS[work[0].unit.target].gpu()
     lanes = [gpu.selector if gpu else None]
-    job = Job(work, str(folder.root), limits, lanes, rival=rival, parts=parts)
+    job = Job(work, str(folder.root), limits, lanes, rival=rival, parts=parts, is_alone=True)
     return run_job("bench", "harness.bench.main", [], job, folder)

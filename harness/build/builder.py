@@ -9,7 +9,7 @@ import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ import msgspec
 from msgspec import Struct
 
 from harness.build.diagnostics import Broken, diagnose
-from harness.build.footprint import Disk, Footprint, Trees
+from harness.build.footprint import Disk, Footprint, Trees, is_in_a_tree
 from harness.build.recipe import LIBRARY, Recipe, lay_out
 from harness.build.repeat import until_certain
 from harness.errors import UnavailableError
@@ -26,6 +26,7 @@ from harness.system.cache import Cache
 from harness.system.files import hash_file, hash_value
 
 _RECORD = "record.json"
+_MOST_NESTING = 8  # Of response files.
 
 
 class _Record(Struct):
@@ -145,13 +146,25 @@ def _footprint(recipe: Recipe, sandbox: Path, started: int) -> Footprint:
     files = {_in_sandbox(path, recipe) for paths in listed for path in paths}
     trees = Trees(recipe.roots, Disk())  # What was read before the compile may be stale.
     # No dependency file lists assembly, response files, linker scripts or archives.
-    words = (word for flag in recipe.flags + recipe.link_flags for word in re.split("[@=,]", flag))
+    flags = list(_with_response_files(recipe.flags + recipe.link_flags, trees))
+    words = {word for flag in flags for word in re.split("[@=,]", flag)}
     files |= {*recipe.sources, *(word for word in words if "/" in word and trees.has(word))}
-    footprint = trace(files, recipe.include, recipe.flags, trees)
+    named = (re.sub(r"^-(?:[IL]|isystem|iquote|idirafter)", "", word) for word in words)
+    folders = {path for path in named if path and Path(trees.locate(f"{path}/")).is_dir()}
+    footprint = trace(files, recipe.include, recipe.flags, trees, folders - set(recipe.include))
     for path in footprint.read:
         if Path(trees.locate(path)).stat().st_ctime_ns > started:
             raise UnavailableError("changed", f"{path} changed during the build. Run again.")
     return footprint
+
+
+def _with_response_files(flags: Iterable[str], trees: Trees, depth: int = 0) -> Iterator[str]:
+    for flag in flags:
+        yield flag
+        file = flag.rpartition("@")[2]
+        if "@" in flag and is_in_a_tree(file) and trees.has(file) and depth < _MOST_NESTING:
+            words = Path(trees.locate(file)).read_text(errors="replace").split()
+            yield from _with_response_files((w.strip("'\"") for w in words), trees, depth + 1)
 
 
 def _in_sandbox(path: str, recipe: Recipe) -> str:

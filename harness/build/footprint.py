@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness.system.files import hash_file
+from harness.system.files import hash_file, hash_value
 
 
 class Footprint(Struct, frozen=True):
@@ -19,6 +19,8 @@ class Footprint(Struct, frozen=True):
     read: dict[str, str]  # The sha256 of each.
     absent: dict[str, list[str]]  # By folder. Had one existed, it would have been read instead.
     present: list[str]  # Found by __has_include.
+    # The hash of each folder that was searched in a way that cannot be followed.
+    folders: dict[str, str] = {}
 
     def glue(self) -> dict[str, str]:
         """The project's own files among those read, by their paths in the project."""
@@ -32,6 +34,7 @@ class Disk:
     def __init__(self) -> None:
         self.sha256 = functools.cache(_sha256)
         self.listing = functools.cache(_listing)
+        self.folder_sha256 = functools.cache(_folder_sha256)
 
 
 class Trees:
@@ -53,10 +56,14 @@ class Trees:
     def sha256(self, path: str) -> str | None:
         return self._disk.sha256(self.locate(path))
 
+    def folder_sha256(self, path: str) -> str:
+        return self._disk.folder_sha256(self.locate(f"{path}/"))
+
     def match(self, footprint: Footprint) -> bool:
         return (
             all(self.sha256(path) == sha256 for path, sha256 in footprint.read.items())
             and all(map(self.has, footprint.present))
+            and all(self.folder_sha256(path) == each for path, each in footprint.folders.items())
             and all(
                 self._disk.listing(self.locate(f"{folder}/")).isdisjoint(names)
                 for folder, names in footprint.absent.items()
@@ -64,11 +71,25 @@ class Trees:
         )
 
 
+def is_in_a_tree(path: str) -> bool:
+    """Of the project or of a pin, and so of a change. All else belongs to the machine."""
+    return f"{path}/".startswith(("project/", "pins/", "generated/"))
+
+
 def _sha256(file: str) -> str | None:
     try:
         return hash_file(file)
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         return None
+
+
+def _folder_sha256(folder: str) -> str:
+    files = list[tuple[bytes, str | None]]()
+    for place, below, names in os.walk(folder):
+        below[:] = [name for name in below if name != ".git"]
+        paths = (os.path.join(place, name) for name in names)  # noqa: PTH118 - Path() is slow.
+        files += ((os.fsencode(path.removeprefix(folder)), _sha256(path)) for path in paths)
+    return hash_value(sorted(files))
 
 
 def _listing(folder: str) -> frozenset[str]:

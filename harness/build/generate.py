@@ -1,13 +1,15 @@
 """Runs a kernel's generator.
 
-Nothing tells which files it reads, so it runs in every build. Its output is stored by content, and
+It may read anything, so it runs in every build. Its output is stored by content, and
 so a bump that leaves that alone still compiles nothing.
 """
 
 import functools
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.build.diagnostics import Broken, Diagnosis, as_the_user_writes_paths, require_network
 from harness.build.recipe import in_sandbox, lay_out
@@ -19,29 +21,42 @@ from harness.system.files import files_under, hash_files
 from harness.system.home import private_folders
 from harness.system.text import one_line, printable
 
+_RUNNER = Path(__file__).with_name("run_generator.py")
+
+
+class Generated(NamedTuple):
+    folder: Path
+    read: list[str]  # The project's own files that it opened.
+
 
 class Generator:
     def __init__(self, cache: Cache, timeout: float) -> None:
         self._cache, self._timeout = cache, timeout
         self._run_once = functools.cache(self._run)
 
-    def output(self, instance: Instance, roots: Mapping[str, Path]) -> Path | Broken:
+    def output(self, instance: Instance, roots: Mapping[str, Path]) -> Generated | Broken:
         words = [
             in_sandbox(word) if isinstance(word, Location) else word.replace(OUTPUT_FOLDER, "out")
             for word in instance.generate
         ]
         made = self._run_once(tuple(words), tuple(roots.items()))
         for pin, pattern in instance.sources:
-            if pin == GENERATED and isinstance(made, Path) and not any(made.glob(pattern)):
+            if (
+                pin == GENERATED
+                and isinstance(made, Generated)
+                and not any(made.folder.glob(pattern))
+            ):
                 return Broken(Diagnosis(f"the generator wrote no {pattern}", ""), " ".join(words))
         return made
 
-    def _run(self, words: tuple[str, ...], roots: tuple[tuple[str, Path], ...]) -> Path | Broken:
+    def _run(
+        self, words: tuple[str, ...], roots: tuple[tuple[str, Path], ...]
+    ) -> Generated | Broken:
         with progress.task(f"generate with {as_the_user_writes_paths(words[0])}"):
             attempt = functools.partial(self._attempt, words, dict(roots))
             return until_certain(attempt, self._cache, is_certain=lambda _: False)
 
-    def _attempt(self, words: tuple[str, ...], roots: Mapping[str, Path]) -> Path | Broken:
+    def _attempt(self, words: tuple[str, ...], roots: Mapping[str, Path]) -> Generated | Broken:
         script = as_the_user_writes_paths(words[0])
         with self._cache.scratch() as sandbox:
             lay_out(roots, sandbox)
@@ -51,7 +66,7 @@ class Generator:
             variables = private_folders(sandbox / "home", sandbox / "tmp")
             # Python would leave its bytecode in the pins' trees.
             variables |= {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0", "LC_ALL": "C"}
-            command = [sys.executable, *words]
+            command = [sys.executable, "-P", str(_RUNNER), str(sandbox / "opened"), *words]
             finished = process.run(command, cwd=sandbox, env=variables, timeout=self._timeout)
             if finished.returncode:
                 capacity.require_disk_space(self._cache.root)
@@ -62,4 +77,22 @@ class Generator:
                 log = f"{' '.join(words)}\n\n{finished.output}"
                 return Broken(Diagnosis(line, "\n".join(lines[-12:])), log)
             name = f"generated-{hash_files(out, files_under(out, ['.']))[:32]}"
-            return self._cache.ensure("sources", name, out.replace)
+            read = self._of_the_project(sandbox / "opened", roots["project"].resolve())
+            return Generated(self._cache.ensure("sources", name, out.replace), read)
+
+    def _of_the_project(self, listing: Path, project: Path) -> list[str]:
+        """The project's folder may hold our cache and our Python too."""
+        others = [
+            Path(each).resolve() for each in (sys.prefix, sys.base_prefix, _RUNNER.parents[1])
+        ]
+        others += [self._cache.root.resolve()]
+        others = [other for other in others if not project.is_relative_to(other)]
+        opened = {Path(os.fsdecode(path)) for path in listing.read_bytes().split(b"\0")[:-1]}
+        return sorted(
+            str(file.relative_to(project))
+            for file in opened
+            if file.is_relative_to(project)
+            and not any(map(file.is_relative_to, others))
+            and "__pycache__" not in file.parts
+            and file.is_file()
+        )

@@ -12,13 +12,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from harness.build.footprint import Footprint, Trees
+from harness.build.footprint import Footprint, Trees, is_in_a_tree
 
 _INCLUDE = re.compile(
     rb'#[ \t]*include(_next)?\b(?:[ \t]|\\\r?\n|/\*.*?\*/)*(?:([<"])([^>"\n]+)[>"]|[A-Za-z_])'
 )
 # Libraries wrap the operator in macros of like name, such as _CCCL_HAS_INCLUDE.
 _HAS_INCLUDE = re.compile(rb'(?i)_has_include(_next)?\s*\(\s*(<[^>\n]+>|"[^"\n]+"|\w+)')
+_EMBEDS = re.compile(rb'\.(?:incbin|include)\s+\\?"([^"\\\n]+)')  # In assembly, inline or not.
 _NAMES_A_HEADER = re.compile(rb'#[ \t]*define[ \t]+(\w+)[ \t]+(<[^>\n]+>|"[^"\n]+")')
 
 
@@ -30,8 +31,13 @@ def parse_depfile(text: str) -> list[str]:
 
 
 def trace(
-    files: Iterable[str], search: Sequence[str], flags: Sequence[str], trees: Trees
+    files: Iterable[str],
+    search: Sequence[str],
+    flags: Sequence[str],
+    trees: Trees,
+    raw_folders: Iterable[str] = (),
 ) -> Footprint:
+    """`raw_folders` are those that flags such as -I and -L name."""
     tracer = _Tracer(set(files), search, trees)
     defines = (f"#define {flag[2:].replace('=', ' ', 1)}" for flag in flags if flag[:2] == "-D")
     tracer.follow_all(os.fsencode("\n".join(defines)))
@@ -40,7 +46,9 @@ def trace(
     absent = defaultdict(list)
     for path in sorted(tracer.absent):
         absent[posixpath.dirname(path)].append(posixpath.basename(path))
-    return Footprint(read, dict(absent), sorted(tracer.present))
+    unseen = sorted(filter(is_in_a_tree, {*raw_folders, *tracer.searched_blindly}))
+    folders = {folder: trees.folder_sha256(folder) for folder in unseen}
+    return Footprint(read, dict(absent), sorted(tracer.present), folders)
 
 
 def _likely_to_change(path: str) -> tuple[bool, str]:
@@ -51,6 +59,7 @@ def _likely_to_change(path: str) -> tuple[bool, str]:
 class _Tracer:
     def __init__(self, read: set[str], search: Sequence[str], trees: Trees) -> None:
         self.read, self.absent, self.present = read, set[str](), set[str]()
+        self.searched_blindly = set[str]()
         self._search, self._trees = search, trees
         self._contents = {trees.sha256(path) for path in read}
         self._unexplained = {posixpath.normpath(path) for path in read}
@@ -60,11 +69,12 @@ class _Tracer:
                 self._spellings[name].append(path)
 
     def follow_all(self, defines: bytes) -> None:
-        includes, probes, computing_folders = set(), set(), set()
+        includes, probes, computing_folders, embedded = set(), set(), set(), set[str]()
         macros = set(_NAMES_A_HEADER.findall(defines))
         for path in self.read:
             text, folder = Path(self._trees.locate(path)).read_bytes(), posixpath.dirname(path)
             macros.update(_NAMES_A_HEADER.findall(text))
+            embedded.update(map(os.fsdecode, _EMBEDS.findall(text)))
             probes |= {
                 (operand, folder, bool(next_)) for next_, operand in _HAS_INCLUDE.findall(text)
             }
@@ -76,10 +86,13 @@ class _Tracer:
                 else:
                     computing_folders.add(folder)
 
+        self.read.update(filter(self._trees.has, embedded))
         for include in includes:
             self._follow_include(*include)
         for operand, folder, to_the_end in probes:
-            values = (value for macro, value in macros if macro == operand)
+            values = [value for macro, value in macros if macro == operand]
+            if operand[:1] not in b'<"' and not values and is_in_a_tree(folder):
+                self.searched_blindly.update((folder, *self._search))  # A macro works it out.
             for header in [operand] if operand[:1] in b'<"' else values:
                 start = folder if header[:1] == b'"' else None
                 self.present.update(self._record(os.fsdecode(header[1:-1]), start, to_the_end))

@@ -47,7 +47,7 @@ def read_own_case(
     op: type[Case],
     root: Path | None,
     locate: Callable[[str], str],
-) -> OwnCase | None:
+) -> OwnCase:
     """`locate` turns the path of a saved file into one from the project's folder.
 
     With no `root`, this is an earlier state, whose saved files are never run and may be gone.
@@ -68,10 +68,10 @@ def read_own_case(
         fields[name] = document.convert(value, kind, (*keys, name))
     if "saved" not in fields:
         return OwnCase(keys, "", fields)
-    if not root:
-        return None
     try:
         path = locate(fields["saved"])
+        if not root:
+            return OwnCase(keys, "", fields, path)
         index = read_index(root / path)
         sizes = op.sizes_of({name: stored.shape for name, stored in index.items()})
     except ValueError as error:

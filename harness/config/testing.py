@@ -56,6 +56,7 @@ class TestingReader:
         self._document, self._op, self._shared = document, op, shared
         self._root, self._locate = root, locate
         self._entries: list[OwnCase] = []
+        self._unread_files: dict[str, str] = {}  # The saved inputs of an earlier state.
         self._obstacles = defaultdict[Keys, list[str | None]](list)
         self._patterns = defaultdict[tuple[Keys, str], list[str]](list)  # With the ids in reach.
         self._shared_entries = self._read(shared, ())
@@ -106,7 +107,7 @@ class TestingReader:
 
     def saved_files(self) -> dict[str, str]:
         """For after the last instance, since a case that none takes would never run."""
-        files: dict[str, str] = {}
+        files = dict(self._unread_files)
         for entry in self._entries:
             if all(obstacles := self._obstacles[entry.keys]):
                 why = some_of(map(str, obstacles), 2)
@@ -134,7 +135,10 @@ class TestingReader:
         ]
         entries: list[_Entry] = []
         for at, node, role in nodes:
-            if entry := read_own_case(self._document, node, at, self._op, self._root, self._locate):
+            entry = read_own_case(self._document, node, at, self._op, self._root, self._locate)
+            if entry.saved and not self._root:
+                self._unread_files[entry.saved] = entry.saved
+            else:
                 entries.append((entry, role))
                 self._entries.append(entry)
         return entries

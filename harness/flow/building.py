@@ -1,7 +1,7 @@
 """Builds every unit for each side, and puts the libraries in the output folder."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -34,6 +34,7 @@ COPY_OF_HEAD = "it has no harness files, and with head's it is a copy of head"
 class _Order(NamedTuple):
     instance: Instance
     recipe: Recipe
+    read_by_generator: Sequence[str]  # Files of the project.
 
 
 def build_units(
@@ -89,7 +90,15 @@ def build_units(
             else:
                 missing[side] = result.message
             if side == "head" and isinstance(attempt, Built):
-                result = _held_to_paths(result, sides, attempt, by_side["base"], within_paths)
+                read = {
+                    each: [
+                        *made.footprint.glue(),
+                        *orders[unit.build_check(each)].read_by_generator,
+                    ]
+                    for each, made in by_side.items()
+                    if isinstance(made, Built)
+                }
+                result = _held_to_paths(result, sides, read, within_paths)
                 result = with_pins_used(result, pins_compiled(sides.head, unit, attempt))
             results.append(with_log(result, attempt, folder))
         finished.append(replace(unit, libraries=libraries, missing=missing))
@@ -97,13 +106,14 @@ def build_units(
 
 
 def _held_to_paths(
-    result: Result, sides: Sides, head: Built, base: Attempt | NoRivalError, blocks: bool
+    result: Result, sides: Sides, read: Mapping[Side, Sequence[str]], blocks: bool
 ) -> Result:
+    """`read` has the project's files that each side was built from."""
     kernel = str(result.check.kernel)
-    if not (stray := undeclared(sides.head, kernel, head.footprint.glue())):
+    if not (stray := undeclared(sides.head, kernel, read["head"])):
         return result
-    if sides.base and isinstance(base, Built):
-        blocks &= not set(stray) <= set(undeclared(sides.base, kernel, base.footprint.glue()))
+    if sides.base and "base" in read:
+        blocks &= not set(stray) <= set(undeclared(sides.base, kernel, read["base"]))
     message = (
         f"it reads {some_of(stray)}, where an edit would go unchecked. Add that to its `paths`"
     )
@@ -190,14 +200,15 @@ def _order(
 
     toolchain = toolchains.for_target(TARGETS[unit.target], instance.cuda_headers)
     roots = roots_of(instance, project.root, trees)
+    read = list[str]()
     if instance.generate:
         if isinstance(generated := generator.output(instance, roots), Broken):
             return generated
-        roots["generated"] = generated
+        roots["generated"], read = generated
     label = f"{unit.label} ({sides.label(side)})"
     timeout = sides.head.settings.timeouts.compile
     recipe = write_recipe(label, kernel, instance, toolchain, roots, timeout)
-    return _Order(instance, recipe._replace(is_head=side == "head"))
+    return _Order(instance, recipe._replace(is_head=side == "head"), read)
 
 
 def _describe(built: Built, order: _Order) -> Library:

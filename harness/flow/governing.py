@@ -66,7 +66,14 @@ def govern(sides: Sides, accept: bool) -> Governed:
         if name in sides.head.kernels and set(old.paths) - set(sides.head.kernels[name].paths):
             notes.append(loosens(name, "paths", accept))
     guards = (f"a safeguard in `{key}`" for key in _looser_build(before, settings, sides.head.pins))
-    if removed := some_of([*_moved_project(sides), *_removed(earlier, units), *guards]):
+    if removed := some_of(
+        [
+            *_moved_project(sides),
+            *_removed(earlier, units),
+            *_dropped_inputs(sides.base, sides.head),
+            *guards,
+        ]
+    ):
         notes.append(Note("policy-changed", f"this change removes {removed}"))
     if rewritten := some_of(_rewritten(sides, sides.base)):
         notes.append(Note("policy-changed", f"this change edits {rewritten}"))
@@ -142,6 +149,12 @@ def _removed(base: Sequence[Unit], head: Sequence[Unit]) -> Iterator[str]:
             lost |= {case.id for case in old.cases("pr") if not accepts(new.takes, case)}
         if lost:
             yield f"{count(len(lost), 'case')} of {old.label}"
+
+
+def _dropped_inputs(base: Project, head: Project) -> Iterator[str]:
+    for name in sorted(base.kernels.keys() & head.kernels.keys()):
+        dropped = set(base.kernels[name].saved.values()) - set(head.kernels[name].saved.values())
+        yield from (f"the inputs in {path} from {name}" for path in sorted(dropped))
 
 
 def _rewritten(sides: Sides, base: Project) -> Iterator[str]:

@@ -40,7 +40,8 @@ def pins_compiled(project: Project, unit: Unit, built: Built) -> set[str]:
     instance = project.kernels[unit.kernel].instances[unit.instance]
     used = set(instance.pins if instance.generate else ())  # What a generator reads is not seen.
     for name, pin in project.pins.items():
-        read = [path for path in built.footprint.read if path.startswith(f"pins/{name}/")]
+        paths = *built.footprint.read, *(f"{folder}/" for folder in built.footprint.folders)
+        read = [path for path in paths if path.startswith(f"pins/{name}/")]
         if has_source([*read, *inside(pin, built.footprint.glue())]):
             used.add(name)
     return used

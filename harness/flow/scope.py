@@ -20,6 +20,7 @@ from harness.ops.case import Case
 from harness.ops.tiers import TIERS, Testing, Tier
 from harness.results.checks import Omission
 from harness.results.manifest import Selection, Unit
+from harness.system import gpus
 from harness.system.text import some_of
 
 
@@ -150,7 +151,7 @@ def choose(
     """`compile_command`, given a --target, compiles what cannot run here."""
     named = narrow(units, scope)
     named_targets = scope.targets or scope.optional_targets
-    chosen = [unit for unit in named if named_targets or TARGETS[unit.target].runs_here()]
+    chosen = [unit for unit in named if named_targets or _should_run_here(unit.target)]
     foreign = [unit for unit in named if unit not in chosen]
     omissions = [*_foreign(foreign, scope, compile_command), *not_named(units, named)]
     if scope.cases:
@@ -159,6 +160,11 @@ def choose(
         message = "the cases of other shards than {}/{}".format(*scope.selection.shard)
         omissions.append(Omission("not-selected", message))
     return chosen, omissions
+
+
+def _should_run_here(target: str) -> bool:
+    """A runner that has lost its GPU must not pass on the CPU's kernels alone."""
+    return TARGETS[target].runs_here() or gpus.is_lost(TARGETS[target].platform)
 
 
 def refuse_drafts(project: Project, scope: Scope) -> None:

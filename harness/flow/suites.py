@@ -15,7 +15,7 @@ from harness.flow.pin_use import pins_opened, with_pins_used
 from harness.flow.running import obstacle_to_running, unbuilt
 from harness.flow.scope import Scope
 from harness.gate.gather import gather
-from harness.gate.own_suite import KILLED, Reading, results_of
+from harness.gate.own_suite import KILLED, Reading, results_of, why_stopped_early
 from harness.gate.removals import OF_TESTS, Removals
 from harness.gate.suites import Terms, judge_suites
 from harness.results.checks import Result, Side
@@ -82,6 +82,10 @@ class _Hearing:
             replace(r, figures=r.figures | {"log": str(log)}) if r.status == "failed" else r
             for r in results_of(check, verdict, head, base)
         )
+        cause = why_stopped_early(self._commands["head"].text, head)
+        if cause and summary.status == "passed" and verdict.verdict == "pass":
+            message = f"an excused failure stopped it before its other tests. Take out {cause}"
+            summary = replace(summary, status="incomplete", code="stopped-early", message=message)
         results = [with_pins_used(summary, self._pins_read), *of_tests]
         if "base" in self._commands and not (base and base.is_sound) and head.is_sound:
             why = "no test passes there" if base else "its run broke off twice"

@@ -24,6 +24,8 @@ _MOST_LISTED = 200  # Of one kind, as results of their own. The run's `tests` ha
 KILLED = (-9, 137)
 _HIGHEST_OWN_CODE = 125  # The shell's and the signals' lie above.
 _MUTE = ("", "Failed")  # As CTest has it.
+_PYTEST_STOPPED = re.compile(r"stopping after \d+ failures")
+_ONLY_IF_PASSED = re.compile(rf"(?:junit\S*[ =]\S*{JUNIT_VARIABLE})(?:[^\n;]|\\\n)*&&")
 _CTEST_ENDING = re.compile(r"(?m)^\t *\d+ - (.+?) \(([^()]+)\)(?: {2,}.*| \w+)?$")
 
 
@@ -122,6 +124,17 @@ def results_of(run: Check, verdict: Verdict, head: Reading, base: Reading | None
         subject = f"{one_line(doubts[0].test)}:" if doubts[0].test else "its report"
         summary = Result(run, "incomplete", doubts[0].code, f"{subject} {doubts[0].finding}")
     return [replace(summary, figures=figures), *_of_tests(run, verdict, head, summary)]
+
+
+def why_stopped_early(command: str, head: Reading) -> str | None:
+    """Such a command never runs the tests behind a failure, even one that is known or waived."""
+    if not head.returncode or not head.faults:
+        return None
+    if _PYTEST_STOPPED.search(head.output):
+        return "-x or --maxfail"
+    if "--stop-on-failure" in command:
+        return "--stop-on-failure"
+    return "the && that follows the tests" if _ONLY_IF_PASSED.search(command) else None
 
 
 def _of_ending(run: Check, head: Reading, base: Reading | None) -> Result | None:

@@ -40,9 +40,13 @@ class KnownBug(Struct, frozen=True):
         words = set(self.covers.split("-"))
         return case.id == self.case or words <= set(case.id.split("-"))
 
+    @property
+    def ends_worker(self) -> bool:
+        return self.code in ("error", "crash", "hang")
+
     def runs_in(self, tier: Tier) -> bool:
-        """Its own case. A fault on a GPU can stall other work there, so it runs only nightly."""
-        return tier == "nightly" or self.code not in ("error", "crash", "hang")
+        """Its own case, which costs a new worker each time if it ends one."""
+        return tier == "nightly" or not self.ends_worker
 
 
 class Testing(Struct, frozen=True, omit_defaults=True):

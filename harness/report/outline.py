@@ -103,6 +103,8 @@ def gist(record: Record) -> str:
     words = [f"{passed} and {own:,} of your own tests passed" if own else f"{passed} passed"]
     words += (f"{n:,} {excuse}" for excuse, n in excused.items() if n)
     words += _not_compared(record)
+    if any(each.code == "no-gpu" for each in verdict.not_checked):
+        words.append("some targets not run for lack of a GPU")
     if any(each.code in ("not-staged", "not-committed") for each in verdict.not_checked):
         words.append("but a submodule's checkout is not its pin")
     return ", ".join(words)

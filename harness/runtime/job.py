@@ -37,6 +37,7 @@ class Job(Struct):
     shrinks: bool = True
     rival: Side = "base"  # What head is compared with.
     parts: int = 1  # Of the whole run, which share its risk of a false alarm.
+    is_alone: bool = False  # No other job may use its GPU meanwhile.
     scratch: str = ""
 
     @classmethod
@@ -89,7 +90,7 @@ def run_job(
     with contextlib.ExitStack() as stack:
         try:
             for uuid in sorted(gpu.uuid for gpu in used):
-                stack.enter_context(gpu_lock.holding(uuid, alone=stage == "bench"))
+                stack.enter_context(gpu_lock.holding(uuid, alone=job.is_alone))
         except UnavailableError as error:
             checks = (unit.check(stage, text, job.rival) for unit, text in job.cases())
             return [Result(check, "incomplete", error.code, error.message) for check in checks]
@@ -134,9 +135,8 @@ def _run(
             ended.set()
             follower.join()
         results += journal.news()
-    name = (
-        ".".join(filter(None, (stage, job.work[0].unit.target, against))) + folder.selection.suffix
-    )
+    part = "known-faults" if stage == "test" and job.is_alone else against
+    name = ".".join(filter(None, (stage, job.work[0].unit.target, part))) + folder.selection.suffix
     log = folder.write_log(name, finished.output)
     results = list({result.check: result for result in results}.values())
     if len(results) < total:

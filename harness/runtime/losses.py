@@ -54,5 +54,5 @@ class Losses:
         return sum(each.get("case") == bug.case for each in declared)
 
     def _has_lost(self, place: str | None, timeouts: int) -> bool:
-        lost = self._lost[place].values()
+        lost = [result for result in self._lost[place].values() if "known" not in result.figures]
         return len(lost) >= _FEW and sum(r.seconds for r in lost) >= timeouts * self._timeout

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import re
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from harness.system import hip
@@ -17,6 +18,7 @@ _VARIABLES: dict[Platform, tuple[str, ...]] = {
     "cuda": ("CUDA_VISIBLE_DEVICES",),
     "hip": ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
 }
+DEVICE_FILES: dict[Platform, Path] = {"cuda": Path("/dev/nvidiactl"), "hip": Path("/dev/kfd")}
 
 
 class Gpu(NamedTuple):
@@ -46,6 +48,14 @@ def visible_gpus(platform: Platform) -> tuple[Gpu, ...]:
         if not cuda.cuInit(0) and not cuda.cuDeviceGetCount(ctypes.byref(count)):
             return tuple(_query(cuda, ordinal) for ordinal in range(count.value))
     return ()
+
+
+def is_lost(platform: Platform) -> bool:
+    """Whether this machine is set up for a GPU that its driver does not find, and nobody hid."""
+    if platform == "cpu" or any(name in os.environ for name in _VARIABLES[platform]):
+        return False
+    has_driver = DEVICE_FILES[platform].exists() and (platform == "cuda" or hip.runtime())
+    return bool(has_driver) and not visible_gpus(platform)
 
 
 def keep_only(platform: Platform, selector: str | None) -> Gpu | None:

@@ -25,13 +25,35 @@ def run_tests(
 ) -> list[Result]:
     """The work is for one target."""
     gpus = [gpu.selector for gpu in TARGETS[work[0].unit.target].gpus()]
-    lanes = choose_lanes(gpus, sum(len(item.cases) for item in work), capacity.cores(), workers)
+    # A fault on a GPU can stall all other work there, which would then seem to hang.
+    safe, faulting = split_by_known_faults(work) if gpus else (work, [])
+    lanes = choose_lanes(gpus, sum(len(item.cases) for item in safe), capacity.cores(), workers)
+    jobs = (
+        Job(safe, str(folder.root), limits, lanes, fail_fast, shrinks),
+        Job(faulting, str(folder.root), limits, lanes[:1], fail_fast, shrinks, is_alone=True),
+    )
+    return [result for job in jobs if job.work for result in _run_pytest(job, folder)]
+
+
+def split_by_known_faults(work: Sequence[Work]) -> tuple[list[Work], list[Work]]:
+    """The second part has the cases in which a declared bug may end a worker."""
+    safe, faulting = list[Work](), list[Work]()
+    for item in work:
+        bugs = [bug for bug in item.unit.testing.known if bug.ends_worker]
+        risky = [t for t in item.cases if any(bug.concerns(item.unit.case(t)) for bug in bugs)]
+        others = [text for text in item.cases if text not in risky]
+        for part, cases in ((safe, others), (faulting, risky)):
+            if cases:
+                part.append(Work(item.unit, cases))
+    return safe, faulting
+
+
+def _run_pytest(job: Job, folder: OutputFolder) -> list[Result]:
     suite = Path(__file__).with_name("suite.py")
     arguments = [str(suite), "-q", "-c", os.devnull, f"--rootdir={suite.parent}", "--noconftest"]
     arguments += ["-p", "no:cacheprovider", "-p", "harness.test.plugin", "--assert=plain"]
-    if len(lanes) > 1:  # Small batches keep the lanes on one instance, and let them end together.
-        arguments += ["-p", "xdist.plugin", f"-n{len(lanes)}", "--maxschedchunk=32"]
-    job = Job(work, str(folder.root), limits, lanes, fail_fast, shrinks)
+    if job.lanes[1:]:  # Small batches keep the lanes on one instance, and let them end together.
+        arguments += ["-p", "xdist.plugin", f"-n{len(job.lanes)}", "--maxschedchunk=32"]
     return run_job("test", "pytest", [*arguments, "--job"], job, folder)
 
 

@@ -116,6 +116,18 @@ CHANGES = {
         {"second/lib/a.h": "#define B <b.h>\n" + MAYBE.replace("<b.h>", "B")},
         {"third/b.h": ""},
     ),
+    "probed through a function-like macro": (
+        {"second/lib/a.h": "#define H(x) <x.h>\n" + MAYBE.replace("<b.h>", "H(b)")},
+        {"third/b.h": ""},
+    ),
+    "embedded by assembly": (
+        {
+            "second/lib/a.h": 'asm(".data; blob: .incbin \\"pins/up/blob\\"; .text");\n'
+            'extern "C" __attribute__((visibility("hidden"))) char blob;\n#define VALUE blob\n',
+            "blob": "\1",
+        },
+        {"blob": "\2"},
+    ),
     "probed file appears": ({"second/lib/a.h": MAYBE}, {"third/b.h": ""}),
 }
 TARGETS_HERE = [
@@ -218,3 +230,22 @@ def test_killed_or_missing_compiler_is_not_the_codes_fault(build, tmp_path, monk
     (tmp_path / "cxx").write_text('#!/bin/sh\n[ "$1" = -v ] && exec g++ -v\nkill -9 $$\n')
     (tmp_path / "cxx").chmod(0o755)
     assert build({"second/lib/a.h": ONE}).code == "out-of-memory"
+
+
+@pytest.mark.parametrize("flag", ["-Ipins/up/raw", "@pins/up/flags"])
+def test_header_that_comes_to_shadow_another_in_a_raw_folder_recompiles(build, flag):
+    kernel = f'{KERNEL}flags: ["{flag}", -Ipins/up/later]\n'
+    before = {"later/lib/a.h": ONE, "raw/README": "", "flags": "-Ipins/up/raw"}
+    assert outcome(build(before, kernel=kernel)) == ("compiled", 1)
+    assert outcome(build(before | {"README": ""}, kernel=kernel)) == ("cached", 1)
+    assert outcome(build(before | {"raw/lib/a.h": TWO}, kernel=kernel)) == ("compiled", 2)
+
+
+def test_archive_that_the_linker_finds_in_a_pin_counts(build):
+    def pinned(value):  # A linker script may stand in for an archive.
+        header = 'extern "C" __attribute__((visibility("hidden"))) char value;\n#define VALUE 1\n'
+        return {"first/lib/a.h": header, "lib/libup.a": f"value = {value};"}
+
+    kernel = f"{KERNEL}link_flags: [-Lpins/up/lib, -lup]\n"
+    builds = [outcome(build(pinned(value), kernel=kernel))[0] for value in (1, 1, 2)]
+    assert builds == ["compiled", "cached", "compiled"]

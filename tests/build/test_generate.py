@@ -74,3 +74,12 @@ def test_generator_that_git_ignores_does_not_excuse_head(project):
     project.commit({KERNEL: description, "kernels/mm/make.py": script, ".gitignore": "make.py"})
     project.bump({"README": "edited"})
     assert project.build().codes == {"base-lacks-file"}
+
+
+def test_project_file_that_only_the_generator_reads_has_to_be_among_its_paths(project):
+    script = "import pathlib\npathlib.Path(__file__).parents[2].joinpath('tiles.csv').read_text()"
+    description = f"{KERNEL_YAML}generate: [make.py]\n"
+    project.commit({KERNEL: description, "kernels/mm/make.py": script, "tiles.csv": ""})
+    assert "it reads tiles.csv" in project.build().notes["undeclared-path"]["message"]
+    project.commit({KERNEL: f"{description}paths: [../../tiles.csv]\n"})
+    assert project.build().notes == {}

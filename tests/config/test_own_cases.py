@@ -110,3 +110,14 @@ def test_bad_case_is_refused_with_its_line(project, more, content, message):
     describe(project, more, content)
     with pytest.raises(InputError, match=f"kernel.yaml:6: .*{message}"):
         read_project(project.root)
+
+
+@pytest.mark.parametrize(("more", "content"), [("", layer()), (SAVED, layer(0.5))])
+def test_change_cannot_drop_or_replace_saved_inputs(project, more, content):
+    describe(project, SAVED, layer())
+    project.commit()
+    project.write({"README": ""})
+    assert project.check("--no-run").code == 0
+    describe(project, more, content)
+    ran = project.check("--no-run")
+    assert (ran.codes, "Layer-3.safetensors" in ran.message) == ({"policy-loosened"}, True)

@@ -180,7 +180,7 @@ def test_bump_that_no_kernel_uses_is_fetched_and_listed(project):
 
     project.commit(spare(project.upstream.first))
     project.write(spare(project.upstream.commit(gemm_then("abort();"))))
-    assert "spare moved, and no kernel in this run uses it" in project.build().not_checked
+    assert "spare moved, and no build in this run uses it" in project.build().not_checked
 
     project.write(spare("1" * 40))
     assert project.build().code == 2
@@ -191,3 +191,41 @@ def test_variables_of_a_git_hook_are_ignored(project):
     ran = project.build(GIT_DIR=str(git_dir), GIT_INDEX_FILE=str(git_dir / "index"))
     assert (ran.code, ran.json["skipped"]) == (0, 0)
     assert project.upstream.git("status", "--porcelain") == ""
+
+
+def test_clone_of_one_commit_on_main_has_no_base(project, sides_of, tmp_path):
+    project.commit()
+    project.git("clone", "--depth=1", project.root.as_uri(), tmp_path / "clone")
+    with pytest.raises(UnavailableError, match="one commit"):
+        sides_of(tmp_path / "clone")
+    assert sides_of(tmp_path / "clone", "HEAD").base
+
+
+@pytest.mark.parametrize(
+    ("branch", "variables", "is_the_target"),
+    [
+        ("next", {"GITHUB_BASE_REF": "next"}, True),
+        ("next", {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "next"}, True),
+        ("a/b", {"GITHUB_REF": "refs/heads/gh-readonly-queue/a/b/pr-7-0123abcd"}, True),
+        ("release/2.5", {}, True),
+        ("v2.x", {}, True),
+        ("release/2.5", {"GITHUB_BASE_REF": "main"}, False),
+        ("release-notes", {}, False),
+    ],
+)
+def test_base_is_on_the_branch_that_the_change_is_for(
+    project, sides_of, monkeypatch, branch, variables, is_the_target
+):
+    project.git("switch", "--create", branch)
+    fix = project.commit({"fix": ""})
+    project.git("switch", "--create", "bump")
+    project.commit({"bump": ""})
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert sides_of(project.root).base_commit == (fix if is_the_target else project.first)
+
+
+def test_target_branch_that_the_clone_lacks_is_not_guessed_at(project, sides_of, monkeypatch):
+    monkeypatch.setenv("GITHUB_BASE_REF", "release")
+    with pytest.raises(UnavailableError, match="lacks that branch"):
+        sides_of(project.root)

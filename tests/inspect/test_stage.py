@@ -14,6 +14,7 @@ from tests.inspect.device_project import (
     hoarding,
 )
 from tests.support.command import harness
+from tests.support.repositories import HEADER
 
 pytestmark = pytest.mark.upstream  # For the toolchains.
 both_vendors = pytest.mark.parametrize("target", ["sm90", "gfx942"])
@@ -137,11 +138,18 @@ def test_waiver_counts_once_accepted_and_until_it_expires(project):
 
 
 def test_code_that_cannot_be_read_is_incomplete(project):
-    bump(project, "gfx942", COPY, COPY, "flags: [--offload-compress]")
+    statement = 'asm(".pushsection .hip_fatbin; .long 7; .popsection");'
+    junk = f"#ifndef __HIP_DEVICE_COMPILE__\n{statement}\n#endif\n"
+    bump(project, "gfx942", COPY, COPY + junk)
     ran = check(project, "gfx942")
     assert (ran.code, ran.codes) == (3, {"unreadable-code"})
-    project.write({KERNEL: description("gfx942")})
+    project.bump({HEADER: COPY})
     assert check(project, "gfx942").code == 0
+
+
+def test_compressed_bundle_is_read(project):
+    bump(project, "gfx942", COPY, BYTEWISE, "flags: [--offload-compress]")
+    assert check(project, "gfx942").codes == {"lost-vectorisation"}
 
 
 def test_buffer_stores_on_gfx90a_are_not_taken_for_another_kernels_scratch(project):

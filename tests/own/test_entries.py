@@ -222,3 +222,43 @@ def test_bad_op_file_is_named(library, old, new, words):
     ran = library.run("plan", "--json")
     assert ran.code == 2
     assert words in ran.message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "codes"),
+    [
+        ("* keep, x.sum", "* keep * 2, x.sum", {"policy-loosened"}),
+        ("torch.randn(n", "torch.zeros(n", {"policy-loosened"}),
+        ("[1, 40]", "[1, 40, 41]", set()),
+        ("order, axis):\n", 'order, axis):  # A comment.\n    """And a docstring."""\n', set()),
+    ],
+)
+def test_edit_to_an_ops_code_needs_a_maintainer(library, old, new, codes):
+    library.adopt(own({"right": ("x, keep, order, axis", f"return {RIGHT}")}), suite=None)
+    assert OP.count(old) == 1
+    library.write({"kernels/mix/mix.py": OP.replace(old, new)})
+    assert library.check("--no-run").codes == codes
+    assert library.check("--no-run", "--accept-policy").code == 0
+
+
+FP8_OP = """\
+import torch
+
+CASES = [{"dtype": ["e4m3", "e5m2"], "n": 256}]
+TIMED = []
+
+def inputs(n, dtype):
+    return {"a": torch.randn(64, n).to(dtype), "b": torch.randn(n, 64).to(dtype)}
+
+def reference(a, b):
+    return a @ b if a.dtype == torch.float64 else (a.float() @ b.float()).half()
+"""
+
+
+def test_fp8_inputs_do_not_loosen_an_ops_limit(library):
+    product = "d = (a.float().flip(1) @ b.float().flip(0))"
+    bodies = {"sound": "d", "off": "d + 0.02 * d.roll(1, 1)"}
+    functions = {name: ("a, b", f"{product}; return ({d}).half()") for name, d in bodies.items()}
+    ran = library.adopt(own(functions, FP8_OP), suite=None).check()
+    found = {(r["check"]["instance"], r["code"]) for r in ran.results("test")}
+    assert found == {("sound", "right"), ("off", "wrong")}

@@ -1,0 +1,106 @@
+"""What base has to be, for its failure to excuse head's."""
+
+import shutil
+
+import pytest
+
+from tests.support.command import finish, start
+from tests.support.consumer import COPY
+from tests.support.library import SUITE
+
+NEEDS_ONE = {"tests/test_v.py": "import lib\ndef test_v():\n    assert lib.V == 1\n"}
+
+
+def test_bump_that_is_committed_on_main_is_not_excused_by_itself(consumer):
+    consumer.adopt(NEEDS_ONE).bump().commit()
+    consumer.commit()  # Another commit of the same files is no other state.
+    for base in ("HEAD", "HEAD^"):
+        assert consumer.check("--base", base).json["tests"] == {"new": ["tests.test_v::test_v"]}
+
+    consumer.stage({"notes.md": "A change that did not cause it."})
+    assert consumer.check().code == 0
+
+
+def test_pass_against_itself_says_that_nothing_was_compared(consumer):
+    ran = consumer.adopt().run("check")
+    assert ran.code == 0
+    assert ran.out.endswith("but nothing was compared with base, which is the same as head\n")
+
+
+def test_tag_of_the_same_commit_is_no_other_state(consumer, upstream):
+    consumer.adopt(NEEDS_ONE, lib="V = 2")
+    upstream.git("tag", "v2.0")
+    assert consumer.check("--pin", "tiny=v2.0").codes == {"test-failed"}
+
+
+def test_what_a_suite_leaves_behind_is_not_there_for_its_next_run(consumer):
+    test = "import lib, os\ndef test_io():\n    os.mkdir('scratch')\n    assert lib.V == 1\n"
+    consumer.adopt({"tests/test_io.py": test}).bump()
+    findings = [consumer.check().message for _ in range(2)]
+    assert all("assert 2 == 1" in finding and "base fails" not in finding for finding in findings)
+
+
+def test_runs_with_different_caches_take_turns_in_a_workspace(consumer, tmp_path):
+    overlap = f'mkdir "{tmp_path}/in-${{PWD//\\//-}}" || touch {tmp_path}/overlap; sleep 1'
+    consumer.adopt(suite=f'{overlap}; {SUITE}; rmdir "{tmp_path}/in-${{PWD//\\//-}}"').bump()
+    shared = {"KERNEL_HARNESS_WORKSPACES": str(tmp_path / "workspaces")}
+    runs = [
+        start("-C", consumer.root, "check", KERNEL_HARNESS_CACHE=str(tmp_path / name), **shared)
+        for name in "ab"
+    ]
+    assert [finish(run).code for run in runs] == [0, 0]
+    assert not (tmp_path / "overlap").exists()
+
+
+@pytest.mark.skipif(not shutil.which("ctest"), reason="needs CMake")
+def test_ctest_crash_is_not_excused_by_an_exit_code(consumer):
+    tests = "add_test(a true)\nadd_test(b sh lib.py)\n"
+    suite = 'ctest --output-junit "$HARNESS_JUNIT"'
+    consumer.adopt({"CTestTestfile.cmake": tests}, lib="exit 1", suite=suite)
+    assert consumer.bump("exit 1 # The same.").check().json["tests"] == {"known": ["b::b"]}
+    assert consumer.bump("kill -SEGV $$").check().json["tests"] == {"new": ["b::b"]}
+
+
+@pytest.mark.parametrize("suite", [f"{SUITE} -x", f"{SUITE} && echo more tests"])
+def test_suite_that_stops_at_a_known_failure_is_incomplete(consumer, suite):
+    consumer.adopt({"tests/test_z.py": "def test_old():\n    assert False\n"}, suite=suite)
+    assert consumer.bump().check().codes == {"stopped-early"}
+
+
+def failing_for(version, words, tmp_path, times):
+    """A step that fails the first few times that it meets this version of the upstream."""
+    tries = tmp_path / "tries"
+    meets = f'grep -q "V = {version}" "$HARNESS_PIN_TINY/lib.py"'
+    is_early = f'{{ echo >> {tries}; [ "$(wc -l < {tries})" -le {times} ]; }}'
+    return f'if {meets} && {is_early}; then echo "{words}"; exit 1; fi'
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    ("words", "times", "expected"),
+    [
+        ("the mirror is having a bad day", 1, (0, set())),
+        ("urllib.error.HTTPError: HTTP Error 502: Bad Gateway", 9, (3, {"unreachable"})),
+    ],
+)
+def test_accident_in_a_build_neither_blames_head_nor_turns_base_off(
+    consumer, tmp_path, version, words, times, expected
+):
+    consumer.adopt(build=f"{failing_for(version, words, tmp_path, times)}; {COPY}").bump()
+    ran = consumer.check()
+    assert (ran.code, ran.codes, ran.json["known"]) == (*expected, 0)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_failed_download_in_a_suite_does_neither(consumer, tmp_path, version):
+    download = failing_for(version, "curl: (28) Operation timed out", tmp_path, 9)
+    assert consumer.adopt(suite=f"{download}; {SUITE}").bump().check().codes == {"unreachable"}
+
+
+@pytest.mark.parametrize("step", ["build", "suite"])
+def test_repair_of_a_base_that_breaks_twice_passes_and_says_so(consumer, tmp_path, step):
+    usual = {"build": COPY, "suite": SUITE}[step]
+    consumer.adopt(**{step: f"{failing_for(1, 'broken', tmp_path, 9)}; {usual}"}).bump()
+    ran = consumer.run("check")
+    assert (ran.code, (tmp_path / "tries").read_text()) == (0, "\n\n")
+    assert "but nothing was compared with base" in ran.out.splitlines()[-1]
