@@ -39,9 +39,7 @@ _ERROR_IN_SOURCE = re.compile(
     r"(?m)^ *(\S+?)[:(]\d+.{0,20}\berror\b(?!.*(?:No such file|not found|cannot open))"
 )
 _PIPS_SCRATCH = re.compile(r"/\S{0,200}/(?:pip-[\w-]+|tmp\w{8})/")
-_INDENTED_ERROR = re.compile(  # pip indents it all.
-    r"(?m)^ +(?=\S+[:(]\d+.{0,20}\berror\b|.*(?:[Uu]ndefined (?:reference|symbol)|multiple defin))"
-)
+_INDENTED_ERROR = re.compile(r"(?m)^ +(?=\S+[:(]\d+.{0,20}\berror\b)")  # pip indents it all.
 _CAUSES = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
@@ -83,10 +81,11 @@ def diagnose(finished: process.Finished) -> Diagnosis:
         raise UnavailableError("out-of-memory", "the compiler was killed. Try fewer --jobs.")
 
     for number, line in enumerate(lines):
-        if not _SOURCE_EXCERPT.match(line) and (symbol_error(line) or _ERROR.search(line)):
-            excerpt = "\n".join(line[:400] for line in lines[number : number + 12])
-            gist = symbol_error(line) or as_the_user_writes_paths(one_line(line))
-            return Diagnosis(gist, excerpt)
+        gist = symbol_error(line)
+        if not gist and _ERROR.search(line) and not _SOURCE_EXCERPT.match(line):
+            gist = as_the_user_writes_paths(one_line(line))
+        if gist:
+            return Diagnosis(gist, "\n".join(line[:400] for line in lines[number : number + 12]))
     first = one_line(messages[0]) if messages else "no message"
     ending = process.describe_exit(finished.returncode)
     return Diagnosis(f"{_NO_ERROR_LINE} {ending}: {first}", "\n".join(lines[:12]))

@@ -40,7 +40,6 @@ def download_commit(pin: GitPin, destination: Path, stores: Path | None = None) 
 
     Downloads that keep them in the same `stores` ask the server only for what is new.
     """
-    stores = stores or destination.with_name("git")
     waiting = [_Checkout(pin.url, pin.revision)]
     while waiting:
         checkout = waiting.pop()
@@ -53,11 +52,12 @@ def download_commit(pin: GitPin, destination: Path, stores: Path | None = None) 
         waiting += _submodules(pin, checkout, gitlinks, destination, pin.policy.skip_submodules)
 
 
-def _check_out(pin: GitPin, checkout: _Checkout, top: Path, stores: Path) -> dict[str, str]:
+def _check_out(pin: GitPin, checkout: _Checkout, top: Path, stores: Path | None) -> dict[str, str]:
     """Returns the commit of each submodule that it has, by its path."""
-    url, commit, path, _ = checkout
-    store, destination = stores / hash_value(url)[:16], top / path
-    index = top.with_name(f"index-{hash_value(path)[:16]}")
+    url, commit, path, depth = checkout
+    suffix, destination = f"-{hash_value(path)[:16]}" if depth else "", top / path
+    store = stores / hash_value(url)[:16] if stores else top.with_name(f"git{suffix}")
+    index = top.with_name(f"index{suffix}")
     env = {"GIT_LFS_SKIP_SMUDGE": "1", "GIT_INDEX_FILE": str(index)}
     label = f"fetch {posixpath.normpath(f'{pin.name}/{path}')} {commit[:12]}"
     try:
@@ -65,8 +65,8 @@ def _check_out(pin: GitPin, checkout: _Checkout, top: Path, stores: Path) -> dic
             Remote(url, store).fetch([commit], "--depth=1", settings=_NO_PRUNING)
             if repository.git.cat_file("-t", commit) != "commit":
                 raise InputError(f"{pin.origin}: {commit} is not a commit", "bad-pin")
-            # The next fetch tells the server only of commits that have a name.
-            repository.git(c=_SETTINGS).update_ref(f"refs/had/{commit}", commit)
+            if stores:  # The next fetch tells the server only of commits that have a name.
+                repository.git(c=_SETTINGS).update_ref(f"refs/had/{commit}", commit)
             work = repository.git(c=_SETTINGS, work_tree=str(destination))
             work.read_tree("--reset", "-u", commit, env=env)
         return Remote(url, store).git().gitlinks("-r", "-d", commit)

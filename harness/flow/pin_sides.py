@@ -72,7 +72,11 @@ class PinSides:
         from harness.pins.copies import earlier_ref, find_copies
         from harness.pins.copies_rule import is_in_step
 
-        for copy in find_copies(head, self.project, self.place.now(), set(paths)):
+        searched = set(paths)
+        if base.holder and base.holder.file != (head.holder and head.holder.file):
+            # The policy rule speaks for the file that declared the pin until now.
+            searched.discard(self.place.now().from_top(base.holder.file))
+        for copy in find_copies(head, self.project, self.place.now(), searched):
             if not is_in_step(head, copy.ref, None):
                 before = earlier_ref(copy, base, self.place.at(self.base_commit))
                 if before and (change.moves or before != copy.ref):

@@ -48,11 +48,13 @@ def make_plan(
     jobs = list(jobs_for(units, settings, selection, bool(sides.anchor)))
     if checks := [Check("verify", pin=change.head.name, rule="revision") for change in changes]:
         jobs.insert(0, Job(name="verify", kind="verify", runs_on=settings.build_on, checks=checks))
+    in_force = with_governing_pins(sides, flags.accept_policy)
+    users = required_users(in_force, governed.units, units, scope)
     omissions = list(_omissions(sides, governed, reached, units, scope))
     if any(result.code == "url-changed" for result in results):
-        jobs, omissions = [], [CHANGED_URL]
+        jobs, omissions, users = [], [CHANGED_URL], {}
     elif sides.base_commit and not sides.base and not flags.accept_policy:
-        jobs = []  # The change alone would choose the machines that it runs on.
+        jobs, users = [], {}  # The change alone would choose the machines that it runs on.
     elif not jobs and (governed.units or governed.removed):
         message = f"no pin or kernel to check for {count(len(changed), 'changed file')}"
         results.append(Result(Check("plan", rule="reach"), "passed", "untouched", message))
@@ -65,9 +67,7 @@ def make_plan(
         flags=flags,
         selection=selection,
         **source_edits._asdict(),
-        pin_users=required_users(
-            with_governing_pins(sides, flags.accept_policy), governed.units, units, scope
-        ),
+        pin_users=users,
         jobs=[replace(job, withheld=withhold and _needs_trust(job, settings)) for job in jobs],
         results=results,
         advisory=governed.advisory,

@@ -1,7 +1,7 @@
 """Runs the test and bench stages on built libraries, and accounts for each case that cannot run."""
 
 import importlib.util
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -12,7 +12,7 @@ from harness.flow.scope import Scope
 from harness.ops.case import Case
 from harness.results.checks import Check, Result, Side, Status
 from harness.results.folder import OutputFolder
-from harness.results.known import without_excuse
+from harness.results.known import is_mostly_known, without_excuse
 from harness.results.manifest import Manifest, Unit, Work
 from harness.system.cache import Cache
 
@@ -83,8 +83,16 @@ def run_tests(
             )
         roster.results += [*(with_pins_used(first, pins) for first in results[:1]), *results[1:]]
     if manifest.base_is_head:
-        roster.results = list(map(without_excuse, roster.results))
+        roster.results = _without_excuses(roster.results)
     roster.enter(manifest, ledger)
+
+
+def _without_excuses(results: Sequence[Result]) -> list[Result]:
+    """An instance that fails most cases is left to the gate, which blames nobody for that."""
+    judged = Counter(result.check.where for result in results if result.status != "skipped")
+    known = Counter(r.check.where for r in results if r != without_excuse(r))
+    unsound = {where for where in known if is_mostly_known(known[where], judged[where])}
+    return [r if r.check.where in unsound else without_excuse(r) for r in results]
 
 
 def run_timings(

@@ -19,7 +19,10 @@ WORSE = 2  # A failure that grows by more than this factor is a new one.
 AS_ON_BASE = ", as on base"
 _INCIDENTAL = re.compile(
     rf"""
-      (?<=\w)[:(]\d++(?!\.\d) | (?i:\bline:?\ \d+)  # Lines move when the file is edited elsewhere.
+    # A line moves when its file is edited elsewhere.
+      ([./][A-Za-z][\w-]*|[Mm]akefile|>)(?::\d+)+
+    | (\.(?:cuh?|cc?|cpp|cxx|h|hpp|hip|inl))\(\d+\)
+    | (?i:\bline:?\ \d+)
     | \b0x[0-9a-fA-F]{{8,}}
     | {TEMPORARY_PREFIX}\w+
     """,
@@ -65,7 +68,7 @@ def without_excuse(result: Result) -> Result:
 
 def without_incidentals(text: str) -> str:
     """Less what differs between two runs of one fault: lines, addresses and temporary folders."""
-    return _INCIDENTAL.sub("", text)
+    return _INCIDENTAL.sub(r"\1\2", text)
 
 
 def _is_near(one: float, other: float) -> bool:

@@ -28,7 +28,7 @@ def symbol_error(line: str) -> str | None:
     """None if the line is no such error."""
     if not any(word in line for word in ("symbol", "reference", "definition", "Unresolved")):
         return None
-    if re.search(r"\bwarning ?:", line, re.IGNORECASE):
+    if re.search(r"warning ?:|^ *\d+ \|", line, re.IGNORECASE):  # Or a line of source.
         return None
     for kind, pattern in _ERRORS:
         if match := pattern.search(line):

@@ -212,8 +212,8 @@ def test_file_edited_during_a_compile_is_not_cached(build, tmp_path, cache, monk
             "up:second/lib/a.h:2:40: error: 'x' is not a member of 'int'",
         ),
         ("#include <gone.h>\n", "gone.h: No such file or directory (up:first does not exist)"),
-        ("int gone();\n#define VALUE gone()\n", "undefined reference to `gone()'"),
-        (ONE + "#define kh_gemm kh_typo\n", "required symbol `kh_gemm' not defined"),
+        ("int gone();\n#define VALUE gone()\n", "undefined symbol gone()"),
+        (ONE + "#define kh_gemm kh_typo\n", "undefined symbol kh_gemm"),
         (ONE + '#error "out of memory"\n', '#error "out of memory"'),
     ],
 )

@@ -78,7 +78,7 @@ def test_generator_that_git_ignores_does_not_excuse_head(project):
 
 def test_project_file_that_only_the_generator_reads_has_to_be_among_its_paths(project):
     script = "import pathlib\npathlib.Path(__file__).parents[2].joinpath('tiles.csv').read_text()"
-    description = f"{KERNEL_YAML}generate: [make.py]\n"
+    description = KERNEL_YAML + 'generate: [make.py, "{out}"]\n'
     project.commit({KERNEL: description, "kernels/mm/make.py": script, "tiles.csv": ""})
     assert "it reads tiles.csv" in project.build().notes["undeclared-path"]["message"]
     project.commit({KERNEL: f"{description}paths: [../../tiles.csv]\n"})

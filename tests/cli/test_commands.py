@@ -95,7 +95,7 @@ def test_summary_shows_the_bump_the_error_and_a_command(project):
     failed = lines[lines.index("Failed") :]
     assert failed[1] == "mm cpu default"
     assert failed[2].startswith("base builds, head does not: tiny:include/tiny/gemm.h:")
-    assert Path(project.root, failed[3].removeprefix("the whole output is in ")).is_file()
+    assert Path(project.root, failed[3].removeprefix("the log is in ")).is_file()
     assert failed[4].endswith("--kernel mm --target cpu --instance default")
     assert lines[-1] == "FAIL: 1 build broken"
     assert ran.out.replace("\n", "").isprintable()

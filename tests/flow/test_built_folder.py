@@ -84,7 +84,9 @@ def test_bad_manifest_is_refused(built, edit, message):
 
 
 def test_second_build_clears_stale_results_and_keeps_other_files(built, project):
-    write(built, {"results/test.mm.cpu.xml": "stale", "results/mine.xml": "", "notes": ""})
+    harness("test", built, "--case=fp32-m1-n1-k1")
+    assert (built / "results/test.mm.cpu.xml").exists()
+    write(built, {"results/mine.xml": "", "notes": ""})
     assert project.build("--out", built).code == 0
     assert not (built / "results/test.mm.cpu.xml").exists()
     assert (built / "results/mine.xml").exists()

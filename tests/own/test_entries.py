@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support.repositories import gemm_then
+from tests.support.repositories import HEADER, gemm_then
 
 GEMM = "op: gemm\nentry: mylib:matmul\ntargets: [cpu]\ntakes: {dtype: fp32}\n"
 
@@ -65,7 +65,7 @@ def test_function_of_the_sides_own_build_is_tested_and_timed_against_bases(libra
 def test_stale_jit_cache_cannot_pass_and_compiling_is_no_hang(library, tmp_path):
     files = {"kernels/mm/kernel.yaml": GEMM, "mylib/__init__.py": JIT}
     more = "  jit_caches: [MY_JIT]\ntimeouts: {case: 1}\n"
-    library.adopt(files, build="cat csrc/tiny/README", suite=None, more=more)
+    library.adopt(files, build=f"cat csrc/tiny/{HEADER}", suite=None, more=more)
     (shared := tmp_path / "jit").mkdir()  # It holds base's kernel, which is right.
     include, source = library.upstream.root / "include", library.root / "csrc/mm.cpp"
     subprocess.run(

@@ -54,7 +54,7 @@ def test_compiler_generator_and_kernel_get_no_secret(project, tmp_path):
     write(tmp_path, {"cxx": f'#!/bin/sh\nenv >> {tmp_path}/seen\nexec g++ "$@"\n'})
     (tmp_path / "cxx").chmod(0o755)
     generator = f"import os\nopen('{tmp_path}/seen', 'a').write('generator ' + str(os.environ))"
-    description = KERNEL_YAML + "generate: [make.py]\n"
+    description = KERNEL_YAML + 'generate: [make.py, "{out}"]\n'
     project.commit({"kernels/mm/make.py": generator, "kernels/mm/kernel.yaml": description})
     project.bump(gemm_then('if (getenv("DEPLOY_TOKEN") || !getenv("PLAIN")) abort();'))
 

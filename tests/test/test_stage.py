@@ -164,7 +164,7 @@ def test_declared_bug_is_known_without_a_base(project):
     nightly = project.run("check", "--kernel=new", "--tier=nightly", "--accept-policy")
 
     assert (usual.code, nightly.code) == (0, 0)
-    assert "fp32-m1-n17-k1 and other cases with n17: a known bug: upstream" in usual.not_checked
+    assert "fp32-m1-n17-k1: a known bug: upstream" in usual.not_checked
     assert "fp32-m1-n17-k1: head crashes (Aborted): upstream knows\n" in nightly.out
 
 
@@ -206,6 +206,7 @@ def test_race_that_both_sides_have_is_known_as_a_race(project):
     coin = "if (n == 17 && std::random_device{}() % 2) d[0] += 1;"
     project.bump({HEADER: "#include <random>\n" + gemm_then(coin)[HEADER]})
     project.commit()
+    project.bump({"README": "Another state than base.\n"})
     racing = [word for m in range(1, 9) for word in ("--case", f"fp32-m{m}-n17-k1-repeat40")]
 
     ran = project.check(*racing, "--case", "fp32-*")
