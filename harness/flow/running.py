@@ -89,7 +89,7 @@ def run_tests(
 
 def _without_excuses(results: Sequence[Result]) -> list[Result]:
     """An instance that fails most cases is left to the gate, which blames nobody for that."""
-    judged = Counter(result.check.where for result in results if result.status != "skipped")
+    judged = Counter(r.check.where for r in results if r.status not in ("skipped", "incomplete"))
     known = Counter(r.check.where for r in results if r != without_excuse(r))
     unsound = {where for where in known if is_mostly_known(known[where], judged[where])}
     return [r if r.check.where in unsound else without_excuse(r) for r in results]

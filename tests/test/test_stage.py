@@ -165,7 +165,9 @@ def test_declared_bug_is_known_without_a_base(project):
 
     assert (usual.code, nightly.code) == (0, 0)
     assert "fp32-m1-n17-k1: a known bug: upstream" in usual.not_checked
-    assert "fp32-m1-n17-k1: head crashes (Aborted): upstream knows\n" in nightly.out
+    assert (
+        "fp32-m1-n17-k1: head crashes (Aborted): upstream knows (3 cases in all)\n" in nightly.out
+    )
 
 
 KNOWN = "known: [{case: fp32-m33-n17-k65, reason: mine, code: %s}]"
