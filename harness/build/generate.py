@@ -7,7 +7,7 @@ so a bump that leaves that alone still compiles nothing.
 import functools
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +26,9 @@ _RUNNER = Path(__file__).with_name("run_generator.py")
 
 class Generated(NamedTuple):
     folder: Path
-    read: list[str]  # The project's own files that it opened.
+    read: list[
+        str
+    ]  # The files of the project and the pins that it opened, as the sandbox has them.
 
 
 class Generator:
@@ -77,22 +79,17 @@ class Generator:
                 log = f"{' '.join(words)}\n\n{finished.output}"
                 return Broken(Diagnosis(line, "\n".join(lines[-12:])), log)
             name = f"generated-{hash_files(out, files_under(out, ['.']))[:32]}"
-            read = self._of_the_project(sandbox / "opened", roots["project"].resolve())
+            read = list(self._opened(sandbox / "opened", roots))
             return Generated(self._cache.ensure("sources", name, out.replace), read)
 
-    def _of_the_project(self, listing: Path, project: Path) -> list[str]:
-        """The project's folder may hold our cache and our Python too."""
-        others = [
-            Path(each).resolve() for each in (sys.prefix, sys.base_prefix, _RUNNER.parents[1])
-        ]
-        others += [self._cache.root.resolve()]
-        others = [other for other in others if not project.is_relative_to(other)]
+    def _opened(self, listing: Path, roots: Mapping[str, Path]) -> Iterator[str]:
         opened = {Path(os.fsdecode(path)) for path in listing.read_bytes().split(b"\0")[:-1]}
-        return sorted(
-            str(file.relative_to(project))
-            for file in opened
-            if file.is_relative_to(project)
-            and not any(map(file.is_relative_to, others))
-            and "__pycache__" not in file.parts
-            and file.is_file()
-        )
+        files = sorted(f for f in opened if f.is_file() and "__pycache__" not in f.parts)
+        # The project's folder may hold our cache and our Python too.
+        ours = sys.prefix, sys.base_prefix, _RUNNER.parents[1], self._cache.root
+        for name, root in roots.items():
+            top = root.resolve()
+            foreign = [place for each in ours if top in (place := Path(each).resolve()).parents]
+            for file in files:
+                if top in file.parents and not any(map(file.is_relative_to, foreign)):
+                    yield f"{name}/{file.relative_to(top)}"

@@ -87,6 +87,8 @@ def unpack(workspace: Workspace, folder: Path, cache: Cache) -> None:
             _attach(workspace, cache)
             return
     with workspace.lock(alone=True):
+        if workspace.record.exists() and not workspace.seal.file.exists():
+            workspace.seal.write()  # Workspaces of 0a63391 have no seal.
         if not workspace.seal.holds(allows_more=True):
             if not archive.is_file():
                 message = f"{archive} is missing. `build --out DIR` writes it, and `check` does not"

@@ -34,7 +34,12 @@ COPY_OF_HEAD = "it has no harness files, and with head's it is a copy of head"
 class _Order(NamedTuple):
     instance: Instance
     recipe: Recipe
-    read_by_generator: Sequence[str]  # Files of the project.
+    read_by_generator: Sequence[str]  # By their paths in the sandbox.
+
+    def project_files(self, built: Built) -> list[str]:
+        """Those that the library was made from."""
+        own = (path for path in self.read_by_generator if path.startswith("project/"))
+        return [*built.footprint.glue(), *(path.removeprefix("project/") for path in own)]
 
 
 def build_units(
@@ -91,15 +96,13 @@ def build_units(
                 missing[side] = result.message
             if side == "head" and isinstance(attempt, Built):
                 read = {
-                    each: [
-                        *made.footprint.glue(),
-                        *orders[unit.build_check(each)].read_by_generator,
-                    ]
+                    each: orders[unit.build_check(each)].project_files(made)
                     for each, made in by_side.items()
                     if isinstance(made, Built)
                 }
                 result = _held_to_paths(result, sides, read, within_paths)
-                result = with_pins_used(result, pins_compiled(sides.head, unit, attempt))
+                generated = orders[result.check].read_by_generator
+                result = with_pins_used(result, pins_compiled(sides.head, unit, attempt, generated))
             results.append(with_log(result, attempt, folder))
         finished.append(replace(unit, libraries=libraries, missing=missing))
     return finished, results

@@ -77,7 +77,8 @@ def govern(sides: Sides, accept: bool) -> Governed:
         notes.append(Note("policy-changed", f"this change removes {removed}"))
     if rewritten := some_of(_rewritten(sides, sides.base)):
         notes.append(Note("policy-changed", f"this change edits {rewritten}"))
-    newly_named = sorted(_named_in_env(settings) - _named_in_env(before))
+    granted = set() if sides.borrowed else _named_in_env(before)  # A borrowed `env` is head's.
+    newly_named = sorted(_named_in_env(settings) - granted)
     notes += (
         loosens(f"the secret ${name}", "build.env", accept)
         for name in filter(is_secret, newly_named)

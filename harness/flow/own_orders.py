@@ -71,7 +71,7 @@ def order_for(
         modules=tuple(sorted({*build.modules, *_entry_modules(project)})),
         packages=packages,
         trees=tuple(p.name for p in pins if p.name in trees and _is_given_beside(build, p)),
-        withheld=tuple(withheld) if side == "head" else (),
+        withheld=tuple(withheld) if side == "head" or sides.is_borrowed(side) else (),
     )
     patched = *build.patched, *(pin.name for pin in pins if pin.holder and pin.holder.patched)
     folders = {p.name: f"tree/{files.from_top(p.submodule)}" for p in pins if p.submodule}

@@ -1,20 +1,20 @@
 """Which of the moved pins a run has to use, and the evidence that it did."""
 
-import contextlib
-from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
 from harness.build.builder import Built
+from harness.build.recipe import in_sandbox
 from harness.build.sources import has_source
+from harness.config.kernels import Location
 from harness.config.project import Project
 from harness.flow.scope import Scope, beyond_the_tier
 from harness.flow.sides import Sides
 from harness.flow.submodules import inside
 from harness.results.checks import Result
 from harness.results.manifest import Selection, Unit
-from harness.results.workspace import Workspace
 
 
 def required_users(
@@ -35,33 +35,37 @@ def required_users(
     return users
 
 
-def pins_compiled(project: Project, unit: Unit, built: Built) -> set[str]:
-    """Those of which a library was made, also if it came from the cache."""
+def pins_compiled(project: Project, unit: Unit, built: Built, also_read: Sequence[str]) -> set[str]:
+    """Those of which a library was made, also if it came from the cache.
+
+    `also_read` are the files that its generator opened, by their paths in the sandbox.
+    """
     instance = project.kernels[unit.kernel].instances[unit.instance]
-    used = set(instance.pins if instance.generate else ())  # What a generator reads is not seen.
+    # A generator may hand a file to another program, and the linker lists none that it finds.
+    named = [in_sandbox(word) for word in instance.generate if isinstance(word, Location)]
+    paths = [*built.footprint.read, *also_read, *(path for path in named if PurePath(path).suffix)]
+    used = set()
     for name, pin in project.pins.items():
-        paths = *built.footprint.read, *(f"{folder}/" for folder in built.footprint.folders)
         read = [path for path in paths if path.startswith(f"pins/{name}/")]
-        if has_source([*read, *inside(pin, built.footprint.glue())]):
+        is_linked = any(f"pins/{name}/" in f"{flag}/" for flag in instance.link_flags)
+        if is_linked or has_source([*read, *inside(pin, built.footprint.glue())]):
             used.add(name)
     return used
 
 
-@contextlib.contextmanager
-def pins_opened(workspace: Workspace | None) -> Iterator[set[str]]:
-    """Those that the block reads, of a build that has no command. The set is filled at its end."""
-    names = set[str]()
-    if not (workspace and workspace.unread):
-        yield names
-        return
-    from harness.system.reads import files_opened  # A cache hit has no use for it.
+def pins_among(opened: Mapping[str, Sequence[str]]) -> set[str]:
+    """Those of which a suite or an entry point opened a source."""
+    return {name for name, files in opened.items() if has_source(files)}
 
-    folders = {name: Path(workspace.root, folder) for name, folder in workspace.unread.items()}
-    with files_opened(list(folders.values())) as files:
-        yield names
-    for name, folder in folders.items():
-        if has_source(str(f.relative_to(folder)) for f in files if f.is_relative_to(folder)):
-            names.add(name)
+
+def left_to_the_tests(
+    users: Mapping[str, list[str]], units: Sequence[Unit]
+) -> dict[str, list[str]]:
+    """Of the pins that have to be used, those that only a build with no command has."""
+    workspaces = (unit.libraries["head"].workspace for unit in units if "head" in unit.libraries)
+    unread = {name for workspace in workspaces if workspace for name in workspace.unread}
+    compiled = {unit.label for unit in units if not unit.is_own}
+    return {n: users[n] for n in users if n in unread and compiled.isdisjoint(users[n])}
 
 
 def with_pins_used(result: Result, names: Collection[str]) -> Result:

@@ -19,7 +19,7 @@ from harness.flow.fetching import Fetched, fetch_pins
 from harness.flow.governing import govern, grants_of, needs_acceptance, with_governing_pins
 from harness.flow.inspecting import run_inspection, tools_for
 from harness.flow.ledger import Ledger, fresh_folder
-from harness.flow.pin_use import required_users
+from harness.flow.pin_use import left_to_the_tests, required_users
 from harness.flow.running import (
     Pace,
     RunStage,
@@ -101,9 +101,11 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Record:
     units, results = _build(
         units, sides, governed.withheld, fetched, toolchains, options, ledger.folder, cache
     )
+    users = required_users(sides, governed.units, units, scope)
     manifest = replace(
         manifest,
         units=units,
+        pin_users=left_to_the_tests(users, units),
         deeper=beyond_the_tier(governed.units, scope),
         base_is_head=fetched.is_same_on_both_sides(sides.moved_pins()) and sides.has_same_files(),
     )
@@ -119,6 +121,7 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Record:
         run_inspection(units, toolchains, manifest, ledger, cache)
     if options.last_stage != "bench":
         omissions.append(_NOT_RUN)
+        users = {name: users[name] for name in users if name not in manifest.pin_users}
     else:
         compiled_only = [unit for unit in units if _is_excused(unit, scope)]
         omissions[:0] = left_out.compiled_only(compiled_only)
@@ -128,7 +131,6 @@ def check(sides: Sides, scope: Scope, options: Options, cache: Cache) -> Record:
         run_suites(runnable, scope, manifest, ledger)
         run_tests(runnable, scope, options.pace, manifest, ledger)
         run_timings(runnable, scope, options.pace, manifest, ledger)
-    users = required_users(sides, governed.units, units, scope)
     ledger.enter(list(unused_pins(users, ledger.results)), manifest)
     return ledger.close(manifest, options.rerun)
 
@@ -151,6 +153,8 @@ def run_built(
     if stage == "test":
         run_suites(units, scope, manifest, ledger)
         run_tests(units, scope, pace, manifest, ledger)
+        if not scope.is_narrowed:
+            ledger.enter(list(unused_pins(manifest.pin_users, ledger.results)), manifest)
     else:
         run_timings(units, scope, pace, manifest, ledger, any_named=True)
     return ledger.close(manifest, Rerun(command))

@@ -1,5 +1,6 @@
 """Runs the test and bench stages on built libraries, and accounts for each case that cannot run."""
 
+import contextlib
 import importlib.util
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from harness.config.targets import TARGETS
 from harness.flow.ledger import Ledger
-from harness.flow.pin_use import pins_opened, with_pins_used
+from harness.flow.pin_use import pins_among, with_pins_used
 from harness.flow.scope import Scope
 from harness.ops.case import Case
 from harness.results.checks import Check, Result, Side, Status
@@ -77,10 +78,13 @@ def run_tests(
         roster.add(unit, dict.fromkeys(scope.cases_of(unit)))
     ledger.folder.verify_libraries(item.unit for work in roster.jobs.values() for item in work)
     for work in roster.jobs.values():
-        with pins_opened(work[0].unit.libraries["head"].workspace) as pins:
+        workspace = work[0].unit.libraries["head"].workspace
+        with contextlib.ExitStack() as stack:
+            opened = stack.enter_context(workspace.watching_pins()) if workspace else {}
             results = stage.run_tests(
                 work, ledger.folder, manifest.limits, pace.workers, pace.fail_fast, pace.shrinks
             )
+        pins = pins_among(opened)
         roster.results += [*(with_pins_used(first, pins) for first in results[:1]), *results[1:]]
     if manifest.base_is_head:
         roster.results = _without_excuses(roster.results)

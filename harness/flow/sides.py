@@ -134,8 +134,8 @@ def find_sides(
 
     commit = found or head_commit
     root, borrowed = _check_out(repository, commit, folder, cache)
-    if commit == head_commit and base_ref is None and not (pins or base_pins or borrowed):
-        _require_history(repository, has_default_branch=bool(found))
+    if not (found or pins or base_pins or borrowed or repository.has_edits()):
+        raise _no_base("no default branch (origin/HEAD, main or master) to compare with. Fetch it")
 
     sides = Sides(head, None, repository, head_commit, commit)
     try:
@@ -144,7 +144,12 @@ def find_sides(
         if base_pins:
             raise InputError(f"--base-pin: base cannot be read: {error.message}") from None
         return sides._replace(why_no_base=f"base cannot be read: {error.message}")
-    return sides._replace(base=_with_pins(base, base_pins, "--base-pin"), borrowed=borrowed)
+    sides = sides._replace(base=_with_pins(base, base_pins, "--base-pin"), borrowed=borrowed)
+    is_guessed = base_ref is None and commit == head_commit and not (borrowed or sides.moved_pins())
+    # The usual CI checkout. The bump is in its one commit, and would be compared with itself.
+    if is_guessed and repository.is_shallow() and not repository.commit("HEAD^"):
+        raise _no_base("one commit, and so nothing to compare it with. Run `git fetch --unshallow`")
+    return sides
 
 
 def sides_or_head(
@@ -191,17 +196,8 @@ def untracked_need(sides: Sides, side: Side, read_by_head: Iterable[str]) -> str
     return None
 
 
-def _require_history(repository: Repository, has_default_branch: bool) -> None:
-    """The usual CI checkout is one commit, which would be compared with itself."""
-    if repository.has_edits():
-        return
-    if not has_default_branch:
-        lack = "no default branch (origin/HEAD, main or master) to compare with. Fetch it"
-    elif repository.is_shallow() and not repository.commit("HEAD^"):
-        lack = "one commit, and so nothing to compare it with. Run `git fetch --unshallow`"
-    else:
-        return
-    raise UnavailableError("no-merge-base", f"this clone has {lack}, or give --base.")
+def _no_base(lack: str) -> UnavailableError:
+    return UnavailableError("no-merge-base", f"this clone has {lack}, or give --base.")
 
 
 def _with_pins(project: Project, revisions: Mapping[str, str], flag: str) -> Project:

@@ -11,7 +11,7 @@ from harness.config.targets import TARGETS
 from harness.config.values import today
 from harness.errors import HarnessError
 from harness.flow.ledger import Ledger
-from harness.flow.pin_use import pins_opened, with_pins_used
+from harness.flow.pin_use import pins_among, with_pins_used
 from harness.flow.running import obstacle_to_running, unbuilt
 from harness.flow.scope import Scope
 from harness.gate.gather import gather
@@ -131,7 +131,7 @@ class _Hearing:
             base = base.with_faults_of(self._run("base", shard, self._only), new)
         lacked = set[str]()
         if control := self._head_tests_under_base_pins(head, base, shard):
-            lacked = base.tests - control.tests_run
+            lacked = (base.tests | head.tests) - control.tests_run
             base = base.with_passes_of(control)  # A bump can lose a test that was renamed, too.
         return self._judge(head, base, lacked), head, base
 
@@ -163,12 +163,10 @@ class _Hearing:
 
     def _run(self, side: Side, shard: tuple[int, int], only: Sequence[str]) -> Reading:
         command, again = self._commands[side], " again" * ((side, shard) in self._heard)
-        with (
-            progress.task(f"suite {self._unit.instance} on {self._unit.target} ({side}{again})"),
-            pins_opened(command.workspace if side == "head" else None) as pins,
-        ):
+        with progress.task(f"suite {self._unit.instance} on {self._unit.target} ({side}{again})"):
             ran = command.run(shard, self._scratch, only)
-        self._pins_read |= pins
+        if side == "head":
+            self._pins_read |= pins_among(ran.opened)
         self._heard.add((side, shard))
         # Head's too, since it is tomorrow's base.
         if (reading := _read(ran)).is_sound:

@@ -19,7 +19,7 @@ _MERGE_QUEUE = re.compile(r"refs/heads/gh-readonly-queue/(.+)/pr-\d+-\w+")
 _SPACES = "refs/remotes/origin/", "refs/heads/"
 _RELEASE_BRANCH = re.compile(
     r"(?:releases?|rel|stable|maint(?:enance)?|support)(?:[-/_](?:[a-z]+[-_]){0,2}v?\d[\d.x_-]*)?"
-    r"|[vr]?\d+\.[\d.x]+(?:[-_](?:release|stable))?"
+    r"|r\d+\.\d+|v?[\d.]+\.x|v?[\d.]+[-_](?:release|stable)"
 )
 
 
@@ -45,9 +45,11 @@ def _nearest_release_point(repository: Repository, head: str, base: str) -> str:
     """A change that was begun on a release branch is compared with that branch."""
     if base == head:
         return base
+    current = repository.current_branch()
+    if _RELEASE_BRANCH.fullmatch(current):  # As on the default branch.
+        return repository.merge_base_with_first(head, [s + current for s in _SPACES]) or base
     for ref, tip in repository.tips(*_SPACES).items():
-        name = ref.removeprefix(_SPACES[0]).removeprefix(_SPACES[1])
-        if not _RELEASE_BRANCH.fullmatch(name) or name == repository.current_branch():
+        if not _RELEASE_BRANCH.fullmatch(ref.removeprefix(_SPACES[0]).removeprefix(_SPACES[1])):
             continue
         fork = repository.git.merge_base(head, tip)
         if fork == head and not repository.has_edits():

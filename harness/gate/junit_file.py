@@ -18,7 +18,7 @@ MAX_TAG_BYTES = 32 << 20
 MAX_DEPTH = 100
 _CHUNK = 1 << 20
 MESSAGE_LENGTH = 400
-_DETAIL_LENGTH, _MOST_DETAILS = 4000, 10_000
+_DETAIL_LENGTH, _MOST_DETAILS, _MOST_CHUNKS = 4000, 10_000, 16
 
 State = Literal["passed", "skipped", "failed"]
 
@@ -41,6 +41,8 @@ _MARKS = [
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _WITHOUT_CONTROLS = bytes.maketrans(_CONTROLS, b"?" * len(_CONTROLS))
 _EXCEPTION = re.compile(r"[\w.]{0,200}(?:Error|Exception)(?=:|$)")
+_PYTEST_ERROR_LINE = re.compile(r"(?m)^E +(.*)$")
+_PYTEST_STATEMENT = re.compile(r"(?m)^> +(.*)$")
 _XDIST_GROUP = re.compile(r"@[^\]@]*$")
 
 
@@ -52,7 +54,9 @@ class Fault:
     file: str | None = None
     line: int | None = None
     tool: Literal["pytest", "ctest", ""] = ""
-    output: str = ""  # The end of what a CTest test printed, which is all that it has to say.
+    # What its message leaves out: the end of a CTest test's output, or pytest's lines of the error.
+    output: str = ""
+    statement: str = ""  # The one that failed, as pytest shows it.
 
 
 @dataclass
@@ -115,6 +119,8 @@ class _Reader:
         self._suite = self._case = ""
         self._attributes: dict[str, str] = {}  # The case's.
         self._repeats = Counter[str]()
+        self._text = list[str]()  # Of the element that `_take_text` waits for.
+        self._take_text: Callable[[str], None] = lambda _: None
 
     def read(self, chunks: Iterator[bytes]) -> None:
         fed, is_last = 0, False
@@ -177,6 +183,7 @@ class _Reader:
             self._case_depth = 0
         elif self._depth == self._fault_depth:
             self._fault_depth, self._parser.CharacterDataHandler = 0, None
+            self._take_text(mask("".join(self._text)))
         self._depth -= 1
 
     def _again(self, case: str) -> str:
@@ -233,7 +240,8 @@ class _Reader:
             self._states[case] = "failed"
         if (earlier := self.file.faults.get(case)) and (earlier.message or earlier.detail):
             return
-        message = _cut(attributes.get("message", "").strip(), MESSAGE_LENGTH)
+        # Masked first, or the cut could leave half of a secret.
+        message = mask(attributes.get("message", "").strip()[:_DETAIL_LENGTH])[:MESSAGE_LENGTH]
         exception = attributes.get("type") or "".join(_EXCEPTION.findall(message)[:1])
         fault = self.file.faults[case] = Fault(f"{tag} {exception}", message)
         if self._is_pytest:
@@ -246,24 +254,28 @@ class _Reader:
                 fault.line = int(line) + self._is_pytest  # It counts from 0.
 
         def keep(text: str) -> None:
-            if len(fault.detail) < _DETAIL_LENGTH:
-                fault.detail = _cut(fault.detail + text, _DETAIL_LENGTH)
+            fault.detail = text[:_DETAIL_LENGTH]
+            if fault.tool == "pytest":  # It cuts a long message short, or leaves its first line.
+                fault.output = "\n".join(_PYTEST_ERROR_LINE.findall(text))[:_DETAIL_LENGTH]
+                fault.statement = "".join(_PYTEST_STATEMENT.findall(text)[:1])[:MESSAGE_LENGTH]
 
         self._hand_text_to(keep)
 
     def _keep_output(self, fault: Fault) -> None:
         def keep(text: str) -> None:
-            fault.output = mask((fault.output + text)[-2 * _DETAIL_LENGTH :])[-_DETAIL_LENGTH:]
+            fault.output = text[-_DETAIL_LENGTH:]
 
         if fault.tool == "ctest":
             self._hand_text_to(keep)
 
-    def _hand_text_to(self, keep: Callable[[str], None]) -> None:
-        """Until the element ends."""
+    def _hand_text_to(self, take: Callable[[str], None]) -> None:
+        """When the element ends. Of a very long text, the middle is left out."""
+
+        def collect(chunk: str) -> None:
+            self._text.append(chunk)
+            if len(self._text) > _MOST_CHUNKS:
+                del self._text[_MOST_CHUNKS // 2]
+
         if len(self.file.faults) <= _MOST_DETAILS and self._depth != self._case_depth:
-            self._fault_depth, self._parser.CharacterDataHandler = self._depth, keep
-
-
-def _cut(text: str, length: int) -> str:
-    """Masked first, or the cut could leave half of a secret."""
-    return mask(text[: 2 * length])[:length]
+            self._text, self._take_text = [], take
+            self._fault_depth, self._parser.CharacterDataHandler = self._depth, collect

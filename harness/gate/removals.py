@@ -16,15 +16,19 @@ OF_TESTS = re.compile("test|spec", re.IGNORECASE)
 class Removals:
     def __init__(self, edits: SourceEdits, lacked_under_base_pins: Collection[str] = ()) -> None:
         """The second are tests that head's files do not run with base's pins either."""
-        self._moves_pins, self._lacked = edits.moves_pins, lacked_under_base_pins
+        self.moves_pins, self._lacked = edits.moves_pins, lacked_under_base_pins
         self.edited, self.deleted = Edits(edits.changed), Edits(edits.deleted)
         self._dropped = [(Edits([path]), set(names)) for path, names in edits.dropped_names.items()]
+
+    def is_suspect(self, test: str, report: JunitFile) -> bool:
+        """Whether a test of an edited file might run under base's pins."""
+        return test not in self._lacked and self.edited.hold(test, report)
 
     def explain(self, test: str, report: JunitFile) -> bool:
         """An edit to a test's file proves nothing beside a bump, which may be what lost it."""
         if not self.edited.hold(test, report):
             return False
-        if not self._moves_pins or test in self._lacked or self.deleted.hold(test, report):
+        if not self.moves_pins or test in self._lacked or self.deleted.hold(test, report):
             return True
         names = _names_in_source(test)
         return any(names & dropped and file.hold(test, report) for file, dropped in self._dropped)

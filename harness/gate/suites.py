@@ -83,6 +83,7 @@ class _Hearing:
     def verdict(self) -> Verdict:
         tally, doubts = self._tally, [*self._doubts.values(), *self._gaps]
         doubts += () if self._doubts else self._losses()
+        self._blame_renamed_skips()
         if not (self._failures or doubts or tally["passed"]) and self._files:
             labels = some_of(file.label for file in self._files.values())
             doubts.append(doubt("nothing-passed", labels, "has no test that passes"))
@@ -168,6 +169,26 @@ class _Hearing:
                     self._tests["removed"].append(test)
                 else:
                     self._blame_loss("test-vanished", test, base, "ran on base, and is gone")
+
+    def _blame_renamed_skips(self) -> None:
+        """A test that is renamed, and that the bump skips, would pass for a removed one."""
+        if not (self._tests["removed"] and self._removals.moves_pins):
+            return
+        before, after = (
+            {test: state for file in files.values() for test, state in file.states.items()}
+            for files in (self._terms.baseline, self._files)
+        )
+        new = [
+            (test, file)
+            for file in self._files.values()
+            for test, state in file.states.items()
+            if state == "skipped" and test not in before and self._removals.is_suspect(test, file)
+        ]
+        if len(new) > sum(state == "skipped" and t not in after for t, state in before.items()):
+            for test, file in new:
+                self._blame_loss(
+                    "test-skipped", test, file, "is skipped, and may be a renamed test"
+                )
 
     def _blame_loss(self, code: str, test: str, file: JunitFile, finding: str) -> None:
         if self._removals.edited.hold(test, file):

@@ -7,7 +7,7 @@ from harness.gate.junit_file import MESSAGE_LENGTH, Fault
 from harness.results.known import Failure, is_known, without_incidentals
 
 _MOST_WORDS = 30  # Messages are cut short, and not at the same word on both sides.
-_NUMBER = r"(?<![\w.])[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)(?!\w)"
+_NUMBER = r"(?<![\w.])[-+]?(?:(?:\d++(?:\.\d*+)?|\.\d++)(?:e[-+]?\d++)?|nan|inf(?:inity)?)(?!\w)"
 _NUMBERS = re.compile(_NUMBER, re.IGNORECASE)
 _NOT_FINITE = re.compile(r"\b(?:nan|inf|infinity)\b", re.IGNORECASE)
 # What differs between two runs of one fault, beside lines and addresses.
@@ -17,18 +17,19 @@ _INCIDENTAL = re.compile(
     | ^.*\brelative\ diff.*$  # Near zero, any error is relatively huge.
     | \(\d[\d.]*%\)
     | \b\d{4}-\d\d-\d\d\S* | \b\d\d?:\d\d:\d\d\S*
-    | \b\d[\d.]*\ ?(?:[mun]?s|secs?|seconds|[KMG]i?B)\b
+    | (?<![\w.])\d[\d.]*+\ ?(?:[mun]?s|secs?|seconds|[KMG]i?B)\b
     | \b(?:pid|process|thread|port|seed|rank|gpu|cuda)\W{1,3}\d+ | ==\d+==
     | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b | \b(?=\d*[a-f])[0-9a-f]{16,}\b
     | /tmp/\S* | \btmp\w{6,}
     | (?<![\w.~/-])(?:[\w.~-]*/)++  # A file's folder, which may be another checkout.
-    | ^\s+(?:at\ |File\ ").*$  # A stack's frames.
+    | ^[ \t]++(?:at\ |File\ ").*$  # A stack's frames.
     """,
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
 _ELISION = re.compile(r"(?<!\S)\S*?\.\.\.\S*")  # pytest cuts through the middle of a number.
-_EXPLANATION = re.compile(r"(?m)^\s*(?:[-+?] |Use -v|Full diff).*$")  # pytest's, of an assertion.
-_STATEMENT = re.compile(r"(?m)^> +(.*)$")  # pytest marks the one that failed.
+_EXPLANATION = re.compile(
+    r"(?m)^[ \t]*+(?:[-+?] |Use -v|Full diff).*$"
+)  # pytest's, of an assertion.
 _CODE = re.compile(
     r"\b(?:code|status|signal|errno|error|returned)[ :=#]{1,3}(-?\d+)\b(?!\.\d)", re.I
 )
@@ -42,16 +43,14 @@ _ERROR = re.compile(
 _OPERAND = rf"(?:[\w.]+\()?({_NUMBER})(?:(?:, [^)]*)?\))?"  # 0.5, or tensor(0.5, device='cpu').
 _UPPER_BOUND = re.compile(rf"assert {_OPERAND} <=? ", re.IGNORECASE)
 _COMPARISON = re.compile(rf"assert {_OPERAND} (?:==|>=?) {_OPERAND}", re.IGNORECASE)
-_VALUES = re.compile(rf"{_NUMBER}(?:[\s,\[\]]+{_NUMBER}){{3,}}", re.IGNORECASE)  # A tensor's.
 
 
 def fails_alike(head: Fault, base: Fault) -> bool:
     if head == base:
         return True
-    has_details = bool(head.detail and base.detail)  # Only the first failures keep theirs.
-    statements = [match[1] for each in (head, base) if (match := _STATEMENT.search(each.detail))]
-    if head.tool == "pytest" and len(set(statements)) > 1:
+    if head.statement and base.statement and head.statement != base.statement:
         return False
+    has_details = bool(head.detail and base.detail)  # Only the first failures keep theirs.
     return is_known(_as_failure(head, has_details), _as_failure(base, has_details))
 
 
@@ -68,14 +67,14 @@ def _as_failure(fault: Fault, with_detail: bool) -> Failure:
         prose = prose[: elision.start()]
     words = re.findall(r"[^\W\d]\w+", prose)
     # The end of a program's output has its summary, unless it crashed.
-    words = words[-_MOST_WORDS:] if fault.output else words[:_MOST_WORDS]
+    words = words[-_MOST_WORDS:] if fault.tool == "ctest" else words[:_MOST_WORDS]
     ending = fault.message if fault.tool == "ctest" else ""
     cause = " ".join([fault.kind, ending, *words, *_CODE.findall(text)])
 
     errors, rest = _errors_in(_ELISION.sub(" ", text))
     # Once its error is known, the lines that explain it would only add noise.
     rest = rest.partition("\n")[0] if errors else rest
-    figures = _NUMBERS.findall(_VALUES.sub(_largest, rest))
+    figures = _NUMBERS.findall(rest)
     measures = {f"error {number}": error for number, error in enumerate(errors)}
     return Failure(cause, measures | {"not finite": not_finite}, list(map(_value, figures)))
 
@@ -84,9 +83,10 @@ def _text_of(fault: Fault, with_detail: bool) -> str:
     message = fault.message
     if len(message) == MESSAGE_LENGTH:
         message = message.rpartition(" ")[0]
-    # pytest's message is whole, and its detail is the test's source.
-    detail = fault.detail if with_detail and not (fault.tool == "pytest" and message) else ""
-    parts = message, detail.replace(message, "", 1), fault.output
+    if fault.tool == "pytest":  # Its detail is mostly the test's source.
+        parts = [(with_detail and fault.output) or message or fault.detail]
+    else:
+        parts = [message, fault.detail.replace(message, "", 1) if with_detail else "", fault.output]
     return without_incidentals(_INCIDENTAL.sub("", "\n".join(filter(None, parts)))).strip()
 
 
@@ -103,10 +103,6 @@ def _errors_in(text: str) -> tuple[list[float], str]:
     for pattern in (_UPPER_BOUND, _COMPARISON, _ERROR):
         text = pattern.sub(take, text)
     return errors, text
-
-
-def _largest(values: re.Match[str]) -> str:
-    return str(max(abs(_value(number)) for number in _NUMBERS.findall(values[0])))
 
 
 def _value(number: str) -> float:

@@ -204,7 +204,9 @@ class OutputFolder:
     def _is_ours(self, path: Path) -> bool:
         if path.is_symlink() or not path.is_file():
             return False
-        return self._written.is_unchanged(path) or self._describes_itself(path)
+        if path in self._written:
+            return self._written.is_unchanged(path)
+        return self._describes_itself(path)
 
     def _describes_itself(self, path: Path) -> bool:
         """For a folder that lacks its list of files, since artifact stores drop dot-files."""

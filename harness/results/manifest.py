@@ -224,6 +224,9 @@ class Manifest(Struct, frozen=True, kw_only=True):
     deleted: list[str] = []
     dropped_names: dict[str, list[str]] = {}  # These two are as in SourceEdits.
     moves_pins: bool = True
+    pin_users: dict[
+        str, list[str]
+    ] = {}  # The pins that `test` has to read, and the units that may.
     base_is_head: bool = False  # They are the same state.
 
     @property

@@ -13,7 +13,7 @@ from harness.config.targets import TARGETS
 from harness.system import shared_lock
 from harness.system.home import TEMPORARY_PREFIX, private_folders
 from harness.system.seal import Seal
-from harness.system.secrets import public_environment
+from harness.system.secrets import is_secret, public_environment
 from harness.system.virtualenv import VirtualEnv
 
 _JIT_CACHES = (
@@ -74,10 +74,25 @@ class Workspace(Struct, frozen=True, kw_only=True):
         (locks := root.with_name(".locks")).mkdir(parents=True, exist_ok=True)
         return shared_lock.holding(locks / root.name, alone, f"the workspace {root.name}")
 
+    @contextlib.contextmanager
+    def watching_pins(self) -> Iterator[dict[str, list[str]]]:
+        """The files that the block opens in each `unread` pin. It is filled when the block ends."""
+        opened = dict[str, list[str]]()
+        if not self.unread:
+            yield opened
+            return
+        from harness.system.reads import files_opened  # A cache hit has no use for it.
+
+        folders = {name: Path(self.root, folder) for name, folder in self.unread.items()}
+        with files_opened(list(folders.values())) as files:
+            yield opened
+        for name, top in folders.items():
+            opened[name] = [str(file.relative_to(top)) for file in files if top in file.parents]
+
     def secrets(self) -> dict[str, str]:
-        """The variables that `env` names, with whatever secrets they hold."""
+        """The variables that `env` names, and that no child gets otherwise."""
         granted = variables_named(self.env).difference(self.withheld)
-        return {name: os.environ[name] for name in granted if name in os.environ}
+        return {name: os.environ[name] for name in granted & os.environ.keys() if is_secret(name)}
 
     def variables(self, temporary: Path, jit: str = "own") -> dict[str, str]:
         """What its commands get beside ours. Processes with one `jit` share their JIT caches."""

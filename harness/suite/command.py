@@ -29,6 +29,7 @@ class Ran(NamedTuple):
     folder: Path  # Of its JUnit files.
     returncode: int | None  # None if it ran out of time.
     output: str
+    opened: Mapping[str, Sequence[str]] = {}  # The files that it read, of each unread pin.
 
 
 class Command(NamedTuple):
@@ -63,11 +64,14 @@ class Command(NamedTuple):
             try:
                 # A failure that base has too must not keep the later lines from running.
                 home = self.workspace.home
-                finished = process.script(self.text, home, variables, self.timeout, goes_on=True)
+                with self.workspace.watching_pins() as opened:
+                    finished = process.script(
+                        self.text, home, variables, self.timeout, goes_on=True
+                    )
             except UnavailableError:
                 return Ran(folder, None, "")
         self._unmark(folder)
-        return Ran(folder, finished.returncode, finished.output)
+        return Ran(folder, finished.returncode, finished.output, opened)
 
     def recall(self, shard: tuple[int, int], only: Sequence[str], scratch: Path) -> Ran | None:
         """A copy of what `remember` kept, unless that is damaged."""

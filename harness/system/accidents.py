@@ -17,7 +17,9 @@ _NETWORK = re.compile(
     | (?:returned\ error:|HTTP(?:/[\d.]+|\ [Ee]rror|\ status)?:?|ERROR)\ (?:40[1378]|429|5\d\d)\b
     | \b(?:40[1378]|429|5\d\d)\ (?:Client|Server)\ Error | too\ many\ 5\d\d\ error
     | Service\ (?:Temporarily\ )?Unavailable | Bad\ Gateway | Gateway\ Time-?out
-    | Too\ Many\ Requests
+    | Too\ Many\ Requests | urlopen\ error | early\ EOF | CERTIFICATE_VERIFY_FAILED
+    | SSL(?:EOF)?Error | SSL\ (?:certificate\ problem|connect\ error) | gnutls_handshake
+    | from\ versions:\ none  # All that pip says of an index that does not answer.
     """,
     re.VERBOSE,
 )

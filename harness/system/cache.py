@@ -71,7 +71,7 @@ class Cache:
         return sorted(filter(self.owns, named))
 
     def owns(self, entry: Path) -> bool:
-        marks = OWNER_MARK, "env/attached"  # Workspaces of format 1 have only the second.
+        marks = OWNER_MARK, "env/attached"  # Workspaces of 0a63391 have only the second.
         return entry.is_relative_to(self._store) or any((entry / m).is_file() for m in marks)
 
     def ensure(self, section: str, name: str, fill: Callable[[Path], object]) -> Path:

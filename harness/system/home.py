@@ -16,10 +16,11 @@ PRIVATE_VARIABLES = {"HOME", "XDG_CACHE_HOME", "TMPDIR"}
 # What a side still finds in its home: tools, their settings, and caches that go by content.
 _SHARED = (
     *(".gitconfig", ".config/git", ".pip", ".config/pip", ".config/uv", ".condarc", ".conda"),
-    *(".local/bin", ".local/lib", ".local/share/uv", ".pyenv", ".asdf", ".cargo", ".rustup"),
+    *(".local/bin", ".local/lib", ".local/share/uv", ".pyenv", ".asdf", ".rustup"),
+    *(".cargo/bin", ".cargo/config.toml", ".cargo/registry", ".cargo/git"),
     *(".ccache", ".config/ccache", ".config/sccache"),
 )
-_SHARED_CACHES = "ccache", "sccache", "pip", "uv", "huggingface", "torch/hub"
+_SHARED_CACHES = "ccache", "sccache", "pip", "uv", "huggingface/hub", "torch/hub"
 _NAMES_A_CACHE = re.compile(r"CACHE|(?:^|_)JIT(?:_|$)")
 _GOES_BY_CONTENT = re.compile(
     r"(?:S?CCACHE|PIP|UV|CPM|CONDA|HF|HUGGINGFACE|TRANSFORMERS|RUNNER|KERNEL_HARNESS)_"

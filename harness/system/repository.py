@@ -58,7 +58,7 @@ class Repository:
     def tips(self, *patterns: str) -> dict[str, str]:
         """The commit of each ref that matches, by its full name."""
         listing = self.git.run("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
-        return dict(line.split() for line in listing.stdout.splitlines())
+        return dict(re.findall(r"([^ \n]+) (\w+)\n", listing.stdout))
 
     def current_branch(self) -> str:
         """Empty if HEAD is detached."""

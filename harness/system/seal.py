@@ -50,6 +50,13 @@ class Seal(NamedTuple):
             write_atomically(self.file, msgspec.msgpack.encode(found))
         return True
 
+    def losses(self) -> list[Path]:
+        """The files and folders that have been changed or removed since it was written."""
+        sealed = self._read() or {}
+        found = self._listing(sealed)
+        lost = (path for path in sealed if path not in found or found[path][1] != sealed[path][1])
+        return [self.folder / os.fsdecode(path) for path in sorted(lost)]
+
     def additions(self) -> list[Path]:
         """The files and folders that have come since it was written."""
         sealed = self._read() or {}

@@ -20,7 +20,9 @@ _SECRET_NAME = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_SWITCH = re.compile(r"\d{0,5}|true|false|yes|no|on|off", re.IGNORECASE)  # As in USE_AUTH=1.
+# These are settings that only concern a secret, as AUTH_MODE and USE_AUTH=1 are.
+_SETTING_NAME = re.compile(r"(?i)_(?:MODE|TYPE|METHOD|PROVIDER|ENABLED|LIMIT|LENGTH|SIZE|COUNT)$")
+_SWITCH = re.compile(r"(?i)\d{0,5}|true|false|yes|no|on|off|none|auto|(?:en|dis)abled|skipped")
 # Secret by their form, whatever the variable is called.
 _SECRET_VALUE = re.compile(
     r"""
@@ -48,7 +50,7 @@ def without_credentials(text: str) -> str:
 def is_secret(name: str) -> bool:
     """Whether this variable holds a secret here, or has the name of one."""
     if name not in os.environ:
-        return bool(_SECRET_NAME.search(name))
+        return _has_secret_name(name)
     return _public_value(name, os.environ[name]) != os.environ[name]
 
 
@@ -71,13 +73,17 @@ def mask_bytes(content: bytes) -> bytes:
     return mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
+def _has_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _SETTING_NAME.search(name)
+
+
 @functools.cache
 def _public_value(name: str, value: str) -> str | None:
     """None withholds the variable.
 
     A URL only loses its credentials: with no PIP_INDEX_URL, pip would turn to the public index.
     """
-    if _SECRET_NAME.search(name) and not _SWITCH.fullmatch(value):
+    if _has_secret_name(name) and not _SWITCH.fullmatch(value):
         return None
     if _PASSWORD_IN_URL.search(value) or ("://" in value and _SECRET_PARAMETER.search(value)):
         value = without_credentials(value)

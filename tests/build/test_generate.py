@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.repositories import GLUE, KERNEL_YAML
+from tests.support.repositories import GEMM_H, GLUE, HEADER, KERNEL_YAML
 
 KERNEL = "kernels/mm/kernel.yaml"
 SCRIPT = """\
@@ -83,3 +83,20 @@ def test_project_file_that_only_the_generator_reads_has_to_be_among_its_paths(pr
     assert "it reads tiles.csv" in project.build().notes["undeclared-path"]["message"]
     project.commit({KERNEL: f"{description}paths: [../../tiles.csv]\n"})
     assert project.build().notes == {}
+
+
+@pytest.mark.parametrize(
+    ("script", "codes"),
+    [("pass", {"unused-pin"}), ("open(README)", {"unused-pin"}), ("open(HEADER)", set())],
+)
+def test_generator_uses_a_pin_by_reading_its_sources(project, script, codes):
+    names = f"import sys\nREADME, HEADER = sys.argv[1] + '/README', sys.argv[1] + '/{HEADER}'\n"
+    description = KERNEL_YAML.replace(
+        'include: ["tiny:include"]', 'generate: [make.py, "tiny:", "{out}"]'
+    )
+    glue = GLUE.replace("#include <tiny/gemm.h>", GEMM_H)
+    project.commit(
+        {KERNEL: description, "kernels/mm/make.py": names + script, "kernels/mm/glue.cpp": glue}
+    )
+    project.bump({"README": "news\n"})
+    assert project.build().codes == codes

@@ -127,13 +127,15 @@ def test_build_is_held_to_the_pin_on_a_noatime_disk(consumer, tmp_path):
         assert consumer.check("--no-run", **there).codes == {"unread-pin"}
 
 
-def test_with_no_build_command_the_tests_have_to_read_the_pin(consumer):
+def test_with_no_build_command_the_tests_have_to_read_the_pin(consumer, tmp_path):
     description = "build:\n  env: {PYTHONPATH: $HARNESS_PIN_TINY}\n"
     consumer.adopt({"harness.yaml": f"{description}suites: {{unit: {{command: '{SUITE}'}}}}"})
     assert [consumer.bump().check().code, consumer.check().code] == [0, 0]
 
     consumer.commit({"tests/lib.py": "V = 1  # An installed copy comes first."})
     assert consumer.bump("raise SystemError").check().codes == {"unused-pin"}
+    assert consumer.run("build", "--out", tmp_path / "built").code == 0
+    assert harness("test", tmp_path / "built", "--json").codes == {"unused-pin"}
 
 
 @pytest.mark.parametrize(

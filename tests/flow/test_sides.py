@@ -196,8 +196,10 @@ def test_variables_of_a_git_hook_are_ignored(project):
 def test_clone_of_one_commit_on_main_has_no_base(project, sides_of, tmp_path):
     project.commit()
     project.git("clone", "--depth=1", project.root.as_uri(), tmp_path / "clone")
+    (tmp_path / "clone/harness.yaml").write_text("# As a step of CI might edit a file.")
     with pytest.raises(UnavailableError, match="one commit"):
         sides_of(tmp_path / "clone")
+    assert sides_of(tmp_path / "clone", pins={"tiny": "v2"}).base
     assert sides_of(tmp_path / "clone", "HEAD").base
 
 
@@ -211,6 +213,8 @@ def test_clone_of_one_commit_on_main_has_no_base(project, sides_of, tmp_path):
         ("v2.x", {}, True),
         ("release/2.5", {"GITHUB_BASE_REF": "main"}, False),
         ("release-notes", {}, False),
+        ("v4.2.0", {}, False),
+        ("fix\N{IDEOGRAPHIC SPACE}it", {}, False),
     ],
 )
 def test_base_is_on_the_branch_that_the_change_is_for(
@@ -229,3 +233,10 @@ def test_target_branch_that_the_clone_lacks_is_not_guessed_at(project, sides_of,
     monkeypatch.setenv("GITHUB_BASE_REF", "release")
     with pytest.raises(UnavailableError, match="lacks that branch"):
         sides_of(project.root)
+
+
+def test_edit_on_a_release_branch_is_compared_with_that_branch(project, sides_of):
+    project.git("switch", "--create", "release/2.5")
+    fix = project.commit({"fix": ""})
+    project.bump({"README": "news\n"})
+    assert sides_of(project.root).base_commit == fix

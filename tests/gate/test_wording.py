@@ -1,11 +1,13 @@
 """When another tool's failure is the one that base has."""
 
-import random
+import os
+import sys
 
 import pytest
 
-from harness.gate.junit_file import Fault
+from harness.gate.junit_file import Fault, read_junit
 from harness.gate.wording import fails_alike
+from tests.support.command import harness
 from tests.support.junit import FAIL, PASS, gate, suite
 
 TORCH = """AssertionError: Tensor-likes are not close!
@@ -56,20 +58,61 @@ def test_messages(base, head, is_known):
     assert fails_alike(fault(head), fault(base)) == is_known
 
 
-def test_unseeded_tensors_in_a_message_do_not_make_a_failure_new():
-    def message(dice):
-        values = ", ".join(f"{dice.uniform(1, 2):.4f}" for _ in range(12))
-        shown = f"{values[:40]}...{values[-dice.randrange(20, 40) :]}"
-        return fault(f"assert False\n +  where False = allclose(tensor([{shown}]), ones)")
+REAL = """\
+import os, torch
+from pytest import approx
 
-    dice = random.Random(0)
-    assert all(fails_alike(message(dice), message(dice)) for _ in range(50))
+torch.manual_seed(0)
+right = torch.randn(64, 64)
+got = right + float(os.environ["NOISE"])
+got[5, 5] += 0.1
+
+def spoilt(how):
+    if not os.environ["SPOILT"]:
+        return got
+    half = got.clone()
+    half[32:] = torch.nan
+    return {"nan": got * torch.nan, "half": half, "sign": -got, "zeros": got * 0}[how]
+
+def test_ok(): pass
+"""
+ASSERTIONS = {
+    "allclose": "assert torch.allclose({}, right, atol=0.01)",
+    "said": "assert torch.allclose({}, right, atol=0.01), 'mismatch'",
+    "close": "torch.testing.assert_close({}, right, atol=0.01, rtol=0)",
+    "largest": "assert ({} - right).abs().max().item() <= 0.01",
+    "approx": "assert {}[5].tolist() == approx(right[5].tolist(), abs=0.01)",
+}
+
+
+def test_what_pytest_and_torch_really_write(tmp_path):
+    tests = {
+        f"test_{name}_{how}": assertion.format(f"spoilt('{how}')")
+        for name, assertion in ASSERTIONS.items()
+        for how in ("nan", "half", "sign", "zeros")
+        if (name, how) != ("approx", "half")
+    }
+    source = "".join(f"def {name}():\n    {body}\n" for name, body in tests.items())
+    (tmp_path / "test_real.py").write_text(REAL + source)
+
+    def report(name, **variables):
+        flags = f"--junitxml={tmp_path / name}", "-p", "no:cacheprovider", "-c", os.devnull
+        run = [sys.executable, "-m", "pytest", tmp_path / "test_real.py", *flags]
+        harness(command=run, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", **variables)
+        return read_junit(tmp_path / name, name).faults
+
+    base = report("base.xml", NOISE="0", SPOILT="")
+    rounded = report("rounded.xml", NOISE="1e-5", SPOILT="")
+    spoilt = report("spoilt.xml", NOISE="0", SPOILT="1")
+
+    assert len(base) == len(tests)
+    assert [test for test in base if not fails_alike(rounded[test], base[test])] == []
+    assert [test for test in base if fails_alike(spoilt[test], base[test])] == []
 
 
 def test_detail_counts_where_the_message_is_not_whole():
-    first, second = (fault("assert False", f"def test():\n>   assert {x}\nE  no") for x in "ab")
-    edited = fault("assert False", "# New.\ndef test():\n>   assert a\nE  no")
-    assert (fails_alike(second, first), fails_alike(edited, first)) == (False, True)
+    first, second = (Fault("failure ", "assert False", tool="pytest", statement=x) for x in "ab")
+    assert not fails_alike(second, first)
     near, far = (fault("x == y", f"with expansion: {n} == 1", tool="") for n in (1.1, 500))
     assert not fails_alike(far, near)
 

@@ -33,9 +33,17 @@ def test_tag_of_the_same_commit_is_no_other_state(consumer, upstream):
     assert consumer.check("--pin", "tiny=v2.0").codes == {"test-failed"}
 
 
-def test_what_a_suite_leaves_behind_is_not_there_for_its_next_run(consumer):
-    test = "import lib, os\ndef test_io():\n    os.mkdir('scratch')\n    assert lib.V == 1\n"
-    consumer.adopt({"tests/test_io.py": test}).bump()
+@pytest.mark.parametrize(
+    "step",
+    [
+        "os.mkdir('scratch')",
+        "os.remove('data/fixture'); os.rmdir('data')",
+        "assert open('data/fixture').read() == 'a'; open('data/fixture', 'w').write('b')",
+    ],
+)
+def test_what_a_suite_does_to_its_files_is_undone_for_its_next_run(consumer, step):
+    test = f"import lib, os\ndef test_io():\n    {step}\n    assert lib.V == 1\n"
+    consumer.adopt({"tests/test_io.py": test, "data/fixture": "a"}).bump()
     findings = [consumer.check().message for _ in range(2)]
     assert all("assert 2 == 1" in finding and "base fails" not in finding for finding in findings)
 

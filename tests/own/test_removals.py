@@ -24,6 +24,7 @@ SOUND, LOSES_FP8 = "V, FP8, NEW = 2, True, 1", "V, FP8, NEW = 2, False, 1"
         (LOSES_FP8, {FILE: TESTS.replace("test_fp8", "test_e4m3")}, ["test_e4m3"]),
         (LOSES_FP8, {FILE: None, "tests/test_moved.py": TESTS}, ["test_fp8"]),
         (LOSES_FP8, {FILE: f"from lib import NEW\n{TESTS}"}, ["test_fp8"]),
+        (LOSES_FP8, {FILE: "from lib import NEW\n" + TESTS.replace("t_fp8", "t_8")}, ["test_8"]),
         (SOUND, {FILE: TESTS.replace("not lib.FP8", "lib.V > 1")}, ["test_fp8"]),
         (SOUND, {FILE: TESTS.replace(", 3]", "]").replace("not lib.FP8", "True")}, []),
         (SOUND, {FILE: "from lib import NEW\n" + TESTS.replace("test_size", "test_shape")}, []),

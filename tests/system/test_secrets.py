@@ -32,7 +32,9 @@ NAMED = "  env: {FOR_BUILD: $DEPLOY_TOKEN}\n"
         ("MAX_TOKENS", "1048576", "1048576"),
         ("TOKENIZERS_PARALLELISM", "sometimes", "sometimes"),
         ("GIT_AUTHOR_NAME", "Somebody", "Somebody"),
-        ("USE_AUTH", "true", "true"),
+        ("USE_AUTH", "disabled", "disabled"),
+        ("AUTH_MODE", "skipped", "skipped"),
+        ("TOKEN_LIMIT", "1048576", "1048576"),
         ("UPSTREAM", "ssh://git@host.invalid/a", "ssh://git@host.invalid/a"),
     ],
 )
@@ -78,8 +80,12 @@ def test_secret_that_env_names_is_given_and_masked(consumer, cache):
     assert files_holding(cache.root, "made-up") == []
 
 
-def test_change_cannot_name_a_secret_for_itself(consumer, tmp_path):
-    consumer.adopt().write(settings(f'echo "$FOR_BUILD" > {tmp_path}/seen; {COPY}', more=NAMED))
+@pytest.mark.parametrize("adopts", [False, True])
+def test_change_cannot_name_a_secret_for_itself(consumer, tmp_path, adopts):
+    consumer.adopt()
+    if adopts:
+        consumer.commit({"harness.yaml": None})
+    consumer.write(settings(f'echo "$FOR_BUILD" >> {tmp_path}/seen; {COPY}', more=NAMED))
 
     ran = consumer.check("--no-run", DEPLOY_TOKEN=SECRET)
     assert "the secret $DEPLOY_TOKEN" in ran.notes["policy-changed"]["message"]
