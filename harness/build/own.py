@@ -37,7 +37,7 @@ class Order(NamedTuple):
     patched: tuple[str, ...]
     checkout: Path
     timeout: float
-    is_head: bool
+    repeats: bool  # Whether a break is repeated at once. Else that is left to the caller.
 
 
 class Made(Struct, frozen=True):
@@ -56,7 +56,7 @@ def make(order: Order, cache: Cache) -> Made | Broken:
         """A compiler's error in a file that we gave it. Such a build can take hours to repeat."""
         file = broken.diagnosis.source_file or ""
         is_given = file in order.contents.files or file.partition(":")[0] in order.trees
-        return order.is_head and is_given
+        return is_given or not order.repeats
 
     with workspace.lock(alone=False):
         if (made := _recall(workspace)) and made.workspace.python.is_attached():

@@ -26,6 +26,7 @@ from harness.results.checks import Result, Side
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Library, Unit
 from harness.results.workspace import Workspace
+from harness.system import progress
 from harness.system.cache import Cache
 from harness.system.text import some_of
 
@@ -61,7 +62,8 @@ class OwnBuilder(NamedTuple):
     def _make_sides(self, target: str) -> dict[Side, _Outcome]:
         """In turn, since such a build takes every core."""
         outcomes, gaps = dict[Side, _Outcome](), dict[Side, set[str]]()
-        for side in self.sides.names():
+
+        def make(side: Side) -> _Outcome:
             try:
                 project = project_on(side, self.sides)
                 if not project.settings.build or target not in project.settings.build.targets:
@@ -69,11 +71,20 @@ class OwnBuilder(NamedTuple):
                 given = self.sides, self.fetched, self.cache, self.offline
                 order = order_for(side, target, project, self.withheld, *given)
                 gaps[side] = order.contents.empty_submodules()
-                outcomes[side] = made = own.make(order, self.cache)
+                made = own.make(order, self.cache)
                 if self.packs and isinstance(made, own.Made):
                     self._pack(made.workspace)
             except (NoRivalError, UnavailableError) as error:
-                outcomes[side] = error
+                return error
+            return made
+
+        for side in self.sides.names():
+            outcomes[side] = make(side)
+        # Only now, since an outage that broke base is likely to be over once head has built.
+        for side in self.sides.names():
+            if side != "head" and isinstance(outcomes[side], Broken):
+                progress.say(f"{side} did not build. Repeating that, to rule out an accident.")
+                outcomes[side] = make(side)
         for side, empty in gaps.items():  # A side must not break for how we made its copy.
             others = (gaps[other] for other in gaps if isinstance(outcomes[other], own.Made))
             lacking = {path for theirs in others for path in empty - theirs}

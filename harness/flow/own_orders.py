@@ -86,7 +86,7 @@ def order_for(
         patched=patched,
         checkout=(sides.place.folder / sides.head.way_up).resolve(),
         timeout=sides.head.settings.timeouts.build,
-        is_head=side == "head",
+        repeats=side == "head",
     )
 
 

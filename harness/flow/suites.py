@@ -15,7 +15,7 @@ from harness.flow.pin_use import pins_among, with_pins_used
 from harness.flow.running import obstacle_to_running, unbuilt
 from harness.flow.scope import Scope
 from harness.gate.gather import gather
-from harness.gate.own_suite import KILLED, Reading, results_of, why_stopped_early
+from harness.gate.own_suite import KILLED, Reading, lacked_a_gpu, results_of, why_stopped_early
 from harness.gate.removals import OF_TESTS, Removals
 from harness.gate.suites import Terms, judge_suites
 from harness.results.checks import Result, Side
@@ -86,6 +86,11 @@ class _Hearing:
         if cause and summary.status == "passed" and verdict.verdict == "pass":
             message = f"an excused failure stopped it before its other tests. Take out {cause}"
             summary = replace(summary, status="incomplete", code="stopped-early", message=message)
+        elif summary.status == "passed" and self._unit.on_gpu and lacked_a_gpu(head):
+            message = (
+                "most of its tests skipped for lack of a GPU. Does its torch support this one?"
+            )
+            summary = replace(summary, status="incomplete", code="no-gpu", message=message)
         results = [with_pins_used(summary, self._pins_read), *of_tests]
         if "base" in self._commands and not (base and base.is_sound) and head.is_sound:
             why = "no test passes there" if base else "its run broke off twice"

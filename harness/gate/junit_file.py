@@ -67,6 +67,7 @@ class JunitFile:
     states: dict[str, State] = field(default_factory=dict)
     faults: dict[str, Fault] = field(default_factory=dict)  # Also those outside any case.
     flaky: set[str] = field(default_factory=set)
+    skip_reasons: Counter[str] = field(default_factory=Counter)
     sources: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     damage: str | None = None  # Why some cases may be missing.
     is_ours: bool = False
@@ -212,6 +213,7 @@ class _Reader:
             self._fail("error", attributes)
         elif tag == "skipped" and self._case_depth:
             self._skip()
+            self.file.skip_reasons[attributes.get("message", "")[:200]] += 1
         elif tag in _FAILED_ATTEMPTS and self._case_depth:
             self.file.flaky.add(self._case)
         elif tag == "system-out" and self._case_depth and self._case in self.file.faults:

@@ -16,7 +16,7 @@ from harness.gate.wording import is_silent
 from harness.results.checks import Check, Result
 from harness.results.known import AS_ON_BASE, without_incidentals
 from harness.results.verdict import Verdict
-from harness.system.accidents import lost_gpu, network_failure
+from harness.system.accidents import is_skip_for_a_gpu, lost_gpu, network_failure
 from harness.system.process import describe_exit
 from harness.system.text import count, one_line
 
@@ -124,6 +124,14 @@ def results_of(run: Check, verdict: Verdict, head: Reading, base: Reading | None
         subject = f"{one_line(doubts[0].test)}:" if doubts[0].test else "its report"
         summary = Result(run, "incomplete", doubts[0].code, f"{subject} {doubts[0].finding}")
     return [replace(summary, figures=figures), *_of_tests(run, verdict, head, summary)]
+
+
+def lacked_a_gpu(head: Reading) -> bool:
+    """Whether most of its tests skipped for that, as under a build of torch for the CPU."""
+    files = head.files.values()
+    reasons = (each for file in files for each in file.skip_reasons.items())
+    skipped = sum(number for reason, number in reasons if is_skip_for_a_gpu(reason))
+    return skipped > len(head.tests_run)
 
 
 def why_stopped_early(command: str, head: Reading) -> str | None:

@@ -1,6 +1,7 @@
 """Judges the JUnit files of other tools, against those of base if there are any. Pure."""
 
 import datetime
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -15,11 +16,13 @@ from harness.gate.wording import fails_alike, is_silent
 from harness.results.known import is_mostly_known
 from harness.results.verdict import Note, Reason, Verdict, outcome_of
 from harness.system.accidents import lost_gpu, network_failure
+from harness.system.linker import symbol_error
 from harness.system.secrets import mask
 from harness.system.text import count, one_line, some_of
 
 _MOST_LISTED = 200  # In a note. `tests` has them all.
 _FEWEST_FOR_MOST = 10  # Some tools write a report for each test, or for each few.
+_CUT_BY_PYTEST = re.compile(r"\[\+\d+ more")
 _NOTES = {
     "known": "failed on base too",
     "waived": "waived",
@@ -260,5 +263,11 @@ def _why_doubtful(head: Fault, base: Fault | None) -> str | None:
 
 
 def gist(fault: Fault) -> str:
-    first_line = fault.detail.strip().partition("\n")[0]
-    return one_line(fault.message or first_line or fault.kind)
+    text = fault.message or fault.detail.strip().partition("\n")[0] or fault.kind
+    if fault.tool == "ctest" and fault.output.strip():
+        text += ": " + " ".join(fault.output.strip().splitlines()[-3:])
+    elif fault.output and fault.message == "collection failure":
+        text = fault.output.rpartition("\n")[2]
+    elif fault.output and _CUT_BY_PYTEST.search(fault.message):
+        text = fault.output
+    return symbol_error(text.partition("\n")[0]) or one_line(text)

@@ -6,7 +6,8 @@ import re
 from harness.gate.junit_file import MESSAGE_LENGTH, Fault
 from harness.results.known import Failure, is_known, without_incidentals
 
-_MOST_WORDS = 30  # Messages are cut short, and not at the same word on both sides.
+# Messages are cut short, and not at the same word on both sides. pytest's are kept the longest.
+_MOST_WORDS = {"pytest": 200, "ctest": 30, "": 40}
 _NUMBER = r"(?<![\w.])[-+]?(?:(?:\d++(?:\.\d*+)?|\.\d++)(?:e[-+]?\d++)?|nan|inf(?:inity)?)(?!\w)"
 _NUMBERS = re.compile(_NUMBER, re.IGNORECASE)
 _NOT_FINITE = re.compile(r"\b(?:nan|inf|infinity)\b", re.IGNORECASE)
@@ -19,7 +20,9 @@ _INCIDENTAL = re.compile(
     | \b\d{4}-\d\d-\d\d\S* | \b\d\d?:\d\d:\d\d\S*
     | (?<![\w.])\d[\d.]*+\ ?(?:[mun]?s|secs?|seconds|[KMG]i?B)\b
     | \b(?:pid|process|thread|port|seed|rank|gpu|cuda)\W{1,3}\d+ | ==\d+==
-    | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b | \b(?=\d*[a-f])[0-9a-f]{16,}\b
+    | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b
+    | (?<![\w.])(?=\d*+[a-f])(?=[a-f]*+\d)[0-9a-f]{7,}+\b(?![-+]\d)  # A hash, and not 1234567e-9.
+    | \bversion\W{1,3}\S+ | (?<![\w.])v?\d++\.\d++\.\d\S*  # A bump changes these.
     | /tmp/\S* | \btmp\w{6,}
     | (?<![\w.~/-])(?:[\w.~-]*/)++  # A file's folder, which may be another checkout.
     | ^[ \t]++(?:at\ |File\ ").*$  # A stack's frames.
@@ -40,8 +43,14 @@ _ERROR = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_OPERAND = rf"(?:[\w.]+\()?({_NUMBER})(?:(?:, [^)]*)?\))?"  # 0.5, or tensor(0.5, device='cpu').
+_OPERAND = (
+    rf"(?:(?<![\w.])[\w.]++\()?({_NUMBER})(?:(?:, [^)]*)?\))?"  # 0.5, or tensor(0.5, device='cpu').
+)
 _UPPER_BOUND = re.compile(rf"assert {_OPERAND} <=? ", re.IGNORECASE)
+_UNITTEST_BOUND = re.compile(rf"{_OPERAND} not less than", re.IGNORECASE)
+_UNITTEST_COMPARISON = re.compile(
+    rf"{_OPERAND} (?:not greater than(?: or equal to)?|!=) {_OPERAND}", re.IGNORECASE
+)
 _COMPARISON = re.compile(rf"assert {_OPERAND} (?:==|>=?) {_OPERAND}", re.IGNORECASE)
 
 
@@ -67,14 +76,18 @@ def _as_failure(fault: Fault, with_detail: bool) -> Failure:
         prose = prose[: elision.start()]
     words = re.findall(r"[^\W\d]\w+", prose)
     # The end of a program's output has its summary, unless it crashed.
-    words = words[-_MOST_WORDS:] if fault.tool == "ctest" else words[:_MOST_WORDS]
+    most = _MOST_WORDS[fault.tool if fault.output else ""]
+    words = words[-most:] if fault.tool == "ctest" else words[:most]
     ending = fault.message if fault.tool == "ctest" else ""
-    cause = " ".join([fault.kind, ending, *words, *_CODE.findall(text)])
 
     errors, rest = _errors_in(_ELISION.sub(" ", text))
     # Once its error is known, the lines that explain it would only add noise.
     rest = rest.partition("\n")[0] if errors else rest
     figures = _NUMBERS.findall(rest)
+    # Whole numbers in the first line name the case or the shape, and are no matter of degree.
+    lead = "" if fault.tool == "ctest" else rest.partition("\n")[0]
+    sizes = filter(str.isdigit, _NUMBERS.findall(lead))
+    cause = " ".join([fault.kind, ending, *words, *_CODE.findall(text), *sizes])
     measures = {f"error {number}": error for number, error in enumerate(errors)}
     return Failure(cause, measures | {"not finite": not_finite}, list(map(_value, figures)))
 
@@ -100,7 +113,7 @@ def _errors_in(text: str) -> tuple[list[float], str]:
         errors.append(math.inf if math.isnan(error) else error)
         return ""
 
-    for pattern in (_UPPER_BOUND, _COMPARISON, _ERROR):
+    for pattern in (_UPPER_BOUND, _COMPARISON, _UNITTEST_BOUND, _UNITTEST_COMPARISON, _ERROR):
         text = pattern.sub(take, text)
     return errors, text
 

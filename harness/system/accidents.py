@@ -19,6 +19,8 @@ _NETWORK = re.compile(
     | Service\ (?:Temporarily\ )?Unavailable | Bad\ Gateway | Gateway\ Time-?out
     | Too\ Many\ Requests | urlopen\ error | early\ EOF | CERTIFICATE_VERIFY_FAILED
     | SSL(?:EOF)?Error | SSL\ (?:certificate\ problem|connect\ error) | gnutls_handshake
+    | certificate\ verify\ failed | ContentTooShortError | Failed\ to\ clone\ repository
+    | (?:gzip|xz):.{0,80}[Uu]nexpected\ end\ of | Unexpected\ EOF\ in\ archive
     | from\ versions:\ none  # All that pip says of an index that does not answer.
     """,
     re.VERBOSE,
@@ -32,6 +34,17 @@ _GPU = re.compile(
     """,
     re.VERBOSE,
 )
+_SKIP_FOR_A_GPU = re.compile(
+    r"""(?ix)
+      \b(?:cuda|gpus?|hip|rocm)\ (?:is\ |are\ )?(?:not\ |un)(?:available|found)
+    | \b(?:no|requires?|needs?)\ (?:an?\ )?(?:cuda|gpu|hip|rocm)\b(?!\W{0,4}\d|\ with|\ graph)
+    """
+)
+
+
+def is_skip_for_a_gpu(reason: str) -> bool:
+    """For want of any GPU, and not of a certain kind or number."""
+    return bool(_SKIP_FOR_A_GPU.search(reason))
 
 
 def network_failure(text: str) -> str | None:

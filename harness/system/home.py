@@ -21,7 +21,7 @@ _SHARED = (
     *(".ccache", ".config/ccache", ".config/sccache"),
 )
 _SHARED_CACHES = "ccache", "sccache", "pip", "uv", "huggingface/hub", "torch/hub"
-_NAMES_A_CACHE = re.compile(r"CACHE|(?:^|_)JIT(?:_|$)")
+_NAMES_A_CACHE = re.compile(r"CACHE|(?:^|_)JIT(?:_|$)|_WORKSPACE_BASE$")
 _GOES_BY_CONTENT = re.compile(
     r"(?:S?CCACHE|PIP|UV|CPM|CONDA|HF|HUGGINGFACE|TRANSFORMERS|RUNNER|KERNEL_HARNESS)_"
 )

@@ -4,6 +4,7 @@ ld starts its line with the section that needs the symbol. For a kernel template
 of characters of a mangled name.
 """
 
+import functools
 import re
 import shutil
 
@@ -36,6 +37,7 @@ def symbol_error(line: str) -> str | None:
     return None
 
 
+@functools.cache
 def _demangled(symbol: str) -> str:
     """ld leaves a symbol mangled once it is past its limit on recursion."""
     if not symbol.startswith("_Z") or not (program := shutil.which("c++filt")):

@@ -3,6 +3,7 @@
 import base64
 import functools
 import html
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -10,11 +11,12 @@ from urllib.parse import quote, unquote
 
 MASK = "***"
 _SHORTEST_MASKED = 6  # A shorter value, such as "test", would turn up in text that is no secret.
+_SHORTEST_PART, _LONGEST_PART = 4, 120
 
 # By whole words, so that MAX_TOKENS and TOKENIZERS_PARALLELISM are not taken for secrets.
 _SECRET_NAME = re.compile(
     r"""
-      (?:TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|ASKPASS)(?:_|$)
+      (?:TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|(?:ASK|SSH)PASS)(?:_|$)
     | (?:^|_)(?:AUTH|AUTHORIZATION|COOKIE|CREDS|JWT|WEBHOOK)(?:_|$)
     | _(?:KEY|KEY_ID|PAT|PASS|PWD|DSN|CONNECTION_STRING)$
     """,
@@ -64,6 +66,8 @@ def mask(text: str) -> str:
     """Hides the secrets of our environment, and whatever has the form of a token or password."""
     for secret in _spellings():
         text = text.replace(secret, MASK)
+        if "..." in text and (secret[:_SHORTEST_PART] in text or secret[-_SHORTEST_PART:] in text):
+            text = _mask_ends(secret, text)
     if "://" in text:
         text = _SECRET_PARAMETER.sub(rf"\1{MASK}", _PASSWORD_IN_URL.sub(f"://{MASK}@", text))
     return _SECRET_VALUE.sub(MASK, text)
@@ -71,6 +75,14 @@ def mask(text: str) -> str:
 
 def mask_bytes(content: bytes) -> bytes:
     return mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def _mask_ends(secret: str, text: str) -> str:
+    """pytest shortens a long value to its start, three dots, and its end."""
+    for length in range(min(len(secret), _LONGEST_PART), _SHORTEST_PART - 1, -1):
+        text = text.replace(f"{secret[:length]}...", f"{MASK}...")
+        text = text.replace(f"...{secret[-length:]}", f"...{MASK}")
+    return text
 
 
 def _has_secret_name(name: str) -> bool:
@@ -100,6 +112,7 @@ def _spellings() -> list[str]:
     for secret in filter(lambda each: len(each) >= _SHORTEST_MASKED, _secret_values()):
         raw = os.fsencode(secret)
         found |= {secret, html.escape(secret), html.escape(secret, quote=False)}
+        found |= {repr(secret)[1:-1], json.dumps(secret)[1:-1]}
         found |= {quote(raw, safe=""), base64.b64encode(raw).decode().rstrip("=")}
     return sorted(found, key=len, reverse=True)
 

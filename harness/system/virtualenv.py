@@ -86,7 +86,7 @@ class VirtualEnv(NamedTuple):
                 link.unlink()
         venv.EnvBuilder(symlinks=True).create(self.root)
         path = [*map(str, self.sources), *inherited_path(checkout)]
-        (self.packages / "zz_kernel_harness.pth").write_text("".join(f"{p}\n" for p in path))
+        (self.packages / "zz_kernel_harness.pth").write_text("".join(map(_pth_line, path)))
         # Our own `pytest` and `pip` would run our Python, and miss all that the build installs.
         for script in importlib.metadata.entry_points(group="console_scripts"):
             if "/" not in script.name and not os.path.lexists(
@@ -117,6 +117,13 @@ class VirtualEnv(NamedTuple):
     @property
     def _stamp(self) -> Path:
         return self.root / "attached"
+
+
+def _pth_line(folder: str) -> str:
+    """Python reads a .pth file in the locale's encoding, which may be ASCII."""
+    if folder.isascii():
+        return f"{folder}\n"
+    return f"import os, sys; sys.path.append(os.fsdecode({os.fsencode(folder)!r}))\n"
 
 
 def _our_python() -> str:

@@ -62,6 +62,11 @@ def test_accent_in_a_path_under_an_ascii_locale(tmp_path, upstream):
     assert verdicts(project, **ascii_only) == [set(), {"build-error"}]
 
 
+def test_accent_in_the_path_of_a_workspace_under_an_ascii_locale(consumer, tmp_path):
+    cache = f"{tmp_path}/jos\N{LATIN SMALL LETTER E WITH ACUTE}"
+    assert consumer.adopt().bump().check(LC_ALL="C", KERNEL_HARNESS_CACHE=cache).code == 0
+
+
 @pytest.mark.parametrize(
     "pattern",
     [

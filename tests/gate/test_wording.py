@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from harness.gate.junit_file import Fault, read_junit
+from harness.gate.own_suite import Reading, lacked_a_gpu
 from harness.gate.wording import fails_alike
 from tests.support.command import harness
 from tests.support.junit import FAIL, PASS, gate, suite
@@ -37,6 +38,11 @@ def fault(message, detail="", tool="pytest"):
         ("assert 1.002 == 1.0 ± 1.0e-03", "assert 1.003 == 1.0 ± 1.0e-03", 1),
         ("assert 1.002 == 1.0 ± 1.0e-03", "assert 0.0 == 1.0 ± 1.0e-03", 0),
         ("assert 0.98 > 0.99", "assert 0.6 > 0.99", 0),
+        ("0.89 not greater than 0.9", "0.46 not greater than 0.9", 0),
+        ("0.89 not greater than 0.9", "0.895 not greater than 0.9", 1),
+        ("max error 9.7656251e-04", "max error 9.7656251e+04", 0),
+        ("wrong for n=256", "wrong for n=128", 0),
+        ("not in lib 1.0.2, at f4c7ce8", "not in lib 4.2.0, at 9be0b0b", 1),
         ("cosine 0.98 is too low", "cosine 0.1 is too low", 0),
         ("3 of 1000 values differ", "1 of 1000 values differ", 1),
         ("3 of 1000 values differ", "1000 of 1000 values differ", 0),
@@ -171,3 +177,19 @@ def test_machines_failure_is_neither_known_nor_blamed(tmp_path, message, on_base
 def test_failed_attempt_is_shown_as_flaky(tmp_path, tag):
     ran = gate(tmp_path, suite(a=f'<{tag} message="no"/>', b=f"<{tag}/>{FAIL}"))
     assert ran.json["tests"] == {"flaky": ["tests.test_a::a"], "new": ["tests.test_a::b"]}
+
+
+@pytest.mark.parametrize(
+    ("reason", "expected"),
+    [
+        ("CUDA not available", True),
+        ("needs a GPU", True),
+        ("needs CUDA 12.8", False),
+        ("slow", False),
+    ],
+)
+def test_suite_whose_tests_mostly_skip_for_lack_of_a_gpu(tmp_path, reason, expected):
+    (path := tmp_path / "a.xml").write_text(
+        suite(many(3, f'<skipped message="{reason}"/>'), a=PASS)
+    )
+    assert lacked_a_gpu(Reading({"a": read_junit(path, "a")}, 0, "")) == expected

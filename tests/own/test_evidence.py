@@ -112,3 +112,24 @@ def test_repair_of_a_base_that_breaks_twice_passes_and_says_so(consumer, tmp_pat
     ran = consumer.run("check")
     assert (ran.code, (tmp_path / "tries").read_text()) == (0, "\n\n")
     assert "but nothing was compared with base" in ran.out.splitlines()[-1]
+
+
+def test_base_gets_its_second_try_once_head_has_built(consumer, tmp_path):
+    outage = f'grep -q "V = 2" "$HARNESS_PIN_TINY/lib.py" && touch {tmp_path}/over'
+    ran = consumer.adopt(build=f"{outage}; [ -e {tmp_path}/over ]; {COPY}").bump().check()
+    assert (ran.code, ran.json["known"], len(ran.began("build"))) == (0, 0, 3)
+
+
+def test_index_that_is_down_is_no_broken_base(consumer, index):
+    index.page_status = 503
+    install = 'grep -q "V = 2" "$HARNESS_PIN_TINY/lib.py" || pip install --retries 0 tiny'
+    assert consumer.adopt(build=f"{install}; {COPY}").bump().check().codes == {"unreachable"}
+
+
+def test_module_that_does_not_import_shows_its_error_and_is_not_known_for_another(consumer):
+    suite = f"{SUITE} --continue-on-collection-errors"
+    files = {"tests/test_ext.py": "import lib\nraise ImportError(lib.WHY)\n"}
+    consumer.adopt(files, lib="V, WHY = 1, 'triton is not installed'", suite=suite)
+    assert consumer.bump("V, WHY = 2, 'triton is not installed'").check().code == 0
+    ran = consumer.bump("V, WHY = 2, '/x/_C.so: undefined symbol: _ZN2ns1fEi'").check()
+    assert (ran.code, ran.json["reasons"][0]["finding"][:27]) == (1, "undefined symbol ns::f(int)")

@@ -46,10 +46,15 @@ def test_what_a_child_sees_of_a_variable(monkeypatch, name, value, seen):
 def test_secret_is_masked_however_it_is_spelt():
     encoded = base64.b64encode(SECRET.encode()).decode().rstrip("=")
     text = f"{SECRET} made-up&amp;s3cret made-up%26s3cret {encoded} in/a/url http://a:b@c/d plain"
+    text += r" made-u...3cret back\\slash"
     code = f"from harness.system.secrets import mask; print(mask({text!r}))"
-    variables = {"MY_TOKEN": SECRET, "DEPS": "https://bot:in%2Fa%2Furl@deps.invalid"}
+    variables = {
+        "MY_TOKEN": SECRET,
+        "SSHPASS": r"back\slash",
+        "DEPS": "https://bot:in%2Fa%2Furl@deps.invalid",
+    }
     ran = harness(command=[sys.executable, "-c", code], **variables)
-    assert ran.out == "*** *** *** *** *** http://***@c/d plain\n"
+    assert ran.out == "*** *** *** *** *** http://***@c/d plain ***...*** ***\n"
 
 
 def test_compiler_generator_and_kernel_get_no_secret(project, tmp_path):
