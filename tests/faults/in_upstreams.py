@@ -46,6 +46,9 @@ def _copy_project(project, scratch):
     (project / "harness.yaml").touch()
     fetcher, upstreams = Fetcher(Cache.from_environment(), offline=False), {}
     for name, pin in read_project(ROOT).pins.items():
+        if name not in _FOLDERS:  # No fault lies in it, but other kernels name it.
+            write(project, {f"pins/{name}.yaml": (ROOT / f"pins/{name}.yaml").read_text()})
+            continue
         upstream = upstreams[name] = GitFolder(scratch / name)
         source, copy = (root / _FOLDERS[name] for root in (fetcher.fetch(pin).tree, upstream.root))
         shutil.copytree(source, copy, copy_function=shutil.copyfile)

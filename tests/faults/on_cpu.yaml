@@ -229,7 +229,7 @@ build and load:
     old: 'size_t kh_gemm_workspace'
     new: 'extern "C" int cuDriverGetVersion(int *); int version, status = cuDriverGetVersion(&version);@'
     code: load-error
-    says: 'undefined symbol: cuDriverGetVersion'
+    says: 'undefined symbol cuDriverGetVersion'
   constructor_aborts:
     subject: gemm
     old: 'constexpr int kTile'
