@@ -72,6 +72,7 @@ class Bench:
     def build(self, base: str = "3.8.0.0") -> int:
         """Returns how many libraries were compiled."""
         flags = [f"--target={name}" for name in self.demo.scope.targets]
+        flags += [f"--kernel={name}" for name in self.demo.scope.kernels]
         flags += [f"--instance={name}" for name in self.demo.scope.instances]
         flags += [f"--jobs={self.jobs}", f"--base-pin=cutlass={base}", "--out=out"]
         run(HARNESS, "-C", self.project, "build", *flags, cwd=self.scratch)

@@ -101,7 +101,7 @@ class Bench:
         self.git("log", "--format=%H %cs %an %B", *files, f"{old}..{self.new}")
 
     def blobs(self) -> int:
-        [store] = self.histories.iterdir()
+        [store] = filter(Path.is_dir, self.histories.iterdir())
         listing = run("git", "cat-file", "--batch-all-objects", "--batch-check", cwd=store)
         return listing.count(" blob ")
 
