@@ -26,9 +26,7 @@ _RUNNER = Path(__file__).with_name("run_generator.py")
 
 class Generated(NamedTuple):
     folder: Path
-    read: list[
-        str
-    ]  # The files of the project and the pins that it opened, as the sandbox has them.
+    read: list[str]  # The files of the project and the pins that it opened, by sandbox path.
 
 
 class Generator:

@@ -31,9 +31,9 @@ def surroundings(said: Sequence[str], contents: Contents, folder: str) -> object
     scripts = (*_SCRIPTS, *re.findall(r"[\w./-]+\.(?:sh|py)\b", text))
     names = {*_VARIABLES, *re.findall(r"\$\{?(\w+)", text)}
     for script in scripts:
-        if file := contents.files.get(posixpath.normpath(posixpath.join(folder, script))):
+        if (path := posixpath.normpath(posixpath.join(folder, script))) in contents.files:
             with contextlib.suppress(OSError):
-                source = file if isinstance(file, bytes) else file.read_bytes()
+                source = contents.read(path)
                 names.update(map(bytes.decode, re.findall(rb"\b[A-Z][A-Z0-9_]+\b", source)))
     public = public_environment()  # A token that is renewed does not make another build.
     variables = {n: os.fsencode(public[n]) for n in names - _OF_NO_ACCOUNT if n in public}

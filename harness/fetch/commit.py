@@ -3,7 +3,7 @@
 import posixpath
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,7 +49,7 @@ def download_commit(pin: GitPin, destination: Path, stores: Path | None = None) 
             if not checkout.depth:
                 raise
             raise _submodule_error(pin, checkout.path, error.message, error.code) from None
-        waiting += _submodules(pin, checkout, gitlinks, destination, pin.policy.skip_submodules)
+        waiting += _submodules(pin, checkout, gitlinks, destination)
 
 
 def _check_out(pin: GitPin, checkout: _Checkout, top: Path, stores: Path | None) -> dict[str, str]:
@@ -89,10 +89,10 @@ def _open_store(store: Path, commit: str) -> git.Repo:
 
 
 def _submodules(
-    pin: GitPin, owner: _Checkout, gitlinks: dict[str, str], top: Path, skipped: Collection[str]
+    pin: GitPin, owner: _Checkout, gitlinks: dict[str, str], top: Path
 ) -> Iterator[_Checkout]:
-    """Those that `git submodule update --init` would fetch, less the `skipped` ones."""
-    listing = top / owner.path / ".gitmodules"
+    """Those that `git submodule update --init` would fetch, less those that the pin skips."""
+    listing, skipped = top / owner.path / ".gitmodules", pin.policy.skip_submodules
     if not gitlinks or listing.is_symlink() or not listing.is_file():
         return
     path = posixpath.normpath(f"{owner.path}/.gitmodules")

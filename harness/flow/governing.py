@@ -66,14 +66,13 @@ def govern(sides: Sides, accept: bool) -> Governed:
         if name in sides.head.kernels and set(old.paths) - set(sides.head.kernels[name].paths):
             notes.append(loosens(name, "paths", accept))
     guards = (f"a safeguard in `{key}`" for key in _looser_build(before, settings, sides.head.pins))
-    if removed := some_of(
-        [
-            *_moved_project(sides),
-            *_removed(earlier, units),
-            *_dropped_inputs(sides.base, sides.head),
-            *guards,
-        ]
-    ):
+    losses = [
+        *_moved_project(sides),
+        *_removed(earlier, units),
+        *_dropped_inputs(sides.base, sides.head),
+        *guards,
+    ]
+    if removed := some_of(losses):
         notes.append(Note("policy-changed", f"this change removes {removed}"))
     if rewritten := some_of(_rewritten(sides, sides.base)):
         notes.append(Note("policy-changed", f"this change edits {rewritten}"))

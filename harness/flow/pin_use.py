@@ -14,7 +14,7 @@ from harness.flow.scope import Scope, beyond_the_tier
 from harness.flow.sides import Sides
 from harness.flow.submodules import inside
 from harness.results.checks import Result
-from harness.results.manifest import Selection, Unit
+from harness.results.manifest import Unit
 
 
 def required_users(
@@ -23,7 +23,7 @@ def required_users(
     """For each pin that has to be used, the labels of the chosen units that may use it."""
     if scope.is_narrowed:
         return {}
-    head, usual = sides.head, Scope(selection=Selection())
+    head, usual = sides.head, Scope()
     set_aside = beyond_the_tier(everything, scope).keys() - beyond_the_tier(everything, usual)
     users = {}
     for name in sides.moved_pins():

@@ -138,7 +138,9 @@ class _Hearing:
         if control := self._head_tests_under_base_pins(head, base, shard):
             lacked = (base.tests | head.tests) - control.tests_run
             base = base.with_passes_of(control)  # A bump can lose a test that was renamed, too.
-        return self._judge(head, base, lacked), head, base
+        if new or control:
+            verdict = self._judge(head, base, lacked)
+        return verdict, head, base
 
     def _head_tests_under_base_pins(
         self, head: Reading, base: Reading, shard: tuple[int, int]

@@ -20,8 +20,8 @@ Form = Literal[
     "pattern",
 ]
 
-FULL_HASH = re.compile(r"[0-9a-fA-F]{40}")
 # Only a full SHA-1 marks a value as a commit. The 64 digits of a SHA-256 are usually a checksum.
+FULL_HASH = re.compile(r"[0-9a-fA-F]{40}")
 ANY_HASH = re.compile(r"[0-9a-fA-F]{7,40}(?:[0-9a-fA-F]{24})?")
 VERSION_TAG = re.compile(
     r"(?=.{1,64}\Z)(?:[A-Za-z][\w.-]*?[-_/])?(?:v\d|[vVnr]?\d++[._-]\d)[\w.+-]*", re.ASCII

@@ -191,9 +191,8 @@ def _reproduce(check: Check, command: Rerun) -> str | None:
     if check.stage == "plan":
         return None
     if check.rule and check.pin and command.pins:
-        return shlex.join(
-            [*command.pins, *[check.pin] * (check.rule != "policy")]
-        )  # It may be gone.
+        named = [] if check.rule == "policy" else [check.pin]  # The change may have removed it.
+        return shlex.join([*command.pins, *named])
     words = list(command.units)
     for name in ("kernel", "target", "instance", "case"):
         if (value := getattr(check, name)) and (name, check.stage) != ("case", "suite"):

@@ -30,9 +30,8 @@ _INCIDENTAL = re.compile(
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
 _ELISION = re.compile(r"(?<!\S)\S*?\.\.\.\S*")  # pytest cuts through the middle of a number.
-_EXPLANATION = re.compile(
-    r"(?m)^[ \t]*+(?:[-+?] |Use -v|Full diff).*$"
-)  # pytest's, of an assertion.
+# The lines with which pytest explains a failed assertion.
+_EXPLANATION = re.compile(r"(?m)^[ \t]*+(?:[-+?] |Use -v|Full diff).*$")
 _CODE = re.compile(
     r"\b(?:code|status|signal|errno|error|returned)[ :=#]{1,3}(-?\d+)\b(?!\.\d)", re.I
 )
@@ -43,9 +42,8 @@ _ERROR = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_OPERAND = (
-    rf"(?:(?<![\w.])[\w.]++\()?({_NUMBER})(?:(?:, [^)]*)?\))?"  # 0.5, or tensor(0.5, device='cpu').
-)
+# A number, bare or wrapped: 0.5, or tensor(0.5, device='cpu').
+_OPERAND = rf"(?:(?<![\w.])[\w.]++\()?({_NUMBER})(?:(?:, [^)]*)?\))?"
 _UPPER_BOUND = re.compile(rf"assert {_OPERAND} <=? ", re.IGNORECASE)
 _UNITTEST_BOUND = re.compile(rf"{_OPERAND} not less than", re.IGNORECASE)
 _UNITTEST_COMPARISON = re.compile(

@@ -224,9 +224,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     deleted: list[str] = []
     dropped_names: dict[str, list[str]] = {}  # These two are as in SourceEdits.
     moves_pins: bool = True
-    pin_users: dict[
-        str, list[str]
-    ] = {}  # The pins that `test` has to read, and the units that may.
+    # For each pin that `test` has to read, the units that may read it.
+    pin_users: dict[str, list[str]] = {}
     base_is_head: bool = False  # They are the same state.
 
     @property
