@@ -1,6 +1,5 @@
 """The errors that a user can meet. `cli.main` turns them into a message and an exit code."""
 
-import difflib
 import errno
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -51,6 +50,8 @@ def ask_once(answers: dict[object, Any], key: object, ask: Callable[[], T]) -> T
 
 def suggest(wrong: str, known: Iterable[str]) -> str:
     """Returns a sentence to follow "unknown X", which offers the nearest name or lists all."""
+    import difflib  # Slow to import, and only bad input needs it.
+
     names = list(known)
     if close := difflib.get_close_matches(wrong.lower(), names, n=1):
         return f"Did you mean '{close[0]}'?"

@@ -14,16 +14,13 @@ from harness.system.cache import Cache
 from harness.system.linker import symbol_error
 from harness.system.text import one_line, printable
 
-_ERROR = re.compile(
-    r"""
+_ERROR = r"""(?x)
       ^(?!collect2)\S.*?:
       \ (?:fatal\ |catastrophic\ |internal\ (?:compiler\ )?)?error(?:\ \#[\w-]+)?:
     | ^(?:ptxas|nvcc|nvlink)\b.*?\b(?:error|fatal)\ *:
     | \bcannot\ find\ -l
     | :\ Error:\  # The assembler.
-    """,
-    re.VERBOSE,
-)
+    """
 
 # Failures that are caused by this machine, and not by the code.
 _MACHINE_FAULTS = {
@@ -38,24 +35,17 @@ _MACHINE_FAULTS = {
         r"|Executable .* doesn't exist|invalid target ID|cannot find (?:ROCm device|HIP runtime)"
     ),
 }
-_SOURCE_EXCERPT = re.compile(r"\s|[^:]*:\d+:\d+: (?:warning|note):|.*\(\d+\): warning")
-_NVCCS_SCRATCH = re.compile(r"(?<= )/.*?/tmpxft_\w+-\d+_")  # This path differs in every run.
-_QUOTES_THE_SOURCE = re.compile(r"#error|static.assert")
+_SOURCE_EXCERPT = r"\s|[^:]*:\d+:\d+: (?:warning|note):|.*\(\d+\): warning"
+_NVCCS_SCRATCH = r"(?<= )/.*?/tmpxft_\w+-\d+_"  # This path differs in every run.
+_QUOTES_THE_SOURCE = r"#error|static.assert"
 
 _NO_SUCH_COMMAND = 127
-_ERROR_IN_SOURCE = re.compile(
+_ERROR_IN_SOURCE = (
     r"(?m)^ *(\S+?)[:(]\d+.{0,20}\berror\b(?!.*(?:No such file|not found|cannot open))"
 )
-_PIPS_SCRATCH = re.compile(r"/\S{0,200}/(?:pip-[\w-]+|tmp\w{8})/")
-_INDENTED_ERROR = re.compile(r"(?m)^ +(?=\S+[:(]\d+.{0,20}\berror\b)")  # pip indents all output.
-_CAUSES = [
-    re.compile(pattern, re.MULTILINE)
-    for pattern in (
-        r"\b\w+(?:Error|Exception): .*",
-        r"CMake Error.*\n.*",
-        r"^ *(?:ERROR|error): .*",
-    )
-]
+_PIPS_SCRATCH = r"/\S{0,200}/(?:pip-[\w-]+|tmp\w{8})/"
+_INDENTED_ERROR = r"(?m)^ +(?=\S+[:(]\d+.{0,20}\berror\b)"  # pip indents all output.
+_CAUSES = r"\b\w+(?:Error|Exception): .*", r"CMake Error.*\n.*", r"(?m)^ *(?:ERROR|error): .*"
 T = TypeVar("T")
 
 
@@ -66,7 +56,7 @@ class Diagnosis(NamedTuple):
     @property
     def source_file(self) -> str | None:
         """The file that a compiler found the error in, unless the error is a missing file."""
-        match = _ERROR_IN_SOURCE.match(self.line)
+        match = re.match(_ERROR_IN_SOURCE, self.line)
         return match[1] if match else None
 
     def with_note(self, note: str) -> "Diagnosis":
@@ -80,17 +70,17 @@ class Broken(NamedTuple):
 
 def diagnose(finished: process.Finished) -> Diagnosis:
     """Raises UnavailableError if the failure says nothing about the code."""
-    lines = _NVCCS_SCRATCH.sub("", printable(finished.output)).splitlines()
+    lines = re.sub(_NVCCS_SCRATCH, "", printable(finished.output)).splitlines()
     if found := _first_error(lines, finished.returncode):
         return found
-    first = next((line for line in lines if not _SOURCE_EXCERPT.match(line)), "no message")
+    first = next((line for line in lines if not re.match(_SOURCE_EXCERPT, line)), "no message")
     ending = process.describe_exit(finished.returncode)
     return Diagnosis(f"the compiler ended with {ending}: {one_line(first)}", "\n".join(lines[:12]))
 
 
 def _first_error(lines: list[str], returncode: int) -> Diagnosis | None:
-    messages = [line for line in lines if not _SOURCE_EXCERPT.match(line)]
-    unquoted = [line for line in messages if not _QUOTES_THE_SOURCE.search(line)]
+    messages = [line for line in lines if not re.match(_SOURCE_EXCERPT, line)]
+    unquoted = [line for line in messages if not re.search(_QUOTES_THE_SOURCE, line)]
     for code, pattern in _MACHINE_FAULTS.items():
         if fault := next(filter(re.compile(pattern).search, unquoted), None):
             raise UnavailableError(code, one_line(fault))
@@ -100,7 +90,7 @@ def _first_error(lines: list[str], returncode: int) -> Diagnosis | None:
 
     for number, line in enumerate(lines):
         gist = symbol_error(line)
-        if not gist and _ERROR.search(line) and not _SOURCE_EXCERPT.match(line):
+        if not gist and re.search(_ERROR, line) and not re.match(_SOURCE_EXCERPT, line):
             gist = user_paths(one_line(line))
         if gist:
             return Diagnosis(gist, "\n".join(line[:400] for line in lines[number : number + 12]))
@@ -114,12 +104,12 @@ def diagnose_script(finished: process.Finished, tree: Path) -> Diagnosis:
     if finished.returncode == _NO_SUCH_COMMAND:
         why = one_line(text.strip().rpartition("\n")[2]) or "a command of the build was not found"
         raise UnavailableError(Code.NO_COMPILER, why)
-    text = _INDENTED_ERROR.sub("", _PIPS_SCRATCH.sub("", text))
-    found = _first_error(_NVCCS_SCRATCH.sub("", text).splitlines(), finished.returncode)
+    text = re.sub(_INDENTED_ERROR, "", re.sub(_PIPS_SCRATCH, "", text))
+    found = _first_error(re.sub(_NVCCS_SCRATCH, "", text).splitlines(), finished.returncode)
     if found and "subprocess-exited" not in found.line:
         return found
     lines = [line.strip() for line in text.splitlines() if line.strip()] or ["no message"]
-    cause = next((m[0] for pattern in _CAUSES for m in pattern.finditer(text)), lines[-1])
+    cause = next((m[0] for pattern in _CAUSES for m in re.finditer(pattern, text)), lines[-1])
     ending = process.describe_exit(finished.returncode)
     return Diagnosis(f"it ended with {ending}: {one_line(cause)}", "\n".join(lines[-12:]))
 
@@ -127,7 +117,7 @@ def diagnose_script(finished: process.Finished, tree: Path) -> Diagnosis:
 def require_network(output: str) -> None:
     """Raises UnavailableError if a failed download is all that the output shows."""
     # A build may fail to download a wheel, compile instead, and then hit a real error.
-    if (line := network_failure(output)) and not _ERROR_IN_SOURCE.search(output):
+    if (line := network_failure(output)) and not re.search(_ERROR_IN_SOURCE, output):
         raise UnavailableError(Code.UNREACHABLE, f"the build needs the network: {line}")
 
 

@@ -77,7 +77,7 @@ class RepositoryLocation(NamedTuple):
     def named_commit(self, head_commit: str | None, ref: str, flag: str) -> str:
         if not self.repository or not head_commit:
             raise InputError(f"{flag} {ref}: {self.folder} is not in a git repository with commits")
-        if not (found := self.repository.commit(ref)):
+        if not (found := head_commit if ref == "HEAD" else self.repository.commit(ref)):
             raise InputError(f"{flag} {ref}: this clone has no such commit. Fetch it first.")
         return found
 

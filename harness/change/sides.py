@@ -95,9 +95,11 @@ class Sides(NamedTuple):
         """Whether base and head differ in nothing but the pins that flags have given them."""
         if not self.base or self.base_uses_head_config:
             return False
-        if self.repository and self.base_commit:
-            return not self.repository.differs_from(self.base_commit)
-        return True
+        if not (self.repository and self.base_commit):
+            return True
+        if self.base_commit == self.head_commit:  # Head's record has asked git already.
+            return not self.repository.digest_of_edits()
+        return not self.repository.differs_from(self.base_commit)
 
     def changed_files(self) -> list[str]:
         """The paths that differ from base's, from the top of the repository."""

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from harness import PROGRAM
 from harness.codes import Code
-from harness.config.document import Document
 from harness.config.values import today
-from harness.config.waivers import read_waivers
+from harness.config.waivers import Waiver, read_waivers
 from harness.errors import InputError
 from harness.gate import attempts
 from harness.gate.conclude import Plan, Rerun, conclude, override_inspection, unused_pins
@@ -109,7 +108,7 @@ def _gate_suites(found: Gathered, plan: PlanFile | None, request: GateRequest) -
         raise InputError(f"{min(shared)} is in --baseline too, so it would be compared with itself")
     edits = plan.edits if plan else SourceEdits()
     path, on_policy = request.waivers, []
-    waivers = read_waivers(Document(path, str(path))) if path else ()
+    waivers = _waivers_in(path) if path else ()
     planned_base = plan.flags.base if plan and path else None
     if ref := request.base or planned_base:
         # These import the pin parsers, which are slow to import. Most gates do not need them.
@@ -129,6 +128,12 @@ def _gate_suites(found: Gathered, plan: PlanFile | None, request: GateRequest) -
             on_policy = [verdict]
     options = SuiteOptions(baseline.junit_files, baseline.doubts, Removals(edits), waivers, today())
     return [*on_policy, compare_reports(found.junit_files, options)]
+
+
+def _waivers_in(path: Path) -> tuple[Waiver, ...]:
+    from harness.config.document import Document  # YAML is slow to import.
+
+    return read_waivers(Document(path, str(path)))
 
 
 def _unfinished(paths: Sequence[Path]) -> list[Reason]:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness.config.document import Document, Verbatim
+from harness.config.annotations import Verbatim
+from harness.config.document import Document
 from harness.config.values import InnerPath, Name
 from harness.platforms import TargetName
 from harness.system.urls import repository_name

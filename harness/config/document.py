@@ -9,15 +9,16 @@ import functools
 import re
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NewType, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 import yaml
 from yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from harness.codes import Code
+from harness.config.annotations import KeyPath, Verbatim
 from harness.errors import InputError, suggest
 from harness.system.yaml_nesting import LOADER, first_too_deep
 
@@ -27,13 +28,6 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
 MAX_VALUES = 50_000  # Counted with aliases expanded.
 
-if TYPE_CHECKING:
-    Verbatim = str
-else:
-    Verbatim = NewType("Verbatim", str)  # Any scalar, as it was typed.
-
-Validator = Callable[[Any], Any]  # In Annotated[T, check]: tidies a value, or raises ValueError.
-KeyPath = tuple[str | int, ...]
 T = TypeVar("T")
 
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
@@ -122,9 +116,8 @@ class Document:
 
     def _parse(self, content: bytes) -> Node:
         try:
-            if event := first_too_deep(content, MAX_DEPTH):
-                raise self._error(event, _TOO_DEEP)
-            root: Node | None = yaml.compose(content, LOADER)
+            if isinstance(root := _compose(content), yaml.Event):
+                raise self._error(root, _TOO_DEEP)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             problem = ", ".join(filter(None, (error.context, error.problem)))
@@ -242,6 +235,13 @@ class Document:
 
     def _error(self, node: Node | yaml.Event, message: str) -> InputError:
         return config_error(f"{self.label}:{_line(node)}", message)
+
+
+@functools.lru_cache(maxsize=256)  # Base and head have mostly the same files.
+def _compose(content: bytes) -> Node | yaml.Event | None:
+    """Returns the root, or the event at which the file is nested too deep."""
+    found: Node | yaml.Event | None = first_too_deep(content, MAX_DEPTH)
+    return found or yaml.compose(content, LOADER)
 
 
 @functools.cache

@@ -9,7 +9,8 @@ from typing import Annotated
 from msgspec import Struct, field
 from yaml.nodes import Node
 
-from harness.config.document import Document, KeyPath, Verbatim
+from harness.config.annotations import KeyPath, Verbatim
+from harness.config.document import Document
 from harness.config.inspection import InspectionKeys, merge
 from harness.config.kernels import GENERATED, OUTPUT_FOLDER, EntryPoint, Instance, Kernel, Location
 from harness.config.op_file import read_op

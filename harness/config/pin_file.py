@@ -3,7 +3,8 @@
 import re
 from typing import Annotated, Any
 
-from harness.config.document import Document, Verbatim
+from harness.config.annotations import Verbatim
+from harness.config.document import Document
 from harness.config.pins import Policy, ProjectFiles, Sha256, Version
 from harness.config.values import COMMIT_PATTERN, InnerPath, matching
 from harness.system.urls import check_url, located

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.config.document import Verbatim
+from harness.config.annotations import Verbatim
 from harness.config.values import InnerPath, Ref, check_ref, is_commit, matching
 from harness.config.waivers import PinWaiver
 from harness.errors import InputError

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from harness.config.document import Document, Verbatim
+from harness.config.annotations import Verbatim
 from harness.config.inspection import InspectionKeys
 from harness.config.pins import Pin
 from harness.config.values import (
@@ -23,6 +23,9 @@ from harness.config.values import (
 from harness.config.waivers import SuiteWaiver
 from harness.ops.tiers import Tier
 from harness.platforms import TARGETS, TargetName
+
+if TYPE_CHECKING:  # `gate` needs this module, and YAML is slow to import.
+    from harness.config.document import Document
 
 # In results and flags, a build's name stands in the place of a kernel. The build itself is the
 # instance BUILD, and each suite and library is another. The key `build` has the name PROJECT.
@@ -90,7 +93,7 @@ def place_of(name: str) -> str:
 
 
 def settle(
-    document: Document,
+    document: "Document",
     name: str,
     build: ProjectBuild,
     entry_targets: Collection[str],

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import msgspec
 from yaml.nodes import Node
 
-from harness.config.document import FORMAT, Verbatim
+from harness.config.annotations import Verbatim
+from harness.config.document import FORMAT
 from harness.config.kernel_file import KernelFile
 from harness.config.pin_file import PinKeys
 from harness.config.settings import Settings

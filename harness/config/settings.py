@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from harness.config.document import Verbatim
+from harness.config.annotations import Verbatim
 from harness.config.project_build import PROJECT, BuildKeys, ProjectBuild, Suite
 from harness.config.values import (
     Duration,

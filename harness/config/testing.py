@@ -10,8 +10,10 @@ from msgspec import Struct, field
 from yaml.nodes import MappingNode, Node
 
 from harness.codes import Code
-from harness.config.document import Document, KeyPath, Verbatim
-from harness.config.timing import Timing, TimingKeys, merge
+from harness.config.annotations import KeyPath, Verbatim
+from harness.config.document import Document
+from harness.config.timing import Timing
+from harness.config.timing_keys import TimingKeys, merge
 from harness.config.values import Name, matching, require_among
 from harness.config.waivers import matches_case
 from harness.errors import suggest
@@ -142,11 +144,16 @@ class TestingReader:
             known=tuple(bugs),
         )
         all_timed = list(timed)
-        for gpu_sized in sorted({TARGETS[target].gpu_sized for target in targets}, reverse=True):
-            all_timed += [case.id for case in timed_cases(self._op, takes, gpu_sized)]
-        for at, timing in (((), shared.timing), (keys, section.timing)):
-            for inner, pattern in timing.patterns():
-                self._patterns[(*at, "timing", *inner), pattern] += all_timed
+        patterns = [
+            ((*at, "timing", *inner), pattern)
+            for at, timing in (((), shared.timing), (keys, section.timing))
+            for inner, pattern in timing.patterns()
+        ]
+        if patterns:  # Listing the timed cases is slow, and few kernels have patterns.
+            for gpu_sized in sorted({TARGETS[name].gpu_sized for name in targets}, reverse=True):
+                all_timed += [case.id for case in timed_cases(self._op, takes, gpu_sized)]
+        for place in patterns:
+            self._patterns[place] += all_timed
         return testing, merge(shared.timing, section.timing, timed, all_timed)
 
     def require_patterns_used(self) -> None:

@@ -8,8 +8,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Annotated
 
-from harness.config.document import Document, Validator, Verbatim
+from harness.config.annotations import Validator, Verbatim
 from harness.errors import suggest
+
+if TYPE_CHECKING:  # `gate` needs this module, and YAML is slow to import.
+    from harness.config.document import Document
 
 
 def matching(pattern: str, expected: str, *, fold_case: bool = False) -> Validator:
@@ -23,7 +26,7 @@ def matching(pattern: str, expected: str, *, fold_case: bool = False) -> Validat
 
 
 def require_among(
-    document: Document, known: Collection[str], names: Iterable[str], what: str, *keys: str | int
+    document: "Document", known: Collection[str], names: Iterable[str], what: str, *keys: str | int
 ) -> None:
     for name in names:
         if name not in known:
@@ -118,7 +121,7 @@ def is_commit(revision: str) -> bool:
 
 
 def read_paths(
-    document: Document, texts: Iterable[str], root: Path | None, folder: str, *keys: str
+    document: "Document", texts: Iterable[str], root: Path | None, folder: str, *keys: str
 ) -> tuple[str, ...]:
     """Makes `paths` relative to the project. Each must exist, or a typo would skip checks."""
     paths = [posixpath.normpath(posixpath.join(folder, t.replace("\\", "/"))) for t in texts]

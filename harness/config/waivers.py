@@ -11,8 +11,11 @@ from msgspec import Struct, field
 from msgspec.structs import asdict
 
 from harness.codes import Code
-from harness.config.document import Document, Verbatim
+from harness.config.annotations import Verbatim
 from harness.config.values import Date, ReasonText, Ref, Share, is_commit, matching
+
+if TYPE_CHECKING:  # `gate` needs this module, and YAML is slow to import.
+    from harness.config.document import Document
 
 _PinCode = Literal[
     "url-changed",
@@ -155,5 +158,5 @@ class WaiverFile(Struct):
     waivers: tuple[SuiteWaiver, ...] = ()
 
 
-def read_waivers(document: Document) -> tuple[Waiver, ...]:
+def read_waivers(document: "Document") -> tuple[Waiver, ...]:
     return document.read(WaiverFile).waivers

@@ -6,14 +6,15 @@ import re
 from harness.gate.junit_file import MESSAGE_LENGTH, JunitFailure
 from harness.results.known import Failure, is_known, without_incidentals
 
+# The patterns are left uncompiled, because most runs never use them.
+
 # How many words to compare, by tool. Long messages are cut at a different word on each side.
 _MOST_WORDS = {"pytest": 200, "ctest": 30, "": 40}
 _NUMBER = r"(?<![\w.])[-+]?(?:(?:\d++(?:\.\d*+)?|\.\d++)(?:e[-+]?\d++)?|nan|inf(?:inity)?)(?!\w)"
-_NUMBERS = re.compile(_NUMBER, re.IGNORECASE)
-_NOT_FINITE = re.compile(r"\b(?:nan|inf|infinity)\b", re.IGNORECASE)
+_NUMBERS = rf"(?i){_NUMBER}"
+_NOT_FINITE = r"(?i)\b(?:nan|inf|infinity)\b"
 # Text that differs between two runs of the same failure, besides line numbers and addresses.
-_INCIDENTAL = re.compile(
-    r"""
+_INCIDENTAL = r"""(?imx)
       \bat\ index\ \([\d,\ ]*\) | \b(?:index|position|offset|element)\ \d+
     | ^.*\brelative\ diff.*$  # Near zero, any error is relatively huge.
     | \(\d[\d.]*%\)
@@ -26,30 +27,21 @@ _INCIDENTAL = re.compile(
     | /tmp/\S* | \btmp\w{6,}
     | (?<![\w.~/-])(?:[\w.~-]*/)++  # A file's folder, which may be another checkout.
     | ^[ \t]++(?:at\ |File\ ").*$  # A stack's frames.
-    """,
-    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
-)
-_ELISION = re.compile(r"(?<!\S)\S*?\.\.\.\S*")  # pytest cuts through the middle of a number.
+    """
+_ELISION = r"(?<!\S)\S*?\.\.\.\S*"  # pytest cuts through the middle of a number.
 # The lines with which pytest explains a failed assertion.
-_EXPLANATION = re.compile(r"(?m)^[ \t]*+(?:[-+?] |Use -v|Full diff).*$")
-_CODE = re.compile(
-    r"\b(?:code|status|signal|errno|error|returned)[ :=#]{1,3}(-?\d+)\b(?!\.\d)", re.I
-)
-_ERROR = re.compile(
-    rf"""
+_EXPLANATION = r"(?m)^[ \t]*+(?:[-+?] |Use -v|Full diff).*$"
+_CODE = r"(?i)\b(?:code|status|signal|errno|error|returned)[ :=#]{1,3}(-?\d+)\b(?!\.\d)"
+_ERROR = rf"""(?ix)
       (?:mismatch|\bdiff|_diff|\b(?:max|mean|abs|rms|l2)\w*[ _]err)[^\d\n]{{0,40}}?({_NUMBER})
     | ({_NUMBER})(?:\ ?(?:of|/)\ ?\d+)?(?:\ \w+){{0,2}}?\ (?:mismatch|differ|wrong|incorrect|bad)
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
+    """
 # A number, bare or wrapped: 0.5, or tensor(0.5, device='cpu').
 _OPERAND = rf"(?:(?<![\w.])[\w.]++\()?({_NUMBER})(?:(?:, [^)]*)?\))?"
-_UPPER_BOUND = re.compile(rf"assert {_OPERAND} <=? ", re.IGNORECASE)
-_UNITTEST_BOUND = re.compile(rf"{_OPERAND} not less than", re.IGNORECASE)
-_UNITTEST_COMPARISON = re.compile(
-    rf"{_OPERAND} (?:not greater than(?: or equal to)?|!=) {_OPERAND}", re.IGNORECASE
-)
-_COMPARISON = re.compile(rf"assert {_OPERAND} (?:==|>=?) {_OPERAND}", re.IGNORECASE)
+_UPPER_BOUND = rf"(?i)assert {_OPERAND} <=? "
+_UNITTEST_BOUND = rf"(?i){_OPERAND} not less than"
+_UNITTEST_COMPARISON = rf"(?i){_OPERAND} (?:not greater than(?: or equal to)?|!=) {_OPERAND}"
+_COMPARISON = rf"(?i)assert {_OPERAND} (?:==|>=?) {_OPERAND}"
 
 
 def fails_alike(head: JunitFailure, base: JunitFailure) -> bool:
@@ -68,9 +60,9 @@ def is_silent(fault: JunitFailure) -> bool:
 
 def _as_failure(fault: JunitFailure, with_detail: bool) -> Failure:
     text = _text_of(fault, with_detail)
-    not_finite = len(_NOT_FINITE.findall(text))
-    prose = _NUMBERS.sub("", _EXPLANATION.sub("", text))
-    if fault.tool == "pytest" and (elision := _ELISION.search(prose)):
+    not_finite = len(re.findall(_NOT_FINITE, text))
+    prose = re.sub(_NUMBERS, "", re.sub(_EXPLANATION, "", text))
+    if fault.tool == "pytest" and (elision := re.search(_ELISION, prose)):
         prose = prose[: elision.start()]
     words = re.findall(r"[^\W\d]\w+", prose)
     # The end of a program's output has its summary, unless it crashed.
@@ -78,14 +70,14 @@ def _as_failure(fault: JunitFailure, with_detail: bool) -> Failure:
     words = words[-most:] if fault.tool == "ctest" else words[:most]
     ending = fault.message if fault.tool == "ctest" else ""
 
-    errors, rest = _errors_in(_ELISION.sub(" ", text))
+    errors, rest = _errors_in(re.sub(_ELISION, " ", text))
     # Once the size of the error is known, the later lines would only add noise.
     rest = rest.partition("\n")[0] if errors else rest
-    figures = _NUMBERS.findall(rest)
+    figures = re.findall(_NUMBERS, rest)
     # Whole numbers in the first line name the case or the shape, so they must match exactly.
     lead = "" if fault.tool == "ctest" else rest.partition("\n")[0]
-    sizes = filter(str.isdigit, _NUMBERS.findall(lead))
-    cause = " ".join([fault.kind, ending, *words, *_CODE.findall(text), *sizes])
+    sizes = filter(str.isdigit, re.findall(_NUMBERS, lead))
+    cause = " ".join([fault.kind, ending, *words, *re.findall(_CODE, text), *sizes])
     measures = {f"error {number}": error for number, error in enumerate(errors)}
     return Failure(cause, measures | {"not finite": not_finite}, list(map(_value, figures)))
 
@@ -98,7 +90,7 @@ def _text_of(fault: JunitFailure, with_detail: bool) -> str:
         parts = [(with_detail and fault.output) or message or fault.detail]
     else:
         parts = [message, fault.detail.replace(message, "", 1) if with_detail else "", fault.output]
-    return without_incidentals(_INCIDENTAL.sub("", "\n".join(filter(None, parts)))).strip()
+    return without_incidentals(re.sub(_INCIDENTAL, "", "\n".join(filter(None, parts)))).strip()
 
 
 def _errors_in(text: str) -> tuple[list[float], str]:
@@ -112,9 +104,9 @@ def _errors_in(text: str) -> tuple[list[float], str]:
         return ""
 
     for pattern in (_UPPER_BOUND, _COMPARISON, _UNITTEST_BOUND, _UNITTEST_COMPARISON, _ERROR):
-        text = pattern.sub(take, text)
+        text = re.sub(pattern, take, text)
     return errors, text
 
 
 def _value(number: str) -> float:
-    return math.inf if _NOT_FINITE.search(number) else float(number)
+    return math.inf if re.search(_NOT_FINITE, number) else float(number)

@@ -95,6 +95,11 @@ class Toolchains:
         self._found = dict[object, Any]()
         self.host = functools.cache(_examine_host)
 
+    def host_and(self, variable: str, find: Callable[[Packages], T]) -> tuple[HostCompiler, T]:
+        """Examines the host's compiler and a vendor's toolkit at the same time."""
+        toolkit = process.meanwhile(lambda: self.host(variable), lambda: self.once(find))
+        return self.host(variable), toolkit
+
     def once(self, find: Callable[[Packages], T]) -> T:
         with self._lock:
             return ask_once(self._found, find, lambda: find(self.packages))

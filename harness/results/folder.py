@@ -25,7 +25,6 @@ from harness.ops import OPS
 from harness.ops.takes import check_takes
 from harness.platforms import TARGETS
 from harness.results.checks import Check, Result, Side, Stage
-from harness.results.junit import to_junit
 from harness.results.manifest import Manifest
 from harness.results.provenance import Library, SideRecord
 from harness.results.stored import read_stored
@@ -157,6 +156,8 @@ class OutputFolder:
         return self.root / path
 
     def write_results(self, results: Iterable[Result], manifest: Manifest) -> None:
+        from harness.results.junit import to_junit  # Slow to import, and `gate` writes no JUnit.
+
         reports = defaultdict(list)
         for result in results:
             reports[result.check.report].append(result)

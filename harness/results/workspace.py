@@ -12,7 +12,6 @@ from msgspec import Struct
 from harness.platforms import TARGETS
 from harness.system.home import TEMPORARY_PREFIX, private_folders
 from harness.system.locks import holding
-from harness.system.reads import files_opened
 from harness.system.seal import Seal
 from harness.system.secrets import is_secret, public_environment
 from harness.system.sources import has_source
@@ -83,6 +82,8 @@ class Workspace(Struct, frozen=True, kw_only=True):
         if not self.unread:
             yield used
             return
+        from harness.system.reads import files_opened  # Slow to import, and few runs need it.
+
         folders = {name: Path(self.root, folder) for name, folder in self.unread.items()}
         with files_opened(list(folders.values())) as files:
             yield used

@@ -126,7 +126,7 @@ def results_of(
 def lacked_a_gpu(head: SuiteReport) -> bool:
     """Whether most tests skipped for lack of a GPU, as they do with a CPU-only torch."""
     reasons = (each for file in head.files.values() for each in file.skip_reasons.items())
-    skipped = sum(number for reason, number in reasons if SKIP_FOR_A_GPU.search(reason))
+    skipped = sum(number for reason, number in reasons if re.search(SKIP_FOR_A_GPU, reason))
     return skipped > len(head.tests_run)
 
 

@@ -4,8 +4,7 @@ import re
 
 from harness.system.text import one_line
 
-_NETWORK = re.compile(
-    r"""
+_NETWORK = r"""(?x)
       Could\ not\ resolve\ (?:host|proxy) | failure\ in\ name\ resolution
     | Name\ or\ service\ not\ known | unable\ to\ resolve\ host | Network\ is\ unreachable
     | Failed\ to\ connect\ to | Failed\ to\ establish\ a\ new\ connection | No\ route\ to\ host
@@ -22,25 +21,18 @@ _NETWORK = re.compile(
     | certificate\ verify\ failed | ContentTooShortError | Failed\ to\ clone\ repository
     | (?:gzip|xz):.{0,80}[Uu]nexpected\ end\ of | Unexpected\ EOF\ in\ archive
     | from\ versions:\ none  # pip prints only this when an index does not answer.
-    """,
-    re.VERBOSE,
-)
-_GPU = re.compile(
-    r"""
+    """
+_GPU = r"""(?x)
       No\ (?:CUDA|HIP)\ GPUs\ are\ available | no\ (?:CUDA|ROCm)-capable\ device
     | Found\ no\ NVIDIA\ driver | CUDA\ driver\ (?:version\ is\ insufficient|initialization\ failed)
     | (?:cuda|hip)ErrorNoDevice | CUDA_ERROR_NO_DEVICE | is/are\ busy\ or\ unavailable
     | uncorrectable\ ECC\ error | GPU\ is\ lost
-    """,
-    re.VERBOSE,
-)
+    """
 # A test's reason for skipping when there is no GPU at all, rather than too few or the wrong kind.
-SKIP_FOR_A_GPU = re.compile(
-    r"""(?ix)
+SKIP_FOR_A_GPU = r"""(?ix)
       \b(?:cuda|gpus?|hip|rocm)\ (?:is\ |are\ )?(?:not\ |un)(?:available|found)
     | \b(?:no|requires?|needs?)\ (?:an?\ )?(?:cuda|gpu|hip|rocm)\b(?!\W{0,4}\d|\ with|\ graph)
     """
-)
 
 
 def network_failure(text: str) -> str | None:
@@ -53,8 +45,8 @@ def lost_gpu(text: str) -> str | None:
     return _line_with(_GPU, text)
 
 
-def _line_with(pattern: re.Pattern[str], text: str) -> str | None:
-    if not (match := pattern.search(text)):
+def _line_with(pattern: str, text: str) -> str | None:
+    if not (match := re.search(pattern, text)):
         return None
     start = text.rfind("\n", 0, match.start()) + 1
     return one_line(text[start : match.end() + 400].partition("\n")[0])

@@ -14,13 +14,13 @@ from harness.system.text import one_line
 _LONGEST_NAME = 240
 _QUOTED = r"[`'\N{LEFT SINGLE QUOTATION MARK}](.+?)['\N{RIGHT SINGLE QUOTATION MARK}](?!\w)"
 _ERRORS = [
-    ("undefined symbol", re.compile(rf"[Uu]ndefined reference to (?:symbol )?{_QUOTED}")),
-    ("undefined symbol", re.compile(rf"against undefined (?:hidden )?symbol {_QUOTED}")),
-    ("undefined symbol", re.compile(rf"(?:hidden|required) symbol {_QUOTED} (?:isn't|not) def")),
-    ("undefined symbol", re.compile(rf"Unresolved extern function {_QUOTED}")),
-    ("undefined symbol", re.compile(r"undefined (?:hidden |protected )?symbol: (.+)")),
-    ("duplicate symbol", re.compile(rf"[Mm]ultiple definition of {_QUOTED}")),
-    ("duplicate symbol", re.compile(r"duplicate symbol: (.+)")),
+    ("undefined symbol", rf"[Uu]ndefined reference to (?:symbol )?{_QUOTED}"),
+    ("undefined symbol", rf"against undefined (?:hidden )?symbol {_QUOTED}"),
+    ("undefined symbol", rf"(?:hidden|required) symbol {_QUOTED} (?:isn't|not) def"),
+    ("undefined symbol", rf"Unresolved extern function {_QUOTED}"),
+    ("undefined symbol", r"undefined (?:hidden |protected )?symbol: (.+)"),
+    ("duplicate symbol", rf"[Mm]ultiple definition of {_QUOTED}"),
+    ("duplicate symbol", r"duplicate symbol: (.+)"),
 ]
 _INNERMOST_ARGUMENTS = re.compile(r"<[^<>]*>")
 
@@ -32,7 +32,7 @@ def symbol_error(line: str) -> str | None:
     if re.search(r"warning ?:|^ *\d+ \|", line, re.IGNORECASE):  # A warning, or quoted source.
         return None
     for kind, pattern in _ERRORS:
-        if match := pattern.search(line):
+        if match := re.search(pattern, line):
             return one_line(f"{kind} {_shortened(_demangled(match[1]))}")
     return None
 

@@ -7,9 +7,10 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 from harness.codes import Code
 from harness.errors import UnavailableError
@@ -27,6 +28,7 @@ _KEPT_OF_THE_MIDDLE = 1 << 20
 _LONGEST_LINE = 1 << 16
 _LINES_AFTER_AN_ERROR = 11
 _ERROR = re.compile(rb"rror(?: *:| #| at )|ERROR|fatal *:|ndefined (?:reference|symbol)|FAILED")
+T = TypeVar("T")
 
 
 class Finished(NamedTuple):
@@ -131,6 +133,24 @@ def python(module: str) -> tuple[list[str], dict[str, str]]:
     is_in_our_folder = Path.cwd() == Path(__file__).parents[2]
     path = [entry for entry in sys.path if is_in_our_folder or Path(entry).absolute() != Path.cwd()]
     return [sys.executable, "-P", "-m", module], {"PYTHONPATH": os.pathsep.join(path)}
+
+
+def meanwhile(warm_up: Callable[[], object], work: Callable[[], T]) -> T:
+    """Does `work` while `warm_up` waits for a command and caches the answer.
+
+    An error in `warm_up` is dropped, since whoever needs the answer will ask again.
+    """
+
+    def quietly() -> None:
+        with contextlib.suppress(Exception):
+            warm_up()
+
+    thread = threading.Thread(target=quietly)
+    thread.start()
+    try:
+        return work()
+    finally:
+        thread.join()
 
 
 def describe_exit(returncode: int) -> str:

@@ -25,7 +25,9 @@ class Repository:
     def __init__(self, top: Path) -> None:
         self.top = top
         self.git = Git(top)
-        self.changed = functools.cache(self._changed)  # Several parts of a run need this list.
+        # Several parts of a run need these.
+        self.changed = functools.cache(self._changed)
+        self.digest_of_edits = functools.cache(self._digest_of_edits)
 
     @classmethod
     def around(cls, folder: Path) -> "Repository | None":
@@ -121,7 +123,7 @@ class Repository:
     def deleted(self, commit: str) -> list[str]:
         return _paths(self._diff(commit, "--name-only", "-z", "--diff-filter=D"))
 
-    def digest_of_edits(self) -> str:
+    def _digest_of_edits(self) -> str:
         """Returns a hash of the uncommitted edits to tracked files, or "" if there are none."""
         patch = self._diff("HEAD", "--full-index", "--no-ext-diff", "--no-textconv", "--no-color")
         return hashlib.sha256(patch).hexdigest() if patch else ""

@@ -2,7 +2,6 @@
 
 import base64
 import functools
-import html
 import json
 import os
 import re
@@ -110,6 +109,8 @@ def _spellings() -> list[str]:
     """Returns each way to print each secret, longest first since one may contain another."""
     found = set[str]()
     for secret in filter(lambda each: len(each) >= _SHORTEST_MASKED, _secret_values()):
+        import html  # Slow to import, and most machines have no secret.
+
         raw = os.fsencode(secret)
         found |= {secret, html.escape(secret), html.escape(secret, quote=False)}
         found |= {repr(secret)[1:-1], json.dumps(secret)[1:-1]}

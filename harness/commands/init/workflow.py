@@ -10,7 +10,8 @@ from typing import NamedTuple
 from yaml.nodes import Node
 
 from harness.commands.init.render import render
-from harness.config.document import Document, Verbatim
+from harness.config.annotations import Verbatim
+from harness.config.document import Document
 from harness.config.settings import HOSTED_RUNNER
 from harness.system.repository import Repository
 

@@ -7,7 +7,7 @@ from harness.pipeline.not_checked import is_only_a_build, nothing_checked
 from harness.pipeline.run import Run
 from harness.policy.in_force import with_pin_policies
 from harness.results.checks import Check
-from harness.system import progress
+from harness.system import process, progress
 
 
 def run_step(run: Run) -> None:
@@ -24,7 +24,9 @@ def run_step(run: Run) -> None:
             progress.say(f"warning: {message}. Building anyway.")
 
     run.sides = sides = with_pin_policies(run.sides, run.options.accept_policy)
-    run.fetched = fetch_pins(sides, run.units, run.fetcher)
+    run.fetched = process.meanwhile(
+        lambda: sides.record("head", {}), lambda: fetch_pins(sides, run.units, run.fetcher)
+    )
     run.manifest.sides = {s: sides.record(s, run.fetched.resolved(s)) for s in sides.projects()}
     run.manifest.set_units(run.units)
     run.recorder.enter(list(run.fetched.results()))

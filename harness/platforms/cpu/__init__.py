@@ -14,8 +14,8 @@ from harness.platforms.base import (
     Turn,
     time_on_host,
 )
-from harness.platforms.cuda.toolchain import find_cuda
-from harness.platforms.toolchain import GIB, Kit, Toolchain, Toolchains
+from harness.platforms.cuda.toolchain import CudaToolkit, find_cuda
+from harness.platforms.toolchain import GIB, Kit, Packages, Toolchain, Toolchains
 from harness.system.files import open_memory_file
 
 _ALIGNMENT = 64
@@ -87,13 +87,16 @@ def _address(memory: mmap.mmap) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(memory))
 
 
+def _no_toolkit(_packages: Packages) -> CudaToolkit | None:
+    return None
+
+
 class _CpuPlatform(Platform):
     def targets(self) -> list[Target]:
         return [Target("cpu", self, has_device_code=False, needs_gpu=False, gpu_sized=False)]
 
     def toolchain(self, target: str, toolchains: Toolchains, cuda_headers: bool) -> Toolchain:
-        host = toolchains.host("CXX")
-        cuda = toolchains.once(find_cuda) if cuda_headers else None
+        host, cuda = toolchains.host_and("CXX", find_cuda if cuda_headers else _no_toolkit)
         headers = (f"-isystemcuda/{folder}" for folder in cuda.include) if cuda else ()
         return Toolchain(
             command=host.command,

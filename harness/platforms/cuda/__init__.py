@@ -56,7 +56,7 @@ class _CudaPlatform(GpuPlatform):
     }
 
     def toolchain(self, target: str, toolchains: Toolchains, cuda_headers: bool) -> Toolchain:
-        host, cuda = toolchains.host("NVCC_CCBIN"), toolchains.once(find_cuda)
+        host, cuda = toolchains.host_and("NVCC_CCBIN", find_cuda)
         require_suitable_glibc(cuda, host)
         runtime = ["-Lcuda/lib"] if cuda.from_wheels else []
         number = CUDA_TARGETS[target].number

@@ -56,7 +56,7 @@ class _RocmPlatform(GpuPlatform):
         return [Target(name, self, has_emulator=name in EMULATED_TARGETS) for name in ROCM_TARGETS]
 
     def toolchain(self, target: str, toolchains: Toolchains, cuda_headers: bool) -> Toolchain:
-        host, rocm = toolchains.host("CXX"), toolchains.once(find_rocm)
+        host, rocm = toolchains.host_and("CXX", find_rocm)
         # g++ supplies the C++ library. conda-forge's clang would look for it under another triple.
         common = f"--target={os.uname().machine}-linux-gnu", "--rocm-path=rocm"
         language = "-x", "hip", f"--offload-arch={target}", "-std=c++17"
