@@ -78,7 +78,8 @@ def diagnose(finished: process.Finished) -> Diagnosis:
     return Diagnosis(f"the compiler ended with {ending}: {one_line(first)}", "\n".join(lines[:12]))
 
 
-def _first_error(lines: list[str], returncode: int) -> Diagnosis | None:
+def diagnose_machine(lines: list[str], returncode: int) -> None:
+    """Raises UnavailableError if this machine caused the failure."""
     messages = [line for line in lines if not re.match(_SOURCE_EXCERPT, line)]
     unquoted = [line for line in messages if not re.search(_QUOTES_THE_SOURCE, line)]
     for code, pattern in _MACHINE_FAULTS.items():
@@ -88,6 +89,9 @@ def _first_error(lines: list[str], returncode: int) -> Diagnosis | None:
         message = "the compiler was killed, probably for lack of memory. Try a smaller --jobs"
         raise UnavailableError(Code.OUT_OF_MEMORY, message)
 
+
+def _first_error(lines: list[str], returncode: int) -> Diagnosis | None:
+    diagnose_machine(lines, returncode)
     for number, line in enumerate(lines):
         gist = symbol_error(line)
         if not gist and re.search(_ERROR, line) and not re.match(_SOURCE_EXCERPT, line):

@@ -22,7 +22,7 @@ from harness.errors import suggest
 from harness.ops import OPS
 from harness.ops.custom import case_type
 from harness.ops.takes import Takes, check_takes, value_types
-from harness.platforms import TargetName
+from harness.platforms import TARGETS, TargetName
 from harness.system.text import some_of
 
 
@@ -38,12 +38,21 @@ def _check_flag(flag: str) -> str:
     return flag
 
 
-_COMPILE_KEYS = "sources", "include", "defines", "flags", "link_flags", "generate"
+# For each key that makes a kind of kernel: the keys that it excludes, and why.
+_EXCLUDED_KEYS = {
+    "entry": (
+        ("aot", "sources", "include", "defines", "flags", "link_flags", "generate"),
+        "`build` in harness.yaml builds a kernel with an `entry`",
+    ),
+    "aot": (("sources", "flags", "link_flags", "generate"), "a kernel with `aot` has no C++"),
+}
+_REQUIREMENT = r"[A-Za-z0-9][\w.-]*(\[[\w.,-]+\])?( *(==|>=|<=|~=|!=|<|>) *\d[\w.*+!]*,?)*"
 _FILE_GLOB = r"(?!\.$)(\*\*/|((?!\*\*)[^/])+/)*((?!\*\*)[^/])+"  # ** may only be a whole folder.
 _ENTRY_POINT = r"([^:]+\.py|[A-Za-z_]\w*(\.\w+)*):[A-Za-z_]\w*(\.\w+)*"
 
 _EntryPointText = Annotated[Verbatim, matching(_ENTRY_POINT, "FILE.py:FUNCTION or MODULE:FUNCTION")]
 _Macro = Annotated[Verbatim, matching(r"[A-Za-z_]\w*", "a macro's name")]
+_Package = Annotated[Verbatim, matching(_REQUIREMENT, "a pin's name, or NAME==VERSION")]
 _Flag = Annotated[Verbatim, _check_flag]
 
 
@@ -65,6 +74,8 @@ class _Section(TestingKeys, kw_only=True):
     inspect: InspectionKeys = field(default_factory=InspectionKeys)
     emulation: _EmulationKeys = field(default_factory=_EmulationKeys)
     entry: _EntryPointText | None = None
+    aot: _EntryPointText | None = None
+    packages: tuple[_Package, ...] = ()
 
 
 class KernelFile(_Section, kw_only=True):
@@ -149,6 +160,7 @@ class _KernelReader:
             check_takes(self.op, takes)
         targets = tuple(dict.fromkeys(section.targets or shared.targets))
         testing, timing = self.testing.for_instance(section, keys, takes, targets)
+        packages = dict.fromkeys(shared.packages + section.packages)
         instance = Instance(
             name=name,
             targets=targets,
@@ -164,24 +176,37 @@ class _KernelReader:
             timing=timing,
             inspection=merge(shared.inspect, section.inspect),
             emulation_waivers=shared.emulation.waivers + section.emulation.waivers,
-            entry=self._entry(section, keys) or self._entry(shared, ()),
+            entry=self._function(section, *keys, "entry") or self._function(shared, "entry"),
+            aot=self._function(section, *keys, "aot") or self._function(shared, "aot"),
+            package_pins=tuple(name.lower() for name in packages if name.lower() in self.pins),
+            requirements=tuple(name for name in packages if name.lower() not in self.pins),
         )
-        if not targets:
+        self._check(instance, subject, section, keys)
+        return instance
+
+    def _check(self, instance: Instance, subject: str, section: _Section, keys: KeyPath) -> None:
+        shared, error = self.file, self.document.error
+        if not instance.targets:
             raise error(f"{subject} has no `targets`", *keys)
-        if not (instance.sources or instance.entry):
-            raise error(f"{subject} has no `sources`, and no `entry`", *keys)
-        for key in _COMPILE_KEYS if instance.entry else ():
-            if getattr(section, key) or getattr(shared, key):
-                message = f"remove `{key}`: `build` in harness.yaml builds a kernel with an `entry`"
-                raise error(message, *(keys if getattr(section, key) else ()), key)
+        if not (instance.sources or instance.entry or instance.aot):
+            raise error(f"{subject} has no `sources`, no `entry` and no `aot`", *keys)
+        for kind, (excluded, why) in _EXCLUDED_KEYS.items():
+            for key in excluded if getattr(instance, kind) else ():
+                if getattr(section, key) or getattr(shared, key):
+                    place = keys if getattr(section, key) else ()
+                    raise error(f"remove `{key}`: {why}", *place, key)
+        if not instance.aot and (section.packages or shared.packages):
+            place = keys if section.packages else ()
+            raise error("`packages` is only for a kernel with `aot`", *place, "packages")
+        if instance.aot and not all(TARGETS[name].has_device_code for name in instance.targets):
+            raise error(f"{subject} has `aot`, so `cpu` cannot be among its targets", *keys)
         uses_generated = any(pin == GENERATED for pin, _ in instance.sources + instance.include)
         if uses_generated and not instance.generate:
             raise error(f"{subject} has generated files, and no `generate`", *keys)
         has_cuda_source = any(path.endswith(".cu") for _, path in instance.sources)
         sets_language = any(flag.startswith("-x") for flag in instance.flags)
-        if has_cuda_source and "cpu" in targets and not sets_language:
+        if has_cuda_source and "cpu" in instance.targets and not sets_language:
             raise error(f"{subject} has a .cu source, so `cpu` cannot be among its targets", *keys)
-        return instance
 
     def _takes(self, section: _Section, keys: KeyPath) -> Takes:
         kinds, takes = value_types(self.op), Takes()
@@ -194,13 +219,13 @@ class _KernelReader:
             takes[name] = tuple(dict.fromkeys(values))
         return takes
 
-    def _entry(self, section: _Section, keys: KeyPath) -> EntryPoint | None:
-        if not section.entry:
+    def _function(self, section: _Section, *keys: str) -> EntryPoint | None:
+        if not (text := getattr(section, keys[-1])):
             return None
-        place, _, function = section.entry.partition(":")
-        if place.endswith(".py"):
-            place = self._python_file(place, *keys, "entry")
-        return EntryPoint(place, function)
+        place, _, function = text.partition(":")
+        return EntryPoint(
+            self._python_file(place, *keys) if place.endswith(".py") else place, function
+        )
 
     def _python_file(self, text: str, *keys: str | int) -> str:
         with self.document.at(*keys):

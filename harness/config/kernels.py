@@ -51,10 +51,14 @@ class Instance(Struct, frozen=True):
     inspection: Inspection
     emulation_waivers: tuple[Waiver, ...]
     entry: EntryPoint | None
+    aot: EntryPoint | None = None  # The function to compile ahead of time.
+    package_pins: tuple[str, ...] = ()  # These two are `packages`.
+    requirements: tuple[str, ...] = ()
 
     @property
     def pins(self) -> list[str]:
-        return sorted({pin for pin, _ in self.locations if pin and pin != GENERATED})
+        in_paths = (pin for pin, _ in self.locations if pin and pin != GENERATED)
+        return sorted({*in_paths, *self.package_pins})
 
     @property
     def project_paths(self) -> list[str]:
@@ -63,6 +67,8 @@ class Instance(Struct, frozen=True):
     @property
     def locations(self) -> list[Location]:
         words = *self.sources, *self.include, *self.generate
+        if self.aot and self.aot.file:
+            words += (Location(None, self.aot.file),)
         return [word for word in words if isinstance(word, Location)]
 
 

@@ -68,7 +68,7 @@ def _read(files: Mapping[str, Path], target: Target, tools: Disassembler) -> Dev
                 tables = ELFFile(file).iter_sections("SHT_DYNSYM")
                 symbols += (symbol for table in tables for symbol in table.iter_symbols())  # type: ignore[attr-defined]
             kernels = target.platform.read_kernels(path, target.name, tools)
-            found += (replace(kernel, file=name) for kernel in kernels)
+            found += (replace(kernel, file=name or kernel.file) for kernel in kernels)
         except (ELFError, struct.error, msgspec.DecodeError, LookupError, ValueError) as error:
             which = f" of {name}" if name else ""
             cause = f"{type(error).__name__}: {error}"

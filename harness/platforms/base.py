@@ -132,6 +132,14 @@ class Platform(Protocol):
         """Variables that make a project's torch or CMake build compile for this target alone."""
         return {}
 
+    def triton_target(self, target: str) -> tuple[str, int | str, int]:
+        """The fields of Triton's GPUTarget: the backend, the architecture and the warp's size."""
+        raise KernelError(Code.NO_COMPILER, "Triton does not compile for the platform")
+
+    def cute_variables(self, target: str) -> dict[str, str]:
+        """Variables that make the CuTe DSL compile for this target, if it can."""
+        return {}
+
     def disassembler(self, toolchains: Toolchains) -> Disassembler:
         raise UnreadableError("the platform has no device code")
 

@@ -33,6 +33,7 @@ class Role(NamedTuple):
 
 ROLES = {
     "entry": Role("project", "py", claims=lambda instance: bool(instance.entry)),
+    "aot": Role("aot", "so", is_inspected=True, claims=lambda instance: bool(instance.aot)),
     "compiled": Role("compiled", "so", is_inspected=True, claims=lambda instance: True),
     "build": Role("project"),  # The project's build itself.
     "library": Role("project", "so", is_inspected=True),  # A library that this build makes.

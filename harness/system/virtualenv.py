@@ -15,6 +15,7 @@ from harness.system import process
 from harness.system.text import one_line
 
 _OURS = Path(__file__).parents[2]
+_FALLBACK = "zz_kernel_harness.pth"
 _SCRIPT = """\
 #!/bin/sh
 exec "$(dirname "$0")/python" -P -c {code} "$0" "$@"
@@ -88,7 +89,7 @@ class VirtualEnv(NamedTuple):
                 link.unlink()
         venv.EnvBuilder(symlinks=True).create(self.root)
         path = [*map(str, self.sources), *inherited_path(checkout)]
-        (self.packages / "zz_kernel_harness.pth").write_text("".join(map(_pth_line, path)))
+        (self.packages / _FALLBACK).write_text("".join(map(_pth_line, path)))
         # Our `pytest` and `pip` scripts would run our Python, and miss what the build installs.
         for script in importlib.metadata.entry_points(group="console_scripts"):
             file = self.root / "bin" / script.name
@@ -99,6 +100,10 @@ class VirtualEnv(NamedTuple):
         if not (self.root / "bin" / "pip").exists():
             process.run([str(self.program), "-m", "ensurepip", "--default-pip"], timeout=600)
         self._stamp.write_text(_our_python())
+
+    def detach(self) -> None:
+        """Leaves only what has been installed in `packages`."""
+        (self.packages / _FALLBACK).unlink()
 
     def is_attached(self) -> bool:
         return self._stamp.is_file() and self._stamp.read_text() == _our_python()

@@ -3,7 +3,7 @@
 import functools
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from harness.build.builder import (
@@ -35,14 +35,24 @@ from harness.system.sources import has_source
 from harness.system.text import some_of
 
 
-class _Compilation(NamedTuple):
+class Generation(NamedTuple):
+    """What happened before the compiler runs."""
+
+    instance: Instance  # As it is compiled.
+    folder: Path | None = None
+    read: Sequence[str] = ()  # The files that were read, by their paths in the sandbox.
+    compiler: str = ""  # Set if the device code has been compiled already.
+    seconds: float | None = None  # How long that took, unless it came from the cache.
+
+
+class Compilation(NamedTuple):
     instance: Instance
     recipe: Recipe
-    read_by_generator: Sequence[str]  # By their paths in the sandbox.
+    generation: Generation
 
     def project_files(self, built: Built) -> list[str]:
         """Returns the project's files that the library was made from."""
-        paths = (path for path in self.read_by_generator if path.startswith("project/"))
+        paths = (path for path in self.generation.read if path.startswith("project/"))
         return [*built.footprint.glue(), *(path.removeprefix("project/") for path in paths)]
 
 
@@ -58,14 +68,16 @@ class CompiledBuilder(Builder):
 
     def build(self, units: Sequence[Unit]) -> Iterator[dict[Side, Attempt]]:
         """All units compile at once, as far as the cores and the memory allow."""
-        prepared = [{side: self._prepare(u, side) for side in self._sides.names()} for u in units]
+        names = self._sides.names()
+        ready = iter(self._prepare_all([(unit, side) for unit in units for side in names]))
+        prepared = [{side: next(ready) for side in names} for _ in units]
         everything = (each for sides in prepared for each in sides.values())
-        recipes = [each.recipe for each in everything if isinstance(each, _Compilation)]
+        recipes = [each.recipe for each in everything if isinstance(each, Compilation)]
         compiled = iter(Compiler(self._context.cache, self._context.jobs).build_all(recipes))
         for unit, sides in zip(units, prepared, strict=True):
             attempts, read = dict[Side, Attempt](), dict[Side, list[str]]()
             for side, each in sides.items():
-                if not isinstance(each, _Compilation):
+                if not isinstance(each, Compilation):
                     attempts[side] = each
                 elif isinstance(built := next(compiled), Built):
                     attempts[side] = self._product(side, each, built)
@@ -74,7 +86,10 @@ class CompiledBuilder(Builder):
                     attempts[side] = built
             yield self._check_files(unit, attempts, read)
 
-    def _prepare(self, unit: Unit, side: Side) -> _Compilation | Attempt:
+    def _prepare_all(self, wanted: Sequence[tuple[Unit, Side]]) -> list[Compilation | Attempt]:
+        return [self._prepare(unit, side) for unit, side in wanted]
+
+    def _prepare(self, unit: Unit, side: Side) -> Compilation | Attempt:
         """Returns what to compile, or the attempt if it has failed already."""
         try:
             project, kernel, instance = instance_on(side, unit, self._sides)
@@ -82,34 +97,43 @@ class CompiledBuilder(Builder):
                 return stale
             trees = {name: self._context.fetched.source(side, name).tree for name in instance.pins}
             toolchain = self._toolchain(unit, instance)
-            roots, read = roots_of(instance, project.root, trees), list[str]()
-            if instance.generate:
-                generated = self._generator.output(instance, unit.target, roots)
-                if isinstance(generated, Broken):
-                    return generated
-                roots["generated"], read = generated
+            roots = roots_of(instance, project.root, trees)
+            if isinstance(made := self._generate(unit, side, roots), Broken):
+                return made
         except (NoBaselineError, UnavailableError) as error:
             return error
         label = f"{unit.label} ({self._sides.label(side)})"
-        recipe = write_recipe(label, kernel, instance, toolchain, roots, self._timeout)
-        return _Compilation(instance, recipe._replace(is_head=side == "head"), read)
+        roots |= {"generated": made.folder} if made.folder else {}
+        recipe = write_recipe(label, kernel, made.instance, toolchain, roots, self._timeout)
+        return Compilation(instance, recipe._replace(is_head=side == "head"), made)
+
+    def _generate(self, unit: Unit, side: Side, roots: dict[str, Path]) -> Generation | Broken:
+        instance = instance_on(side, unit, self._sides)[2]
+        if not instance.generate:
+            return Generation(instance)
+        generated = self._generator.output(instance, unit.target, roots)
+        return generated if isinstance(generated, Broken) else Generation(instance, *generated)
 
     def _toolchain(self, unit: Unit, instance: Instance) -> Toolchain:
         return unit.hardware.toolchain(self._context.toolchains, instance.cuda_headers)
 
-    def _product(self, side: Side, each: _Compilation, built: Built) -> Product:
-        read, recipe = built.footprint.read, each.recipe
+    def _product(self, side: Side, each: Compilation, built: Built) -> Product:
+        read, recipe, made = built.footprint.read, each.recipe, each.generation
         generated = {path: sha256 for path, sha256 in read.items() if path.startswith("generated/")}
         library = Library(
             sha256=built.sha256,
             takes=each.instance.takes,
-            compiler=recipe.toolchain.description,
+            compiler=", then ".join(filter(None, (made.compiler, recipe.toolchain.description))),
             flags=(*recipe.flags, *recipe.link_flags),
             glue_sha256=hash_value(built.footprint.glue() | generated),
         )
         pins = list(_pins_used(self._sides.head, each, built)) if side == "head" else []
-        content, files_of = built.library.read_bytes(), functools.partial(_files_of, built)
-        return Product(library, content, built.seconds, len(read), pins, files_of)
+        content, files_of = (
+            built.library.read_bytes(),
+            functools.partial(_files_of, [*read, *made.read]),
+        )
+        times = [seconds for seconds in (made.seconds, built.seconds) if seconds is not None]
+        return Product(library, content, sum(times) if times else None, len(read), pins, files_of)
 
     def _check_files(
         self, unit: Unit, attempts: dict[Side, Attempt], read: Mapping[Side, Sequence[str]]
@@ -143,21 +167,27 @@ class CompiledBuilder(Builder):
 BUILDER = CompiledBuilder
 
 
-def _pins_used(project: Project, each: _Compilation, built: Built) -> Iterator[str]:
+def _pins_used(project: Project, each: Compilation, built: Built) -> Iterator[str]:
     """Yields the pins that the library was made from, even if it came from the cache."""
     # A generator may hand a file to another program, and the linker lists no file that it finds.
     named = (in_sandbox(word) for word in each.instance.generate if isinstance(word, Location))
     named_files = (path for path in named if PurePath(path).suffix)
-    paths = [*built.footprint.read, *each.read_by_generator, *named_files]
+    paths = [*built.footprint.read, *each.generation.read, *named_files]
     for name, pin in project.pins.items():
         read = [path for path in paths if path.startswith(f"pins/{name}/")]
         is_linked = any(f"pins/{name}/" in f"{flag}/" for flag in each.instance.link_flags)
-        if is_linked or has_source([*read, *inside(pin, built.footprint.glue())]):
+        is_installed = name in each.instance.package_pins
+        if (
+            is_linked
+            or is_installed
+            or has_source([*read, *inside(pin, each.project_files(built))])
+        ):
             yield name
 
 
-def _files_of(built: Built, pin: Pin) -> list[str]:
-    prefix = f"pins/{pin.name}/"
-    read = (path.removeprefix(prefix) for path in built.footprint.read if path.startswith(prefix))
-    by_name = [posixpath.normpath(f"{pin.subdir}/{path}") for path in read]
-    return by_name + inside(pin, built.footprint.glue())
+def _files_of(read: Sequence[str], pin: Pin) -> list[str]:
+    def under(prefix: str) -> list[str]:
+        return [path.removeprefix(prefix) for path in read if path.startswith(prefix)]
+
+    by_name = [posixpath.normpath(f"{pin.subdir}/{path}") for path in under(f"pins/{pin.name}/")]
+    return by_name + inside(pin, under("project/"))

@@ -7,7 +7,7 @@ bump that does not change the output still compiles nothing.
 import functools
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,20 +73,22 @@ class Generator:
                 log = f"{' '.join(words)}\n\n{finished.output}"
                 return Broken(Diagnosis(line, "\n".join(lines[-12:])), log)
             name = f"generated-{hash_files(out, files_under(out, ['.']))[:32]}"
-            read = list(self._opened(sandbox / "opened", roots))
+            opened = map(os.fsdecode, (sandbox / "opened").read_bytes().split(b"\0")[:-1])
+            read = list(in_trees(filter(Path.is_file, map(Path, set(opened))), roots, self._cache))
             return Generated(self._cache.ensure("sources", name, out.replace), read)
 
-    def _opened(self, listing: Path, roots: Mapping[str, Path]) -> Iterator[str]:
-        opened = {Path(os.fsdecode(path)) for path in listing.read_bytes().split(b"\0")[:-1]}
-        files = sorted(f for f in opened if f.is_file() and "__pycache__" not in f.parts)
-        # The project's folder may also contain Python, the harness and its cache.
-        tools = sys.prefix, sys.base_prefix, _RUNNER.parents[2], self._cache.root
-        for name, root in roots.items():
-            top = root.resolve()
-            foreign = [place for each in tools if top in (place := Path(each).resolve()).parents]
-            for file in files:
-                if top in file.parents and not any(map(file.is_relative_to, foreign)):
-                    yield f"{name}/{file.relative_to(top)}"
+
+def in_trees(opened: Iterable[Path], roots: Mapping[str, Path], cache: Cache) -> Iterator[str]:
+    """Yields the sandbox's path for each real path that lies in the project or in a pin."""
+    paths = sorted(path for path in opened if "__pycache__" not in path.parts)
+    # The project's folder may also contain Python, the harness and its cache.
+    tools = sys.prefix, sys.base_prefix, _RUNNER.parents[2], cache.root
+    for name, root in roots.items():
+        top = root.resolve()
+        foreign = [place for each in tools if top in (place := Path(each).resolve()).parents]
+        for path in paths:
+            if path.is_relative_to(top) and not any(map(path.is_relative_to, foreign)):
+                yield str(name / path.relative_to(top))
 
 
 def _expand(word: Location | str, target: str) -> str:

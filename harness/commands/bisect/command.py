@@ -189,7 +189,7 @@ class _Search:
     def _compiled_files(self) -> set[str] | None:
         """Returns the pin's files that the kernel compiles, or None if any file may matter."""
         instance = self._project.instance(self._units[-1].kernel, self._units[-1].instance)
-        if instance and instance.generate:  # A generator may read any file.
+        if instance and (instance.generate or instance.aot):  # Python may read any file.
             return None
         pin = self._project.pins[self._pin]
         return compiled_files.recall(self._cache, self._units, pin) or None

@@ -78,6 +78,12 @@ class _CudaPlatform(GpuPlatform):
         dotted = "{}.{}".format(*architecture.capability) + architecture.suffix
         return {"TORCH_CUDA_ARCH_LIST": dotted, "CUDAARCHS": f"{architecture.number}-real"}
 
+    def triton_target(self, target: str) -> tuple[str, int | str, int]:
+        return "cuda", int(target.removeprefix("sm")), 32
+
+    def cute_variables(self, target: str) -> dict[str, str]:
+        return {"CUTE_DSL_ARCH": f"sm_{CUDA_TARGETS[target].number}"}
+
     def disassembler(self, toolchains: Toolchains) -> Disassembler:
         return Disassembler(toolchains.once(find_readers) / "nvdisasm", gnu_demangler())
 

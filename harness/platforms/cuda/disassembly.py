@@ -10,6 +10,7 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import Section
+from msgspec.structs import replace
 
 from harness.platforms.code import Access, DeviceKernel, Function, Instruction, Resources, describe
 from harness.platforms.cuda.architectures import CUDA_TARGETS
@@ -18,6 +19,7 @@ from harness.platforms.toolchain import Disassembler, UnreadableError, output_of
 # Attributes in .nv.info sections, as `cuobjdump -elf` shows them.
 _MAX_THREADS, _STACK, _REGISTERS, _CUDA_VERSION, _ANNOTATIONS = 0x05, 0x12, 0x2F, 0x37, 0x55
 _HAS_PAYLOAD, _SPILL, _FIRST_TO_MARK_SPILLS = 4, 1, 130
+_EMBEDDED = ".kh_cubin."
 _UNBOUNDED = 0xFFFFFFFF  # The stack of a kernel that recurses.
 
 _SECTION = re.compile(r"^\s*\.section\s+\.text\.([^,\s]+)", re.MULTILINE)
@@ -49,7 +51,19 @@ def read_kernels(library: Path, target: str, tools: Disassembler) -> list[Device
             if not re.search("does not contain device code|No ELF file found", str(error)):
                 raise
         cubins = sorted(path for path in Path(scratch).iterdir() if wanted.search(path.name))
-        return [kernel for cubin in cubins for kernel in _read_cubin(cubin, target, tools)]
+        kernels = [kernel for cubin in cubins for kernel in _read_cubin(cubin, target, tools)]
+        for name, content in _embedded(library):
+            (cubin := Path(scratch, "embedded")).write_bytes(content)
+            kernels += (replace(each, file=name) for each in _read_cubin(cubin, target, tools))
+    return kernels
+
+
+def _embedded(library: Path) -> Iterator[tuple[str, bytes]]:
+    """Yields the name and the content of each cubin that was compiled from Python."""
+    with library.open("rb") as file:
+        for section in ELFFile(file).iter_sections():
+            if section.name.startswith(_EMBEDDED):
+                yield section.name.removeprefix(_EMBEDDED), section.data()
 
 
 def _read_cubin(path: Path, target: str, tools: Disassembler) -> Iterator[DeviceKernel]:

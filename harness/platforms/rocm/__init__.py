@@ -78,6 +78,9 @@ class _RocmPlatform(GpuPlatform):
     def build_variables(self, target: str) -> dict[str, str]:
         return {"PYTORCH_ROCM_ARCH": target}
 
+    def triton_target(self, target: str) -> tuple[str, int | str, int]:
+        return "hip", target, ROCM_TARGETS[target].simd.lanes
+
     def disassembler(self, toolchains: Toolchains) -> Disassembler:
         rocm = toolchains.once(find_rocm)
         objdump, cxxfilt = map(rocm.clang.with_name, ("llvm-objdump", "llvm-cxxfilt"))
