@@ -6,7 +6,6 @@ meet the same clock, and by itself with no pause, against the time that `bench` 
 """
 
 import contextlib
-import functools
 import random
 import subprocess
 import tempfile
@@ -15,11 +14,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 
-import torch
+from against_torch import in_turns, torchs_launches
 from direct import Direct
 from measure import ROOT, run
 from timing_folders import bench, identical, label, parser
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from harness.config.settings import Settings
 from harness.results.manifest import Limits
@@ -71,39 +69,6 @@ def against_bare(ours: Stopwatch, bare: Stopwatch, figures: dict) -> str:
     time.sleep(REST_SECONDS)
     alone = median(bare(2 * turn * sum(len(setup["launch"]["head"]) for setup in setups)))
     return f"{median(ratios) - 1:+.1%} in turns, {figures['head_seconds'] / alone - 1:+.1%} alone"
-
-
-def torchs_launches(direct: Direct) -> dict[str, Callable[[], object]]:
-    inputs = direct.inputs
-    if direct.case.name == "gemm":
-        return {"cuBLAS": functools.partial(torch.mm, inputs["a"], inputs["b"].T.contiguous().T)}
-
-    def attend(backend: SDPBackend) -> None:
-        q, k, v = (inputs[name].transpose(1, 2) for name in "qkv")
-        with sdpa_kernel(backend):
-            torch.nn.functional.scaled_dot_product_attention(q, k, v, enable_gqa=True)
-
-    backends = {"flash": SDPBackend.FLASH_ATTENTION, "cuDNN": SDPBackend.CUDNN_ATTENTION}
-    return {name: functools.partial(attend, backend) for name, backend in backends.items()}
-
-
-def in_turns(launches: dict[str, Callable[[], object]], rounds: int = 12) -> dict[str, float]:
-    flush = torch.empty(64 << 20, dtype=torch.int32, device="cuda")
-    events = {name: [] for name in launches}
-    for launch in launches.values():
-        launch()
-    time.sleep(REST_SECONDS)
-    for _ in range(rounds):
-        for name, launch in launches.items():
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            for _ in range(4):  # To hide torch's own time on the host.
-                flush.zero_()
-            start.record()
-            launch()
-            end.record()
-            events[name].append((start, end))
-    torch.cuda.synchronize()
-    return {name: median(a.elapsed_time(b) for a, b in each) for name, each in events.items()}
 
 
 if __name__ == "__main__":

@@ -164,6 +164,7 @@ class Code(enum.StrEnum):
     NO_WORKER = "no-worker", Effect.INCOMPLETE
     GPU_BUSY = "gpu-busy", Effect.INCOMPLETE
     UNMODELLED = "unmodelled", Effect.INCOMPLETE
+    UNTRACED = "untraced", Effect.INCOMPLETE
     BAD_REFERENCE = "bad-reference", Effect.INCOMPLETE
     NOT_RUN = "not-run", Effect.INCOMPLETE
     NOTHING_PASSED = "nothing-passed", Effect.INCOMPLETE

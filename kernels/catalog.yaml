@@ -33,6 +33,16 @@ upstreams:
     repositories: [flash-attention]
     packages: {flash-attn: .}
     landmark: csrc/flash_attn/src/flash.h
+  flash-attention-3:
+    vendor: cuda
+    repositories: [flash-attention]
+    packages: {xformers: third_party/flash-attention}
+    landmark: hopper/flash_fwd_launch_template.h
+  flash-attention-4:
+    vendor: cuda
+    repositories: [flash-attention]
+    packages: {flash-attn-4: .}
+    landmark: flash_attn/cute/interface.py
   aiter: {vendor: rocm, repositories: [aiter], packages: {amd-aiter: .}}
   cccl: {vendor: cuda, repositories: [cccl, cub, thrust]}
   cudnn-frontend: {vendor: cuda, repositories: [cudnn-frontend]}

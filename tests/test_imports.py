@@ -65,8 +65,10 @@ def test_no_modules_import_each_other_in_a_circle():
     assert set(graphlib.TopologicalSorter(graph).static_order()) == set(MODULES)
 
 
-def test_only_ops_and_runtime_import_torch():
-    assert {part for part in PARTS if "torch" in imports_of_part(part)} == {"ops", "runtime"}
+def test_only_ops_runtime_and_the_tracing_process_import_torch():
+    users = {module for module in MODULES if "torch" in imports_of(module)}
+    users -= {"harness.build.aot.main", "harness.build.aot.tensors"}
+    assert {module.split(".")[1] for module in users} == {"ops", "runtime"}
 
 
 def test_only_platforms_import_one_platforms_code():
@@ -106,4 +108,5 @@ def test_no_logic_reads_one_of_our_messages():
 def test_package_names_no_kernel_and_no_upstream():
     names = [path.stem for pattern in ("kernels/*/", "pins/*") for path in ROOT.glob(pattern)]
     pattern = re.compile(rf"\b({'|'.join(names)})\b", re.IGNORECASE)
-    assert [path for path in PACKAGE.rglob("*.py") if pattern.search(path.read_text())] == []
+    naming = [path.name for path in PACKAGE.rglob("*.py") if pattern.search(path.read_text())]
+    assert naming == ["cute_kernels.py"]  # It drives the DSL, as other code drives nvcc.

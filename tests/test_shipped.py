@@ -15,6 +15,7 @@ from tests.support.command import ROOT, harness
 pytestmark = pytest.mark.upstream
 
 GPU_KERNELS = {"cutlass_gemm", "flash_fwd", "flash_bwd"}
+ONLY_GPU_KERNELS = " ".join(f"--kernel {name}" for name in sorted(GPU_KERNELS))
 needs_sm90 = pytest.mark.skipif(not TARGETS["sm90"].runs_here(), reason="needs an H100 or H200")
 PACKAGES = {"KERNEL_HARNESS_ROCM": "packages"}  # A finding belongs to its compiler.
 EMULATED = "--target gfx942 --emulate --tier smoke"
@@ -158,7 +159,7 @@ def test_nvidias_wheels_stand_in_for_a_toolkit(check):
 @pytest.mark.gpu
 @needs_sm90
 def test_good_bump_passes_on_the_gpu(check):
-    ran = check("--base-pin cutlass=3.8.0.0 --target sm90 --tier smoke")
+    ran = check(f"--base-pin cutlass=3.8.0.0 --target sm90 --tier smoke {ONLY_GPU_KERNELS}")
     assert (ran.code, ran.json["reasons"]) == (0, [])
     timed = [result for result in ran.results("bench") if result["status"] == "passed"]
     assert {result["check"]["kernel"] for result in timed} == GPU_KERNELS
@@ -167,7 +168,7 @@ def test_good_bump_passes_on_the_gpu(check):
 @pytest.mark.gpu
 @needs_sm90
 def test_every_instance_passes_the_pr_tier_but_for_the_known_bug(check):
-    ran = check("--target sm90")
+    ran = check(f"--target sm90 {ONLY_GPU_KERNELS}")
 
     assert (ran.code, ran.json["reasons"]) == (0, [])
     tests = ran.results("test")

@@ -16,6 +16,7 @@ from harness.config.kernels import Instance, Kernel
 from harness.config.pins import Pin
 from harness.config.project import Project
 from harness.errors import UnavailableError
+from harness.ops.case import Case
 from harness.platforms.toolchain import Toolchains
 from harness.results.checks import Check, Result, Side, absence_of
 from harness.results.figures import Figures
@@ -38,6 +39,7 @@ class BuildContext(NamedTuple):
     packs: bool  # The output folder must have everything that another machine needs.
     enforces_paths: bool  # Block if head newly reads a project file outside the kernel's `paths`.
     prebuilt: Path | None  # The outputs of the jobs that have built one side each.
+    cases_of: Callable[[Unit], Sequence[Case]]  # Those that the run tests, in all its shards.
 
 
 class Product(NamedTuple):

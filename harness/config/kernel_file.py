@@ -52,7 +52,9 @@ _ENTRY_POINT = r"([^:]+\.py|[A-Za-z_]\w*(\.\w+)*):[A-Za-z_]\w*(\.\w+)*"
 
 _EntryPointText = Annotated[Verbatim, matching(_ENTRY_POINT, "FILE.py:FUNCTION or MODULE:FUNCTION")]
 _Macro = Annotated[Verbatim, matching(r"[A-Za-z_]\w*", "a macro's name")]
-_Package = Annotated[Verbatim, matching(_REQUIREMENT, "a pin's name, or NAME==VERSION")]
+_PackageText = Annotated[
+    Verbatim, matching(_REQUIREMENT, "a pin's name, or a requirement such as NAME==VERSION")
+]
 _Flag = Annotated[Verbatim, _check_flag]
 
 
@@ -75,7 +77,7 @@ class _Section(TestingKeys, kw_only=True):
     emulation: _EmulationKeys = field(default_factory=_EmulationKeys)
     entry: _EntryPointText | None = None
     aot: _EntryPointText | None = None
-    packages: tuple[_Package, ...] = ()
+    packages: tuple[_PackageText, ...] = ()
 
 
 class KernelFile(_Section, kw_only=True):

@@ -44,14 +44,16 @@ class Fetcher:
             resolved = replace(resolved, revision=f"{resolved.revision}+patched")
         return Source(tree / pin.subdir, resolved, tree)
 
-    def toolchain(self, name: str, contents: object, install: Callable[[Path], object]) -> Path:
+    def toolchain(
+        self, name: str, contents: object, install: Callable[[Path], object], label: str = ""
+    ) -> Path:
         def fill(folder: Path) -> None:
-            self._need_network(name)
+            self._need_network(label or name)
             install(folder)
 
         entry = f"{name}-{hash_value(contents)[:16]}"
         if not self._cache.path("toolchains", entry).is_dir():
-            self._need_network(name)  # Fail before writing to the cache: `doctor` must not write.
+            self._need_network(label or name)  # Before any write, since `doctor` must not write.
         return self._cache.ensure("toolchains", entry, fill)
 
     def compiled(self, name: str, contents: object, make: Callable[[Path], object]) -> Path:

@@ -73,7 +73,8 @@ def merge_without_plan(loaded: Sequence[LoadedReport]) -> Assembled:
         if why := _mismatch(report, sides):
             doubts.append(doubt(Code.STALE_RESULT, label, f"does not match earlier reports: {why}"))
         sides = sides_of([report], sides)
-        shards = report.selection.shard[1] if report.selection else 1
+        has_cases = report.results[0].check.case  # A shard may well have no JIT code to report.
+        shards = report.selection.shard[1] if report.selection and has_cases else 1
         for which in range(1, min(shards, 9999) + 1) if shards > 1 else ():
             sibling = report.results[0].check.report + Selection(shard=(which, shards)).suffix
             shard_labels[sibling] = label

@@ -3,9 +3,9 @@
 Only the references need torch, so `plan` can list every case without importing torch.
 """
 
-from harness.ops.attention import Attention
 from harness.ops.attention_backward import AttentionBackward
+from harness.ops.attention_forward import AttentionForward
 from harness.ops.case import Case
 from harness.ops.gemm import Gemm
 
-OPS: dict[str, type[Case]] = {op.name: op for op in (Gemm, Attention, AttentionBackward)}
+OPS: dict[str, type[Case]] = {op.name: op for op in (Gemm, AttentionForward, AttentionBackward)}

@@ -1,4 +1,4 @@
-"""out = softmax(scale q k^T) v, with the log-sum-exp of each row of scores."""
+"""What attention's forward and backward passes share: out = softmax(scale q k^T) v, and its lse."""
 
 import functools
 import math
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from msgspec import Meta
 
 from harness.ops.case import Axes, Case, Data, Draw, Narrow, OpArgument, Operand, Tensors, wanted
-from harness.ops.dtypes import FP32_ROUNDOFF, Dtype
+from harness.ops.dtypes import FORMATS, FP32_ROUNDOFF, Dtype
 from harness.ops.ids import Count, Lengths, Size
 from harness.ops.rng import Rng
 from harness.ops.softmax import MAX_SCORES, Heads
@@ -42,8 +42,7 @@ _DATA: tuple[Data, ...] = ("x3", "x3", "small", "positive", "outliers", "steep",
 
 
 class Attention(Case, frozen=True, kw_only=True):
-    name = "attention"
-    axes = ("dtype", "head_dim", "causal", "window")
+    axes: ClassVar[tuple[str, ...]] = ("dtype", "head_dim", "causal", "window")
     features: ClassVar[tuple[str, ...]] = ("gqa", "varlen", "empty", *Case.features)
     tiled = ("queries", "keys")
     outputs: ClassVar[tuple[str, ...]] = ("out", "lse")
@@ -93,7 +92,7 @@ class Attention(Case, frozen=True, kw_only=True):
     def why_invalid(self) -> str | None:
         if not any(self.queries) or not any(self.keys):
             return "queries and keys must be 1 or more"
-        if len(self.queries) != len(self.keys) or (len(self.keys) > 1 and not self.varlen):
+        if len(self.queries) != len(self.keys) or (len(self.keys) > 1 and not self.may_be_ragged):
             return "several lengths need `varlen`, and equally many for `queries` and `keys`"
         if self.varlen and self.batch > 1:
             return "with `varlen`, `batch` must be 1"
@@ -102,6 +101,10 @@ class Attention(Case, frozen=True, kw_only=True):
         if self.causal and self.right is not None:
             return "a `causal` window cannot have `right`"
         return super().why_invalid()
+
+    @property
+    def may_be_ragged(self) -> bool:
+        return self.varlen
 
     @classmethod
     def _of(cls, choice: Axes, *sizes: Any, **more: Any) -> Self:
@@ -168,6 +171,10 @@ class Attention(Case, frozen=True, kw_only=True):
         raise ValueError(f"the file must hold q, k and v as {shape}, of 16 or 32 bits")
 
     @property
+    def value_dim(self) -> int:
+        return self.head_dim
+
+    @property
     def softmax_scale(self) -> float:
         return self.scale or self.head_dim**-0.5
 
@@ -209,30 +216,19 @@ class Attention(Case, frozen=True, kw_only=True):
         inputs = super().inputs(draw)
         q, k = inputs["q"], inputs["k"]
         if self.data == "steep":  # Scores beyond what exp() can take.
-            return inputs | {"q": q * 8, "k": k * 8}
+            return inputs | {"q": q * 8, "k": (k.float() * 8).to(k.dtype)}
         if self.data == "opposed":  # Scores near -200, far below the 0 that padding has.
             shift = math.sqrt(200 / (self.softmax_scale * self.head_dim))
-            return inputs | {"q": q + shift, "k": k - shift}
+            return inputs | {"q": q + shift, "k": (k.float() - shift).to(k.dtype)}
         return inputs
-
-    def reference(self, inputs: Tensors, narrow: Narrow) -> Tensors:
-        return self.forward(inputs, narrow)
 
     def forward(self, inputs: Tensors, narrow: Narrow) -> Tensors:
         def attend(heads: Heads) -> Tensors:
             scores, weights = heads.softmax(narrow)
-            return {"out": narrow(weights @ heads["v"], self.dtype), "lse": scores.logsumexp(-1)}
+            out = narrow(weights @ heads["v"], self.dtype)
+            return {"out": out, "lse": heads.log_sum_exp(scores)}
 
         return self.all_heads(inputs).in_slices(attend)
-
-    def slack(self, inputs: Tensors) -> Tensors:
-        def estimate(heads: Heads) -> Tensors:
-            weights, share = heads.uncertain_softmax()
-            errors = weights * share
-            out = (errors.square() @ heads["v"].square()).sqrt() + heads.underflow("v")
-            return {"out": out, "lse": errors.sum(-1)}
-
-        return self.all_heads(inputs).in_slices(estimate)
 
     @property
     def accumulation(self) -> float:
@@ -245,14 +241,15 @@ class Attention(Case, frozen=True, kw_only=True):
     @property
     def flops(self) -> int:
         pairs = sum(len(keys) for sequence in self._seen() for keys in sequence)
-        return 4 * pairs * self.batch * self.heads * self.gqa * self.head_dim
+        return 2 * pairs * self.batch * self.heads * self.gqa * (self.head_dim + self.value_dim)
 
     @property
     def bytes_read(self) -> int:
         # The last query's window always reaches the last key.
         seen = sum(each[-1].stop - each[0].start for each in self._seen() if each)
-        unseen = 2 * self.like_k().size * (sum(self.keys) - seen) // sum(self.keys)
-        return super().bytes_read - unseen
+        k, v = self.operands["k"], self.operands["v"]
+        of_one_key = self.heads * (self.head_dim + self.value_dim) * FORMATS[k.dtype].width
+        return super().bytes_read - k.size - v.size + self.batch * seen * of_one_key
 
     def _seen(self) -> Iterator[list[range]]:
         """For each sequence, the keys that each query sees."""

@@ -28,7 +28,10 @@ def last_line(error: BaseException, file: str) -> int | None:
 
 
 def wanted_by(
-    function: Callable[..., Any], offered: Collection[str], only_by_name: Collection[str] = ()
+    function: Callable[..., Any],
+    offered: Collection[str],
+    only_by_name: Collection[str] = (),
+    only_if_required: Collection[str] = (),
 ) -> list[str]:
     """Returns the names to pass. `**kwargs` gets all except `only_by_name`. Raises TypeError."""
     try:
@@ -40,6 +43,8 @@ def wanted_by(
         is_starred = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
         if name not in offered and parameter.default is parameter.empty and not is_starred:
             raise TypeError(f"the function takes `{name}`, but can only get {', '.join(offered)}")
+    required = {name for name, each in parameters.items() if each.default is each.empty}
+    offered = [name for name in offered if name in required or name not in only_if_required]
     takes_all = inspect.Parameter.VAR_KEYWORD in kinds
     return [n for n in offered if n in parameters or (takes_all and n not in only_by_name)]
 

@@ -32,11 +32,16 @@ class Operand(Struct, frozen=True):
     order: tuple[int, ...] = ()  # Its dimensions as they lie in memory, the outermost first.
     packed: bool = False  # Stays contiguous even in a case with padded strides.
     values: tuple[int, ...] = ()  # Fixed contents, in place of random values.
+    between: tuple[float, float] | None = None  # Log-uniform values, whatever the kind of data.
 
     @classmethod
     def offsets(cls, lengths: tuple[int, ...]) -> Self:
         starts = (0, *itertools.accumulate(lengths))
         return cls((len(starts),), "int32", packed=True, values=starts)
+
+    @classmethod
+    def factors(cls, count: int, least: float, most: float) -> Self:
+        return cls((count,), "fp32", packed=True, between=(least, most))
 
     @property
     def size(self) -> int:
@@ -52,6 +57,9 @@ class Case(ids.IdFields, frozen=True, kw_only=True, dict=True):
     features: ClassVar[tuple[str, ...]] = ("strides", "graphs")  # Optional capabilities.
     tiled: ClassVar[tuple[str, ...]]  # The sizes that kernels cut into tiles.
     outputs: ClassVar[tuple[str, ...]]
+    # Axes and arguments that the first release lacked. They must not change what its kernels get.
+    later_axes: ClassVar[tuple[str, ...]] = ()
+    later_arguments: ClassVar[tuple[str, ...]] = ()  # Each is 0 or None if a case does not use it.
     tolerance: ClassVar[float] = 2
     spelling: ClassVar[Mapping[str, str]] = {
         "pad": "pad",
@@ -87,6 +95,16 @@ class Case(ids.IdFields, frozen=True, kw_only=True, dict=True):
     def needs(self) -> set[str]:
         """The features that a kernel must take to be given this case."""
         return wanted(strides=self.pad or self.offset or self.far, graphs=self.graph)
+
+    @functools.cached_property
+    def unused_arguments(self) -> list[str]:
+        arguments = self.arguments()
+        return [name for name in self.later_arguments if not arguments[name]]
+
+    @classmethod
+    def why_impossible(cls, choice: Axes) -> str | None:
+        """Returns why no case can have these values of the axes."""
+        return None
 
     def why_invalid(self) -> str | None:
         """Returns why the fields do not fit together, or None for a valid case."""
@@ -155,6 +173,10 @@ class Case(ids.IdFields, frozen=True, kw_only=True, dict=True):
     def slack(self, inputs: Tensors) -> Tensors:
         """For each output element, the size of the error that rounding its terms can leave."""
         raise NotImplementedError
+
+    def error_before_rounding(self, size: "Tensor", slack: "Tensor") -> "Tensor":
+        """The usual error of an 8-bit output's elements. `slack` has one value for each row."""
+        return size * self.roundoff
 
     @property
     def accumulation(self) -> float:

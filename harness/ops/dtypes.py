@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-Dtype = Literal["fp32", "tf32", "fp16", "bf16", "e4m3", "e5m2"]
-Storage = Dtype | Literal["int32", "int64", "int8", "uint8", "bool"]
+Dtype = Literal["fp32", "tf32", "fp16", "bf16", "e4m3", "e5m2", "e2m1"]
+Storage = Dtype | Literal["int32", "int64", "int8", "uint8", "bool", "e8m0"]
 
 NEGLIGIBLE = 2.0**-60  # Its square is still an fp32 number.
 
@@ -33,5 +33,7 @@ FORMATS: dict[Storage, Format] = {
     "int8": Format(8, 1, "int8"),
     "uint8": Format(9, 1, "uint8"),
     "bool": Format(10, 1, "bool"),
+    "e2m1": Format(11, 1, "uint8", 2**-2, 2**-2),  # Two in a byte. torch cannot convert its FP4.
+    "e8m0": Format(12, 1, "float8_e8m0fnu", 2**-1),
 }
 FP32_ROUNDOFF = FORMATS["fp32"].roundoff

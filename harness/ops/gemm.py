@@ -11,6 +11,8 @@ from harness.ops.case import Axes, Case, Data, Draw, Narrow, OpArgument, Operand
 from harness.ops.dtypes import FORMATS, FP32_ROUNDOFF, Dtype
 from harness.ops.ids import Lengths, Size
 from harness.ops.rng import Rng
+from harness.ops.scaling import SCALINGS, Scaling, ScalingName, scaled, unpacked_fp4
+from harness.ops.softmax import exactly
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -47,14 +49,18 @@ _TIMED_ON_GPU = [
     (8192, 8192, 8192),  # Llama 3 70B's long prefill: attention's output.
 ]
 _DATA: tuple[Data, ...] = ("x3", "small", "positive", "outliers", "whole", "whole", "lopsided")
-_LOPSIDED = {"fp32": 2**20, "tf32": 2**20, "bf16": 2**20, "fp16": 2**12}
+_LOPSIDED = {"fp32": 2**20, "tf32": 2**20, "bf16": 2**20, "e8m0": 2**20, "fp16": 2**12}
+_LARGEST_FP8 = {"e4m3": 448.0, "e5m2": 57344.0}
+_SATURATION = 1.25  # How far an FP8 output's largest element lies beyond the format.
 
 Factor = Annotated[float, Meta(ge=-1e6, le=1e6)]
 
 
 class Gemm(Case, frozen=True, kw_only=True):
     name = "gemm"
-    axes = ("dtype", "dtype_b", "dtype_d", "layout", "sparse", "grouped", "epilogue")
+    axes = ("dtype", "dtype_b", "dtype_d", "layout", "sparse", "grouped", "epilogue", "scaling")
+    later_axes = ("scaling",)
+    later_arguments = ("scale_a", "scale_b", "block_m", "block_n", "block_k", "scale_d")
     features = ("alpha_beta", "batch", "split_k", "empty", *Case.features)
     tiled = ("m", "n", "k")
     outputs = ("d",)
@@ -62,6 +68,7 @@ class Gemm(Case, frozen=True, kw_only=True):
         "dtype": "",
         "dtype_b": "b_",
         "dtype_d": "d_",
+        "scaling": "scaled_",
         "layout": "",
         "batch": "b",
         "m": "m",
@@ -80,7 +87,8 @@ class Gemm(Case, frozen=True, kw_only=True):
     n: Size
     k: Size
     dtype_b: Dtype | None = None
-    dtype_d: Literal["fp32", "fp16", "bf16"] | None = None
+    dtype_d: Literal["fp32", "fp16", "bf16", "e4m3", "e5m2"] | None = None
+    scaling: ScalingName = "none"
     layout: Literal["rcr", "rrr", "ccr", "crr", "rcc", "rrc", "ccc", "crc"] = "rcr"  # Of a, b, d.
     sparse: bool = False
     grouped: bool = False
@@ -98,7 +106,19 @@ class Gemm(Case, frozen=True, kw_only=True):
             empty=0 in self.m,
         )
 
+    @classmethod
+    def why_impossible(cls, choice: Axes) -> str | None:
+        is_fp4 = [(choice[name] or choice["dtype"]) == "e2m1" for name in ("dtype", "dtype_b")]
+        if any(fp4 and choice["layout"][i] != "rc"[i] for i, fp4 in enumerate(is_fp4)):
+            return "an FP4 matrix must be contiguous along k, as in the layout rcr"
+        return "a sparse matrix cannot be FP4" if is_fp4[0] and choice["sparse"] else None
+
     def why_invalid(self) -> str | None:
+        if "e2m1" in self._input_dtypes:
+            if why := self.why_impossible({name: getattr(self, name) for name in self.axes}):
+                return why
+            if self.k % 2:
+                return "FP4 needs an even k"
         if not any(self.m):
             return "m must be 1 or more"
         if len(self.m) > 1 and not self.grouped:
@@ -123,6 +143,8 @@ class Gemm(Case, frozen=True, kw_only=True):
         yield from (cls._of(choice, *sizes) for sizes in _EDGES)
         yield from (cls._of(choice, 48, 80, 208, **more) for more in _ONE_OF_EACH)
         yield cls(**choice, m=(0, 48, 0, 144, 0), n=80, k=208)
+        if choice["scaling"] != "none":  # Several blocks each way, and then a partial block too.
+            yield from (cls._of(choice, *sizes) for sizes in ((16, 256, 384), (12, 272, 304)))
 
     @classmethod
     def sweep(cls, choice: Axes, rng: Rng) -> Iterator[Self]:
@@ -172,8 +194,17 @@ class Gemm(Case, frozen=True, kw_only=True):
 
     @property
     def _result_dtype(self) -> Dtype:
-        wider: dict[Dtype, Dtype] = {"tf32": "fp32", "e4m3": "bf16", "e5m2": "bf16"}
+        wider: dict[Dtype, Dtype] = {"tf32": "fp32", "e4m3": "bf16", "e5m2": "bf16", "e2m1": "bf16"}
         return self.dtype_d or wider.get(self.dtype, self.dtype)
+
+    @property
+    def _has_fp8_result(self) -> bool:
+        return self._result_dtype in _LARGEST_FP8
+
+    @property
+    def _blocks(self) -> Scaling | None:
+        scaling = SCALINGS.get(self.scaling)
+        return scaling and scaling.for_sizes(sum(self.m), self.n, self.k)
 
     def arguments(self) -> dict[str, OpArgument]:
         def matrix(which: int, *shape: int, dtype: Dtype, output: bool = False) -> Operand:
@@ -185,28 +216,54 @@ class Gemm(Case, frozen=True, kw_only=True):
         m, n, k, result = sum(self.m), self.n, self.k, self._result_dtype
         batch = (self.batch,) if self.batch > 1 else ()
         stack = (len(self.m),) if self.grouped else batch
+        k_of_a, k_of_b = (k // 2 if dtype == "e2m1" else k for dtype in self._input_dtypes)
+        added: Dtype = "bf16" if self._has_fp8_result else result
+        blocks = self._blocks
         return {
-            "a": matrix(0, *batch, m, k, dtype=self.dtype),
-            "b": matrix(1, *stack, k, n, dtype=self.dtype_b or self.dtype),
+            "a": matrix(0, *batch, m, k_of_a, dtype=self.dtype),
+            "b": matrix(1, *stack, k_of_b, n, dtype=self.dtype_b or self.dtype),
             "d": matrix(2, *batch, m, n, dtype=result, output=True),
-            "c": matrix(2, *batch, m, n, dtype=result) if self.beta else None,
-            "bias": Operand((n,), result) if self.epilogue == "bias_relu" else None,
+            "c": matrix(2, *batch, m, n, dtype=added) if self.beta else None,
+            "bias": Operand((n,), added) if self.epilogue == "bias_relu" else None,
             "group_offsets": Operand.offsets(self.m) if self.grouped else None,
             "alpha": self.alpha,
             "beta": self.beta,
             "split_k": self.split_k,
+            "scale_a": blocks and blocks.of_a(*batch, m, k),
+            "scale_b": blocks and blocks.of_b(*stack, k, n),
+            "block_m": blocks.m if blocks else 0,
+            "block_n": blocks.n if blocks else 0,
+            "block_k": blocks.k if blocks else 0,
+            "scale_d": Operand.factors(1, 1, 1) if self._has_fp8_result else None,
         }
 
     def inputs(self, draw: Draw) -> Tensors:
         inputs = super().inputs(draw)
         if self.data == "lopsided":  # Beyond fp16's range, or down among its subnormals.
-            factor = min(_LOPSIDED.get(dtype, 1) for dtype in self._input_dtypes)
-            for name, scale in (("a", factor), ("b", 1 / factor)):
+            names = ("scale_a", "scale_b") if self._blocks else ("a", "b")
+            factor = min(_LOPSIDED.get(self.operands[name].dtype, 1) for name in names)
+            for name, scale in zip(names, (factor, 1 / factor), strict=True):
                 inputs[name] = (inputs[name].float() * scale).to(inputs[name].dtype)
-        return inputs | {"a": _prune(inputs["a"])} if self.sparse else inputs
+        if self.sparse:
+            inputs["a"] = _prune(inputs["a"])
+        if self._has_fp8_result:
+            singles = {name: tensor.float() for name, tensor in inputs.items()}
+            largest = float(self._before_rounding(singles, exactly).abs().max()) or 1.0
+            inputs["scale_d"] *= _SATURATION * _LARGEST_FP8[self._result_dtype] / largest
+        return inputs
 
     def reference(self, inputs: Tensors, narrow: Narrow) -> Tensors:
-        a, b, dtype = inputs["a"], inputs["b"], self._result_dtype
+        d, dtype = self._before_rounding(inputs, narrow), self._result_dtype
+        if not self._has_fp8_result:
+            return {"d": narrow(d, dtype)}
+        import torch  # Slow to import, and listing cases does not need it.
+
+        # An FP8 output is compared step by step, so even the exact reference rounds it.
+        d.clamp_(-_LARGEST_FP8[dtype], _LARGEST_FP8[dtype])
+        return {"d": d.to(getattr(torch, FORMATS[dtype].torch_name)).to(d.dtype)}
+
+    def _before_rounding(self, inputs: Tensors, narrow: Narrow) -> "Tensor":
+        a, b = self._factors(inputs)
         if "tf32" in (self.dtype, self.dtype_b):
             a, b = narrow(a, "tf32"), narrow(b, "tf32")
         d = self._product(a, b).mul_(self.alpha)
@@ -214,13 +271,33 @@ class Gemm(Case, frozen=True, kw_only=True):
             d.add_(inputs["c"], alpha=self.beta)
         if "bias" in inputs:
             d.add_(inputs["bias"]).relu_()
-        return {"d": narrow(d, dtype)}
+        return d.mul_(inputs["scale_d"]) if "scale_d" in inputs else d
+
+    def _factors(self, inputs: Tensors) -> tuple["Tensor", "Tensor"]:
+        """Returns the values that a and b stand for."""
+        a, b = inputs["a"], inputs["b"]
+        a = unpacked_fp4(a) if self.dtype == "e2m1" else a
+        b = unpacked_fp4(b.mT).mT if self._input_dtypes[1] == "e2m1" else b
+        if blocks := self._blocks:
+            a = scaled(a, inputs["scale_a"], (blocks.m, blocks.k))
+            b = scaled(b, inputs["scale_b"], (blocks.k, blocks.n))
+        return a, b
 
     def slack(self, inputs: Tensors) -> Tensors:
-        terms = self._product(inputs["a"].square(), inputs["b"].square()).sqrt_()
+        a, b = self._factors(inputs)
+        terms, share = (
+            self._product(a.square(), b.square()).sqrt_(),
+            self.roundoff + self.accumulation,
+        )
+        if self._has_fp8_result:
+            return {"d": terms.mul_(abs(self.alpha) * 2 * share).mul_(inputs["scale_d"])}
         # The result's roundoff is added so that a short row passes if its terms happen to cancel.
-        share = 2 * (self.roundoff + self.accumulation) + FORMATS[self._result_dtype].roundoff
-        return {"d": terms.mul_(abs(self.alpha) * share)}
+        return {
+            "d": terms.mul_(abs(self.alpha) * (2 * share + FORMATS[self._result_dtype].roundoff))
+        }
+
+    def error_before_rounding(self, size: "Tensor", slack: "Tensor") -> "Tensor":
+        return slack / 2  # It comes from the terms of the sum, however small the sum is.
 
     def _product(self, a: "Tensor", b: "Tensor") -> "Tensor":
         if not self.grouped:
@@ -235,19 +312,22 @@ class Gemm(Case, frozen=True, kw_only=True):
         # Tensor cores truncate as they add, so their error grows with k and not with sqrt(k).
         roundings = max(math.sqrt(self.k), 0 if self.dtype == "fp32" else self.k / 4)
         # Serial split-K keeps the running sum in d.
-        between_slices = FORMATS[self._result_dtype].roundoff * math.sqrt(self.split_k - 1)
+        running_sum = "fp32" if self._has_fp8_result else self._result_dtype
+        between_slices = FORMATS[running_sum].roundoff * math.sqrt(self.split_k - 1)
+        roundings += 0 if self.scaling == "none" else 2  # A kernel may apply each scale by itself.
         return FP32_ROUNDOFF * roundings + between_slices
 
     @property
     def roundoff(self) -> float:
         # Products of 16-bit numbers are exact in fp32. FP8 tensor cores keep about as much as TF32.
-        rounded = {self.dtype, self.dtype_b} & {"tf32", "e4m3", "e5m2"}
+        rounded = {self.dtype, self.dtype_b} & {"tf32", "e4m3", "e5m2", "e2m1"}
         return FORMATS["tf32"].roundoff if rounded else 0.0
 
     @property
     def is_exact(self) -> bool:
         plain = (self.alpha, self.beta, self.split_k, self.epilogue) == (1, 0, 1, "none")
-        return plain and self.data == "whole" and not self.saved
+        is_whole = self.data == "whole" and not self.saved and "e2m1" not in self._input_dtypes
+        return plain and is_whole and self.scaling == "none" and not self._has_fp8_result
 
     @property
     def work(self) -> int:
@@ -255,8 +335,8 @@ class Gemm(Case, frozen=True, kw_only=True):
 
     @property
     def speed_up(self) -> float:
-        narrowest = min(FORMATS[dtype].width for dtype in self._input_dtypes)
-        return 2 / narrowest * (2 if self.sparse else 1)
+        widths = (0.5 if dtype == "e2m1" else FORMATS[dtype].width for dtype in self._input_dtypes)
+        return 2 / min(widths) * (2 if self.sparse else 1)
 
     @property
     def bytes_read(self) -> int:

@@ -1,7 +1,7 @@
 """Seeded choices of sizes, with most of them at the edges of a kernel's tiles."""
 
 import random
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -29,6 +29,9 @@ class Rng:
 
     def pick(self, options: Sequence[T]) -> T:
         return options[self.between(0, len(options) - 1)]
+
+    def shuffled(self, items: Iterable[T]) -> list[T]:
+        return sorted(items, key=lambda _: self._random())
 
     def size(self, name: str) -> int:
         """One size in fifty ignores `multiple`. The kernel must refuse it or get it right."""

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 MAX_SCORES = 1 << 25  # Computed at a time, unless a single head has more.
+_FAST_TANH = 2**-11  # The relative error of a GPU's tanh instruction.
 
 
 class Heads(Struct):
@@ -24,18 +25,34 @@ class Heads(Struct):
     scale: float
     dtype: Dtype
     score_dtype: Dtype
+    softcap: float | None = None
+    distances: "Tensor | None" = None  # [queries, keys], for ALiBi.
     which: slice = slice(None)
 
     def __getitem__(self, name: str) -> "Tensor":
-        batch, _, heads, head_dim = self.inputs["k"].shape
-        grouped = self.inputs[name].view(batch, self.inputs[name].shape[1], heads, -1, head_dim)
+        heads, whole = self.inputs["k"].shape[2], self.inputs[name]
+        if whole.dim() == 1:  # One value for each head.
+            whole = whole.view(1, 1, -1, 1)
+        grouped = whole.view(*whole.shape[:2], heads, -1, whole.shape[3])
         return grouped[:, :, self.which].movedim(1, 3)
 
     def softmax(self, narrow: Narrow) -> tuple["Tensor", "Tensor"]:
         """Returns the scores and their weights. A row that sees no key has weights of 0."""
         scores = narrow((self["q"] @ self["k"].mT).mul_(self.scale), self.score_dtype)
+        if self.softcap:
+            scores.div_(self.softcap).tanh_().mul_(self.softcap)
+        if self.distances is not None:
+            scores.sub_(self["alibi_slopes"] * self.distances)
         scores.masked_fill_(self.hidden, -math.inf)
-        return scores, narrow(scores.softmax(-1).masked_fill_(self.hidden, 0), self.dtype)
+        if "sinks" in self.inputs:
+            weights = (scores - self.log_sum_exp(scores)[..., None]).exp_()
+        else:
+            weights = scores.softmax(-1)
+        return scores, narrow(weights.masked_fill_(self.hidden, 0), self.dtype)
+
+    def log_sum_exp(self, scores: "Tensor") -> "Tensor":
+        of_keys = scores.logsumexp(-1)
+        return of_keys.logaddexp(self["sinks"][..., 0]) if "sinks" in self.inputs else of_keys
 
     def uncertain_softmax(self) -> tuple["Tensor", "Tensor"]:
         """Returns the weights, and the share of each weight that rounding can lose."""
@@ -43,8 +60,15 @@ class Heads(Struct):
         head_dim = self.inputs["k"].shape[-1]
         longest = math.prod(self[name].norm(dim=-1).max() for name in "qk")
         in_the_sum = longest * (FP32_ROUNDOFF * self.scale * math.sqrt(head_dim) / 2)
-        sizes = scores.masked_fill_(self.hidden, 0).abs_()
-        in_the_score = sizes.mul_(FORMATS[self.score_dtype].roundoff / 2)
+        if self.distances is not None:  # Kernels add the bias in fp32, whatever the type.
+            scores.add_(bias := self["alibi_slopes"] * self.distances)
+            in_the_sum = bias.mul_(2 * FP32_ROUNDOFF).add_(in_the_sum)
+        if "sinks" in self.inputs:  # A large sink is the row's maximum, which is subtracted.
+            in_the_sum = in_the_sum + self["sinks"].abs() * FP32_ROUNDOFF
+        of_the_score = FORMATS[self.score_dtype].roundoff / 2
+        if self.softcap:
+            of_the_score += FP32_ROUNDOFF if self.dtype == "fp32" else _FAST_TANH
+        in_the_score = scores.masked_fill_(self.hidden, 0).abs_().mul_(of_the_score)
         return weights, in_the_score.add_(in_the_sum + FORMATS[self.dtype].roundoff)
 
     def underflow(self, name: str) -> "Tensor":

@@ -30,6 +30,8 @@ def check_takes(op: type[Case], takes: Takes) -> None:
             msgspec.convert(value, kind)
     if math.prod(map(len, _choices(op, takes))) > MAX_COMBINATIONS:
         raise ValueError(f"takes more than the limit of {MAX_COMBINATIONS} combinations")
+    if why := next(filter(None, map(op.why_impossible, combinations(op, takes))), None):
+        raise ValueError(f"takes an impossible combination: {why}")
 
 
 def combinations(op: type[Case], takes: Takes) -> Iterator[Axes]:

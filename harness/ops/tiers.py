@@ -81,7 +81,8 @@ def rng_for(op: type[Case], takes: Takes, testing: Testing, seed: int, scale: Sc
     usual_tile, usual_multiple = op.usual_tiling()
     tile = dict.fromkeys(op.tiled, _BUDGETS[scale].tile) | usual_tile | testing.tile
     multiple = dict.fromkeys(op.tiled, 1) | usual_multiple | testing.multiple
-    salt = [*next(combinations(op, takes)).values()]  # So that instances differ in their shapes.
+    first = next(combinations(op, takes))  # The salt makes instances differ in their shapes.
+    salt = [value for name, value in first.items() if name in takes or name not in op.later_axes]
     return Rng(f"{seed} {salt}", tile, multiple, list(map(str, takes.get("features", ()))))
 
 

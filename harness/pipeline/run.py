@@ -73,4 +73,5 @@ class Run:
             packs=options.packs or options.is_job,
             enforces_paths=options.is_job,
             prebuilt=options.prebuilt,
+            cases_of=self.scope.cases_in_all_shards,
         )

@@ -44,12 +44,15 @@ class Scope(NamedTuple):
     def emulating(self, units: Sequence[Unit]) -> list[Unit]:
         return emulating(units, TARGETS if self.emulate else ())
 
-    def cases_of(self, unit: Unit) -> list[Case]:
+    def cases_in_all_shards(self, unit: Unit) -> list[Case]:
         cases = unit.cases(self.selection.tier, self.selection.seed)
-        if self.cases:
-            matches = (_matching(unit, cases, pattern) for pattern in self.cases)
-            cases = list(dict.fromkeys(case for found in matches for case in found))
-        which, shards = self.selection.shard
+        if not self.cases:
+            return cases
+        matches = (_matching(unit, cases, pattern) for pattern in self.cases)
+        return list(dict.fromkeys(case for found in matches for case in found))
+
+    def cases_of(self, unit: Unit) -> list[Case]:
+        cases, (which, shards) = self.cases_in_all_shards(unit), self.selection.shard
         # Every shard gets the first case, so that no shard has only refusals and known failures.
         return cases[:1] + cases[which::shards]
 

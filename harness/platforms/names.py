@@ -10,6 +10,8 @@ from harness.platforms.toolchain import Disassembler, output_of
 
 _LONGEST = 72
 _CAST = re.compile(r"\([\w: ]+\)(?=-?\d)")  # As in (bool)1, or (ns::Enum)2.
+# The CuTe DSL names a kernel after its function or its class, and then all of its arguments.
+_CUTE_DSL = r"kernel_cutlass_(?:kernel_)?(\w+?)_(?:object_at_|tensor)"
 _LITERALS = {"true": "1", "false": "0"}
 
 
@@ -45,6 +47,8 @@ def short_names(names: Iterable[str]) -> list[str]:
 
 def _shorten(name: str) -> str:
     """Keeps the template arguments, but drops their nested arguments."""
+    if of_the_dsl := re.match(_CUTE_DSL, name):
+        return of_the_dsl[1]
     function, arguments = _split(name)
     words = [_LITERALS.get(word, word) for word in map(function_of, arguments)]
     text = ",".join(re.sub(r"^(-?\d+)u?l*$", r"\1", word) for word in words)

@@ -241,7 +241,7 @@ def known(results: Sequence[Result]) -> list[str]:
     """Returns a line for each way in which an instance is known to fail, with its smallest case."""
     groups = defaultdict(list)
     for result in results:
-        if result.status == "known" and not result.check.rule and result.code != Code.WAIVED:
+        if result.status == "known" and not result.check.is_pin_rule and result.code != Code.WAIVED:
             declared = result.figures.known and result.figures.known.case
             groups[result.check.where, result.code, declared].append(result)
     lines = []
@@ -279,6 +279,6 @@ def _cell(results: Sequence[Result]) -> Cell:
 def _fault(reason: Reason) -> tuple[str, str]:
     if reason.code == Code.POLICY_LOOSENED:
         return "", "the change loosens the policy, and no maintainer has accepted that"
-    if reason.check and reason.check.rule:
+    if reason.check and reason.check.is_pin_rule:
         return "pin", f"blocked ({reason.code})"
     return _FAULTS.get(reason.code, ("case", "failed"))

@@ -24,7 +24,7 @@ class Check(Struct, frozen=True):
     case: str | None = None  # Set for a test or a timing.
     side: Side | None = None  # Set for a fetch, a build, or a timing against the anchor.
     pin: str | None = None  # Set for a fetch or a rule.
-    rule: str | None = None  # The rule that a pin is verified against.
+    rule: str | None = None  # The rule that a pin is verified against, or "jit" for a JIT's code.
 
     @property
     def where(self) -> str:
@@ -38,7 +38,18 @@ class Check(Struct, frozen=True):
     @property
     def report(self) -> str:
         """The name of the result files that hold this check."""
+        if self.is_of_jit:  # The test stage writes it, and so must be the one to replace it.
+            return f"test.{self.kernel}.{self.target}.{self.rule}"
         return ".".join(filter(None, (self.stage, self.kernel, self.target)))
+
+    @property
+    def is_pin_rule(self) -> bool:
+        return bool(self.rule) and not self.is_of_jit
+
+    @property
+    def is_of_jit(self) -> bool:
+        """Whether it inspects code that was compiled while the cases ran."""
+        return self.stage == "inspect" and bool(self.rule)
 
 
 class Result(Struct, frozen=True, omit_defaults=True):

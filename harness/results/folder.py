@@ -47,7 +47,7 @@ class Report(Struct, kw_only=True):
     kernel: str | None
     target: str | None
     machine: dict[str, str]
-    selection: Selection | None  # Only for `test` and `bench`.
+    selection: Selection | None  # Only for what `test` and `bench` report.
     sides: dict[Side, SideRecord]
     libraries: dict[str, dict[Side, Library]]  # By instance.
     results: Annotated[list[Result], Meta(min_length=1)]
@@ -56,7 +56,7 @@ class Report(Struct, kw_only=True):
     @property
     def name(self) -> str:
         """The name of the report's files, without the extension."""
-        cell = Check(self.stage, self.kernel, self.target).report
+        cell = Check(self.stage, self.kernel, self.target, rule=self.results[0].check.rule).report
         return cell + (self.selection.suffix if self.selection else "")
 
     def properties(self) -> dict[str, str]:
@@ -170,7 +170,7 @@ class OutputFolder:
                 kernel=first.kernel,
                 target=first.target,
                 machine=manifest.machine(first.kernel, str(first.target)) if first.case else {},
-                selection=self.selection if first.case else None,
+                selection=self.selection if first.case or first.is_of_jit else None,
                 sides=manifest.sides,
                 libraries={unit.instance: unit.libraries for unit in units},
                 results=members,

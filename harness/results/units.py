@@ -113,6 +113,9 @@ class Unit(Struct, frozen=True):
     def inspect_check(self) -> Check:
         return Check("inspect", self.kernel, self.target, self.instance)
 
+    def jit_check(self) -> Check:
+        return replace(self.inspect_check(), rule="jit")
+
     def suite_check(self, shard: tuple[int, int]) -> Check:
         """The check for a suite's whole run. Each test worth reporting gets a separate check."""
         return self.check("suite", "(shard {} of {})".format(*shard) if shard[1] > 1 else "(all)")

@@ -42,6 +42,7 @@ class Batch(Struct):
     parts: int = 1  # How many parts the run has. They share the run's risk of a false alarm.
     is_alone: bool = False  # Whether the batch needs its GPU to itself.
     emulator: EmulatorTools | None = None
+    jit_code: str = ""  # If set, the folder for the device code that entry points compile.
     scratch: str = ""
 
     @classmethod

@@ -124,7 +124,7 @@ class Worker:
             reply = msgspec.msgpack.decode(self._channel.recv_bytes(), type=Reply)
         except (EOFError, OSError, msgspec.DecodeError):
             raise self._lost(*self._wait_for_exit()) from None
-        if reply.error == Code.REFUSED:
+        if reply.error in (Code.REFUSED, Code.UNTRACED):
             raise StoppedError(Outcome(reply.error, mask(reply.message)))
         if reply.error == Code.UNMODELLED:  # The worker has left, which is no fault of the kernel.
             self.stop()

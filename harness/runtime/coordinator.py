@@ -25,6 +25,7 @@ from harness.runtime.batch import Batch
 from harness.runtime.client import Worker, WorkerCommand
 from harness.runtime.emulated_case import EmulatedCase
 from harness.runtime.inputs import make_inputs
+from harness.runtime.jit_code import FOLDER_VARIABLE
 from harness.runtime.layout import Layout, lay_out
 from harness.runtime.operands import GuardedOperands
 from harness.runtime.oracle import Oracle
@@ -165,6 +166,10 @@ def _worker_command(batch: Batch, side: Side) -> WorkerCommand:
     glue = hash_value(sorted({library.sha256 for library in libraries}))[:16]
     command = [*workspace.python.command(_WORKER_MODULE), batch.target.name]
     variables = workspace.variables(temporary, jit=glue)
+    if batch.jit_code:
+        variables[FOLDER_VARIABLE] = batch.jit_code
+        # The CuTe DSL writes its cubins only on request.
+        variables = {"CUTE_DSL_KEEP": "cubin", "CUTE_DSL_DUMP_DIR": str(temporary)} | variables
     return WorkerCommand(command, variables, workspace.home, batch.limits.jit_seconds)
 
 

@@ -36,14 +36,16 @@ class ExpectedSteps:
         self._step = torch.full_like(exact, float(is_rounded))
         self._allowed = self._step
         if stored.roundoff:
-            binade = larger.log2().floor().exp2()
+            # Not by log2, which on a GPU gives a little less than 3 for 8.
+            binade = (larger / (2 * larger.frexp().mantissa)).nan_to_num(0)
             self._step = 2 * (binade * stored.roundoff).clamp(min=stored.underflow)
             # Near zero the steps are finer than the error of a sum.
             excess = (apart - self._step).max().clamp(min=0)
             self._allowed = self._step + tolerance * slack[..., None].maximum(excess)
 
         # An error crosses a boundary as often as it is large beside a step.
-        crossing = (larger * case.roundoff / self._step).clamp(max=1).mean() if is_rounded else 0
+        error = case.error_before_rounding(larger, slack[..., None])
+        crossing = (error / self._step).clamp(max=1).mean() if is_rounded else 0
         share = max(float(crossing), count(apart > 0) / exact.numel(), _FEWEST_ON_A_BOUNDARY)
         expected = tolerance * share * exact.numel()
         self._most_off = expected + _BEYOND_CHANCE * math.sqrt(expected)
@@ -57,10 +59,10 @@ class ExpectedSteps:
         error, limit = float(finite.flatten()[worst]), float(limits.flatten()[worst])
         deviation = Deviation(self.name, error, limit, output.numel(), margin=error / limit)
         deviation = self._with_bias(deviation, values)
+        if deviation.margin <= 1 and not deviation.is_biased:  # What counts is how many are off.
+            deviation = replace(deviation, margin=count(is_off) / self._most_off)
         if not wrong.any():
             return deviation
-        if deviation.margin <= 1 and not deviation.is_biased:  # Too many are one step off.
-            deviation = replace(deviation, margin=count(is_off) / self._most_off)
         return replace(
             deviation,
             wrong=count(wrong),

@@ -57,9 +57,10 @@ class PythonFunction:
             for name, each in zip(call.names, call.arguments, strict=True)
         }
         try:
-            given = {name: values[name] for name in wanted_by(self._function, values, call.outputs)}
+            names = wanted_by(self._function, values, call.outputs, call.unused)
         except TypeError as error:
             raise KernelError(Code.LOAD_ERROR, str(error)) from None
+        given = {name: values[name] for name in names}
         awaited: dict[str, Any] = {n: values[n] for n in call.outputs if n not in given}
         tensors = (value for value in values.values() if isinstance(value, Tensor))
         self._given = {tensor.untyped_storage().data_ptr() for tensor in tensors}

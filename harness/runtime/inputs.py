@@ -1,5 +1,6 @@
 """A case's input tensors."""
 
+import math
 import zlib
 from pathlib import Path
 
@@ -25,9 +26,16 @@ def make_inputs(case: Case, device: torch.device, saved_file: Path | None = None
     def draw(name: str) -> torch.Tensor:
         operand = case.operands[name]
         if operand.values:
-            return torch.tensor(operand.values, dtype=torch.int32, device=device)
+            return torch.tensor(operand.values, dtype=torch.int32, device=device).view(
+                operand.shape
+            )
         if name in saved:
             values = _corner(saved[name], operand.shape, name).to(device)
+        elif operand.between:
+            exponents = torch.empty(operand.shape, device=device)
+            values = exponents.uniform_(*map(math.log, operand.between), generator=generator).exp_()
+        elif operand.dtype == "e2m1":  # It has only 16 values, and all are equally likely.
+            values = torch.randint(256, operand.shape, generator=generator, device=device)
         else:
             values = torch.randn(operand.shape, generator=generator, device=device)
             if reshape := DISTRIBUTIONS.get(case.data):

@@ -12,7 +12,8 @@ from harness.platforms.base import KernelError
 from harness.runtime.protocol import Argument, Buffer
 
 _MAX_RANK = 6
-_REFUSED = 1
+UNTRACED = 0x7ACE0001  # A status that only the C++ of a traced function returns.
+_CODES = {1: Code.REFUSED, UNTRACED: Code.UNTRACED}
 _MISSING_VERSION = re.compile(r"([^/\s]+): version `(\S+)' not found")  # As glibc's loader says it.
 
 Locate = Callable[[int], int]  # Turns an offset in the arena into an address.
@@ -64,7 +65,7 @@ class SharedLibrary:
         def launch() -> None:
             if status := function(*pointers):
                 message = context.message.decode(errors="replace") or f"status {status}"
-                raise KernelError(Code.REFUSED if status == _REFUSED else Code.ERROR, message)
+                raise KernelError(_CODES.get(status, Code.ERROR), message)
 
         return launch
 

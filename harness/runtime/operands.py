@@ -88,8 +88,8 @@ class GuardedOperands:
         return outputs, None
 
     def _call(self, layout: Layout, workspace: tuple[int, int]) -> Call:
-        shared = self._arena.shared
-        return Call(layout.arguments, workspace, shared, layout.names, self.case.outputs)
+        names = layout.names, self.case.outputs, self.case.unused_arguments
+        return Call(layout.arguments, workspace, self._arena.shared, *names)
 
     def _refill(self) -> None:
         for name, old in self.layout.buffers.items():

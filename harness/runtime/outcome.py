@@ -8,7 +8,14 @@ from harness.results.checks import Side
 from harness.results.figures import Deviation
 
 # These codes say nothing about the kernel.
-NO_EVIDENCE = Code.NO_WORKER, Code.BAD_REFERENCE, Code.TOO_LARGE, Code.NO_SANITIZER, Code.UNMODELLED
+NO_EVIDENCE = (
+    Code.NO_WORKER,
+    Code.BAD_REFERENCE,
+    Code.TOO_LARGE,
+    Code.NO_SANITIZER,
+    Code.UNMODELLED,
+    Code.UNTRACED,
+)
 # After these codes the worker is restarted, because a process cannot recover from a CUDA error.
 ENDS_WORKER = Code.ERROR, Code.LOAD_ERROR, Code.CRASH, Code.HANG
 _PHRASES = {
@@ -18,6 +25,7 @@ _PHRASES = {
     Code.LOAD_ERROR: "does not load ({})",
     Code.CRASH: "crashes ({})",
     Code.HANG: "hangs ({})",
+    Code.UNTRACED: "was not compiled for the case: {}",
     Code.UNMODELLED: "uses {}, which the emulator does not model",
 }
 

@@ -31,6 +31,7 @@ class Call(Struct, frozen=True):
     arena: Shared
     names: Sequence[str] = ()  # The name of each argument.
     outputs: Sequence[str] = ()
+    unused: Sequence[str] = ()  # A Python function gets these arguments only if it requires them.
 
 
 class StartDevice(Struct, tag=True):

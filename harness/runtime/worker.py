@@ -7,6 +7,7 @@ import os
 import resource
 import sys
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
@@ -17,6 +18,7 @@ from harness.platforms import HOST, TARGETS
 from harness.platforms.base import Action, Device, KernelError, Shared, Target
 from harness.platforms.emulation import Abandon, Emulator, Region
 from harness.runtime import import_torch, protocol
+from harness.runtime.jit_code import FOLDER_VARIABLE, JitCode
 from harness.runtime.layout import ALIGNMENT
 from harness.runtime.library import Locate, SharedLibrary
 from harness.runtime.protocol import Buffer, Call, Reply, Request
@@ -44,6 +46,8 @@ class Session:
         self._target, self._on_gpu, self._abandon = target, target.needs_gpu, abandon
         self._emulator: Emulator | None = None
         self._arena: Shared | None = None
+        folder = os.environ.get(FOLDER_VARIABLE)
+        self._jit_code = JitCode(Path(folder)) if folder else None
 
     def handle(self, request: Request) -> Reply:
         try:
@@ -69,10 +73,13 @@ class Session:
             case protocol.Load(library, function):
                 path = library if self._emulator else self._target.platform.loadable(library)
                 self._library = _load(path, function, self._on_gpu, self._emulator)
+                self._library_path = Path(library)
             case protocol.SizeWorkspace(arguments):
                 return Reply(workspace_bytes=self._library.workspace_bytes(arguments))
             case protocol.Launch(call, "plain"):
                 self._run(self._in_place(call))
+                if self._jit_code:
+                    self._jit_code.keep(self._library_path, call)
             case protocol.Launch(call, "fenced"):
                 self._run_on_copies(call)
             case protocol.Launch(call, "capture"):

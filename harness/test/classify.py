@@ -32,7 +32,7 @@ def classify_case(
         if status == "passed" and bug and bug.case == check.case:
             code, message = Code.BUG_GONE, f"{bug.case} is right now. Remove its `known` entry"
         return result(status, code, message)
-    if head.code == Code.UNMODELLED:
+    if head.code in (Code.UNMODELLED, Code.UNTRACED):
         return result("incomplete", head.code, f"head {head.describe()}")
     if head.code in NO_EVIDENCE:
         return result(head.code.effect.status, head.code, head.describe())

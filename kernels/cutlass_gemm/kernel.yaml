@@ -2,6 +2,7 @@
 op: gemm
 targets: [sm90]
 include:
+  - ../cutlass_common
   - cutlass:include
 flags: [-DNDEBUG, --expt-relaxed-constexpr, --expt-extended-lambda]
 takes: {features: [alpha_beta, batch, strides, graphs]}

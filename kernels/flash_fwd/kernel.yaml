@@ -42,3 +42,14 @@ instances:
     takes: {dtype: bf16, head_dim: 64, causal: [false, true], window: true}
     tile: {queries: 128, keys: 128}
     defines: {ELEMENT: cutlass::bfloat16_t, HEAD_DIM: 64, BLOCK_N: 128, CAUSAL: false}
+  # Not causal: there, the kernel shifts each row's ALiBi bias, and so its lse, by a constant.
+  hdim64_fp16_softcap_alibi:
+    targets: [sm80, sm90]
+    takes: {dtype: fp16, head_dim: 64, features: [softcap, alibi, gqa, varlen, empty, strides]}
+    tile: {queries: 128, keys: 128}
+    defines: {ELEMENT: cutlass::half_t, HEAD_DIM: 64, BLOCK_N: 128, CAUSAL: false}
+    flags:
+      - -UFLASHATTENTION_DISABLE_ALIBI
+      - -UFLASHATTENTION_DISABLE_SOFTCAP
+      - -DFLASHATTENTION_DISABLE_LOCAL
+      - -DFLASHATTENTION_DISABLE_UNEVEN_K

@@ -221,13 +221,39 @@ def test_fault_that_does_not_come_again_is_not_pinned_on_a_commit(library, upstr
     assert (ran.code, ran.json["outcome"]) == (3, "unconfirmed")
 
 
+def test_downgrade_of_commits_leads_to_the_commit_before_the_fix(project, upstream):
+    old = upstream.commit({HEADER: BROKEN})
+    before_the_fix = [upstream.commit({"README": str(number)}) for number in range(3)][-1]
+    fix = upstream.commit({HEADER: GEMM_H})
+    new = upstream.commit({HEADER: f"{GEMM_H}\n"})
+
+    ran = project.run("bisect", "--good", new, "--bad", old, "--no-run")
+
+    assert ran.code == 0
+    assert f"back to tiny {before_the_fix[:12]}. {fix[:12]} is the commit that fixed it" in ran.out
+
+
+def test_downgrade_of_releases_leads_to_the_newest_bad_release(project, index):
+    for version in range(1, 7):
+        sha256 = index.release(f"{version}.0", {HEADER: GEMM_H if version > 3 else BROKEN})
+    project.pin_release("6.0", sha256)
+    project.commit()
+
+    ran = bisect(project, "--pin=tiny=1.0", "--no-run")
+
+    assert (ran.code, suspects(ran), ran.json["last_good"]) == (0, ["3.0"], "4.0")
+    assert ran.json["downgrade"]
+
+
 def test_question_that_has_no_answer_says_why(project, upstream, tmp_path):
+    with upstream.on_branch("aside"):
+        aside = upstream.commit({"README": "aside"})
     later = upstream.commit({HEADER: f"{GEMM_H}\n"})
     for flags, code, words in [
         ([], 2, "no pin has moved"),
         (["tinny"], 2, "Did you mean 'tiny'?"),
         (["tiny"], 2, "on both sides. Give --good REV and --bad REV"),
-        (["--good", later], 2, "must be an ancestor of the bad"),
+        (["--good", later, "--bad", aside], 2, "must be an ancestor of the other. They diverge"),
         (["--bad=nowhere"], 2, "has no commit, tag or branch nowhere"),
         (["--from", tmp_path], 2, "there is no record.json"),
         (["--bad", later, "--no-run"], 3, f"nothing fails here with tiny {later[:12]} against"),

@@ -19,7 +19,15 @@ from harness.runtime.layout import lay_out
 from harness.runtime.library import SharedLibrary
 
 # As tight as round numbers can be while the sound kernels pass. rtol and atol alike.
-TOLERANCE = {"fp32": 1e-4, "tf32": 1e-1, "fp16": 1e-2, "bf16": 2e-2, "e4m3": 2e-2}
+TOLERANCE = {"fp32": 1e-4, "tf32": 1e-1, "fp16": 1e-2, "bf16": 2e-2, "e4m3": 2e-2, "e2m1": 2e-2}
+FP8_OUTPUT_TOLERANCE = 0.15
+# Whoever writes such a feature switches it on in the test.
+FEATURES = {
+    "split_kv": {"splits": 2},
+    "softcap": {"softcap": 30.0},
+    "alibi": {"alibi": True},
+    "sinks": {"sinks": True},
+}
 
 
 def squares(unit):
@@ -28,6 +36,8 @@ def squares(unit):
         sizes = {"m": rows, "n": side, "k": side}
         if unit.op != "gemm":
             sizes = {"batch": 2, "heads": 2, "queries": rows, "keys": rows}
+        for name in FEATURES.keys() & set(unit.takes.get("features", ())):
+            sizes |= FEATURES[name]
         yield from complete(OPS[unit.op], unit.takes, sizes)
 
 
@@ -47,7 +57,7 @@ def check(library, case, device):
     library.bind(layout.arguments, workspace, memory.data_ptr().__add__, stream=0)()
     expected = case.reference({name: t.double() for name, t in inputs.items()}, exactly)
     for name in set(case.outputs) - {"lse"}:
-        limit = TOLERANCE[case.dtype]
+        limit = FP8_OUTPUT_TOLERANCE if view(name).element_size() == 1 else TOLERANCE[case.dtype]
         torch.testing.assert_close(view(name).double(), expected[name], rtol=limit, atol=limit)
 
 

@@ -11,7 +11,11 @@ from tests.faults.fault import read_faults
 from tests.support.command import ROOT, harness
 from tests.support.repositories import GitFolder, write
 
-_FOLDERS = {"cutlass": "include", "flash-attention": "csrc/flash_attn/src"}
+_FOLDERS = {
+    "cutlass": "include",
+    "flash-attention": "csrc/flash_attn/src",
+    "flash-attention-4": "flash_attn",
+}
 FAULTS = read_faults("in_upstreams.yaml")
 
 

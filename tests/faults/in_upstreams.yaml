@@ -166,3 +166,60 @@ mixed types:
     new: '.f32.e4m3.e4m3'
     code: wrong
     says: 'e4m3-b_e5m2-m1-n8-k16 '
+
+paged cache:
+  first_tile_at_the_start_of_its_page:
+    subject: flash_decode hdim128_bf16
+    file: flash-attention:csrc/flash_attn/src/flash_fwd_kernel.h
+    old: '(n_block_max - 1) * kBlockN - block_table_idx * params.page_block_size'
+    new: '0'
+    code: wrong
+    says: '-k129-page'
+  pages_taken_to_be_in_order:
+    subject: flash4_fwd hdim128_bf16_paged
+    file: flash-attention-4:flash_attn/cute/paged_kv.py
+    old: 'page_table_row[page_idx] if valid'
+    new: 'page_table_row[0] + page_idx if valid'
+    code: wrong
+    says: '-page'
+
+split-KV:
+  empty_split_has_lse_0:
+    subject: flash_decode hdim128_bf16
+    file: flash-attention:csrc/flash_attn/src/flash_fwd_kernel.h
+    old: 'gLSEaccum(row) = Split ? -INFINITY'
+    new: 'gLSEaccum(row) = Split ? 0.f'
+    code: wrong
+    says: '-splits2 '
+
+scores:
+  alibi_from_the_top_left:
+    subject: flash_fwd hdim64_fp16_softcap_alibi
+    file: flash-attention:csrc/flash_attn/src/mask.h
+    old: 'abs(row_idx + max_seqlen_k - max_seqlen_q - col_idx)'
+    new: 'abs(row_idx - col_idx)'
+    code: wrong
+    says: '-alibi '
+  clamped_for_capped:
+    subject: flash_fwd hdim64_fp16_softcap_alibi
+    file: flash-attention:csrc/flash_attn/src/utils.h
+    old: 'cutlass::fast_tanh(tensor(i) * softcap)'
+    new: 'fminf(fmaxf(tensor(i) * softcap, -1.f), 1.f)'
+    code: wrong
+    says: '-softcap'
+  sink_in_the_wrong_base:
+    subject: flash4_fwd hdim64_fp16_sinks
+    file: flash-attention-4:flash_attn/cute/softmax.py
+    old: 'sink_val * utils.LOG2_E'
+    new: 'sink_val'
+    code: wrong
+    says: '-sinks '
+
+scales:
+  scale_of_the_first_block:
+    subject: cutlass_scaled_gemm by_block
+    file: cutlass:include/cutlass/gemm/collective/sm90_mma_tma_gmma_ss_warpspecialized_fp8_blockwise_scaling.hpp
+    old: 'tSFBgSFB_k(_,_,_,*k_tile_iter)'
+    new: 'tSFBgSFB_k(_,_,_,0)'
+    code: wrong
+    says: 'scaled_block-.*-k144 '

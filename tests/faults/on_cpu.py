@@ -1,5 +1,6 @@
 """Seeds faults in the kernels of sources/, which run anywhere."""
 
+import re
 from pathlib import Path
 
 from tests.faults.fault import read_faults
@@ -9,6 +10,8 @@ SOURCES = Path(__file__).with_name("sources")
 
 _GEMM = "op: gemm\nsources: gemm.cpp\nbitwise: d\ntakes: {%s}\n"
 _ATTENTION = "op: %s\nsources: attention.cpp\ntakes: {%s, features: [gqa, varlen, empty, %s]}\n"
+_SERVING = "op: attention\nsources: serving.cpp\ntakes: {dtype: bf16, head_dim: 16, %s}\n"
+_SCALED = "op: gemm\nsources: scaled_gemm.cpp\ntakes: {%s}\n"
 SUBJECTS = {
     "gemm": _GEMM % "dtype: fp32, features: [alpha_beta, batch, split_k, strides]",
     "bf16": _GEMM % "dtype: bf16",
@@ -18,6 +21,21 @@ SUBJECTS = {
     "forward": _ATTENTION % ("attention", "dtype: bf16, head_dim: 16, causal: true", "strides"),
     "backward": _ATTENTION % ("attention_backward", "dtype: bf16, head_dim: 64", "strides"),
     "exact": _ATTENTION % ("attention_backward", "dtype: fp32, head_dim: 16", "deterministic"),
+    "paged": _SERVING % "page_size: [16, 48], features: [gqa]",
+    "fp8_cache": _SERVING % "dtype_kv: e4m3, features: [gqa]",
+    "narrow_v": _SERVING % "head_dim_v: 8",
+    **{
+        feature: _SERVING % f"causal: true, features: [gqa, empty, {feature}]"
+        for feature in ("split_kv", "softcap", "alibi", "sinks")
+    },
+    **{
+        f"by_{name}": _SCALED % f"dtype: e4m3, scaling: {name}"
+        for name in ("tensor", "row", "block")
+    },
+    "mxfp8": _SCALED % "dtype: e4m3, scaling: mx",
+    "mxfp4": _SCALED % "dtype: e2m1, scaling: mx",
+    "nvfp4": _SCALED % "dtype: e2m1, scaling: nv",
+    "fp8_output": _SCALED % "dtype: e4m3, dtype_d: e4m3, scaling: tensor",
 }
 
 FAULTS = read_faults("on_cpu.yaml")
@@ -49,4 +67,4 @@ def seeded_project(root, faults):
 
 
 def _source(description):
-    return "gemm.cpp" if "gemm.cpp" in description else "attention.cpp"
+    return re.search(r"\w+\.cpp", description)[0]

@@ -250,3 +250,244 @@ lost vectorisation:
     new: 'to[c] += factor * ({ float v; for (int n : {0, 1, 2, 3}) ((char *)&v)[n] = ((volatile char *)&values[c])[n]; v; });'
     code: slower
     says: 'slower'
+
+paged cache:
+  table_ignored_after_first_page:
+    subject: paged
+    old: 'x.block_table.stride[0] + j / t.size[1]);'
+    new: 'x.block_table.stride[0]) + j / t.size[1];'
+    code: wrong
+    says: '-page'
+    tier: smoke
+  last_page_read_whole:
+    subject: paged
+    old: 's.keys = integer(x.key_lengths, number);'
+    new: 's.keys = (integer(x.key_lengths, number) + 15) / 16 * 16;'
+    code: wrong
+    says: '-k1-page'
+    tier: smoke
+  page_size_taken_for_16:
+    subject: paged
+    old: 'j % t.size[1], head'
+    new: 'j % 16, head'
+    code: wrong
+    says: '-k17-page48 '
+    tier: smoke
+  one_length_for_all_sequences:
+    subject: paged
+    old: 'integer(x.key_lengths, number)'
+    new: 'integer(x.key_lengths, 0)'
+    code: wrong
+    says: '-q1_1-k\d+_\d+-page'
+    tier: smoke
+
+split-KV:
+  empty_split_has_lse_0:
+    subject: split_kv
+    old: 'parts.push_back(combine(keys, x.v.size[3]));'
+    new: '@ if (keys.empty() && split) parts.back().lse = 0;'
+    code: wrong
+    says: '-splits2 '
+    tier: smoke
+  automatic_count_drops_the_tail:
+    subject: split_kv
+    old: '(tiles + splits - 1) / splits * kTile'
+    new: '(x.splits < 0 ? tiles : tiles + splits - 1) / splits * kTile'
+    code: wrong
+    says: '-autosplit '
+    tier: smoke
+
+soft-capping:
+  cap_not_restored:
+    subject: softcap
+    old: 'score = float(x.softcap) * std::tanh'
+    new: 'score = std::tanh'
+    code: wrong
+    says: '-softcap'
+    tier: smoke
+  clamped_for_capped:
+    subject: softcap
+    old: 'float(x.softcap) * std::tanh(score / float(x.softcap))'
+    new: 'std::clamp<float>(score, -x.softcap, x.softcap)'
+    code: wrong
+    says: '-softcap'
+    tier: smoke
+
+ALiBi:
+  slope_of_the_shared_head:
+    subject: alibi
+    old: 'load(x.alibi_slopes, head)'
+    new: 'load(x.alibi_slopes, head / (x.q.size[2] / x.k.size[2]))'
+    code: wrong
+    says: '-gqa2-alibi '
+  distance_from_the_top_left:
+    subject: alibi
+    old: 'std::abs(position - j)'
+    new: 'std::abs(i - j)'
+    code: wrong
+    says: '-q1-k2-causal-alibi '
+    tier: smoke
+
+sinks:
+  sink_is_scaled:
+    subject: sinks
+    old: 'load(x.sinks, head)'
+    new: 'float(x.scale) * load(x.sinks, head)'
+    code: wrong
+    says: '-sinks '
+    tier: smoke
+  no_sink_without_keys:
+    subject: sinks
+    old: 'if (x.sinks.data)'
+    new: 'if (x.sinks.data && last > 0)'
+    code: wrong
+    says: '-q2-k1-causal-sinks .* of lse'
+    tier: smoke
+
+FP8 cache:
+  v_gets_the_scale_of_k:
+    subject: fp8_cache
+    old: 'x.v, x.v_scale'
+    new: 'x.v, x.k_scale'
+    code: wrong
+    says: '-kv_e4m3-.* of out'
+    tier: smoke
+  one_scale_for_all_heads:
+    subject: fp8_cache
+    old: 'load(scale, head)'
+    new: 'load(scale, 0)'
+    code: wrong
+    says: '-kv_e4m3-.*-h2-'
+    tier: smoke
+
+head size of v:
+  scale_from_the_size_of_v:
+    subject: narrow_v
+    old: 'score *= float(x.scale);'
+    new: 'score /= std::sqrt(float(x.v.size[3]));'
+    code: wrong
+    says: '-dv8-'
+    tier: smoke
+  scores_over_the_size_of_v:
+    subject: narrow_v
+    old: 'c < q.size()'
+    new: 'c < size_t(x.v.size[3])'
+    code: wrong
+    says: '-dv8-'
+    tier: smoke
+
+scales by tensor:
+  scale_of_b_forgotten:
+    subject: by_tensor
+    old: 'of_a * of_b'
+    new: 'of_a'
+    code: wrong
+    says: 'scaled_tensor-m1-n1-k1 '
+    tier: smoke
+  scale_divides:
+    subject: by_tensor
+    old: 'of_a * of_b'
+    new: 'of_a / of_b'
+    code: wrong
+    says: 'scaled_tensor-m1-n1-k1 '
+    tier: smoke
+
+scales by row:
+  row_scale_within_the_tile:
+    subject: by_row
+    old: 'i / x.block_m'
+    new: 'i % 128'
+    code: wrong
+    says: 'scaled_row-m129-n1-k1 '
+    tier: smoke
+  column_scale_of_the_pair:
+    subject: by_row
+    old: 'j / x.block_n'
+    new: 'j / 2 * 2'
+    code: wrong
+    says: 'scaled_row-m1-n2-k1 '
+    tier: smoke
+
+scales by block:
+  scale_of_the_first_block:
+    subject: by_block
+    old: 'i / x.block_m, begin / block'
+    new: 'i / x.block_m, 0'
+    code: wrong
+    says: 'scaled_block-m1-n1-k129 '
+    tier: smoke
+  partial_block_gets_the_last_whole_scale:
+    subject: by_block
+    old: 'j / x.block_n'
+    new: 'std::min<int>(j, std::max(n / 128 * 128 - 1, 0)) / x.block_n'
+    code: wrong
+    says: 'scaled_block-m\d+-n\d+-k\d+ .*within \[.*(128|256)'
+    tier: smoke
+
+MXFP8:
+  exponent_bias_128:
+    subject: mxfp8
+    file: numbers.h
+    old: '[at] - 127'
+    new: '[at] - 128'
+    code: wrong
+    says: 'scaled_mx-m1-n1-k1 '
+    tier: smoke
+  blocks_of_64:
+    subject: mxfp8
+    old: 'begin / block, j'
+    new: 'begin / 64 * 2, j'
+    code: wrong
+    says: 'scaled_mx-m[12]-n1-k33 '
+    tier: smoke
+
+MXFP4:
+  nibbles_of_a_swapped:
+    subject: mxfp4
+    old: 'part += row[p] *'
+    new: 'part += row[p ^ 1] *'
+    code: wrong
+    says: 'e2m1-scaled_mx-'
+    tier: smoke
+  half_flushed_to_zero:
+    subject: mxfp4
+    old: '{0, 0.5,'
+    new: '{0, 0,'
+    code: wrong
+    says: 'e2m1-scaled_mx-'
+    tier: smoke
+
+NVFP4:
+  blocks_of_32:
+    subject: nvfp4
+    old: 'i / x.block_m, begin / block'
+    new: 'i / x.block_m, begin / 32 * 2'
+    code: wrong
+    says: 'e2m1-scaled_nv-'
+    tier: smoke
+  scale_read_as_e5m2:
+    subject: nvfp4
+    file: numbers.h
+    old: '(t.data)[at], 3)'
+    new: '(t.data)[at], 2)'
+    code: wrong
+    says: 'e2m1-scaled_nv-'
+    tier: smoke
+
+FP8 output:
+  no_saturation:
+    subject: fp8_output
+    file: numbers.h
+    old: 'std::min(std::fabs(value), largest)'
+    new: 'std::min(std::fabs(value), largest + 32)'
+    code: wrong
+    says: '-d_e4m3-.* not finite'
+    tier: smoke
+  output_truncated:
+    subject: fp8_output
+    file: numbers.h
+    old: 'std::nearbyint('
+    new: 'std::trunc('
+    code: biased
+    says: '-d_e4m3-'
+    tier: smoke

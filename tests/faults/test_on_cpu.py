@@ -90,6 +90,24 @@ SOUND = {
           plain: {takes: {dtype: [fp32, tf32, bf16], layout: [rcr, crc], sparse: [false, true]}}
           fp8: {takes: {dtype: e4m3, dtype_b: e5m2, grouped: [false, true], epilogue: bias_relu}}
     """,
+    "scaled": """
+        op: gemm
+        sources: scaled_gemm.cpp
+        takes: {features: [alpha_beta, batch, empty, strides]}
+        instances:
+          fp8: {takes: {dtype: e4m3, scaling: [tensor, row, block, mx], grouped: [false, true]}}
+          fp4: {takes: {dtype: e2m1, dtype_d: [fp32, e4m3, e5m2], scaling: [mx, nv]}}
+    """,
+    "serving": """
+        op: attention
+        sources: serving.cpp
+        takes:
+          {head_dim: 24, causal: [false, true],
+           features: [split_kv, softcap, alibi, sinks, gqa, varlen, empty, strides]}
+        instances:
+          paged: {takes: {dtype: fp32, head_dim_v: 8, page_size: [1, 48]}}
+          fp8: {takes: {dtype: bf16, dtype_kv: e4m3, window: true, page_size: [0, 16]}}
+    """,
     **{
         op: f"""
         op: {op}

@@ -42,6 +42,18 @@ def test_upstream_is_the_projects_pin_or_its_own_copy_or_else_a_new_pin(folder, 
     assert ("pins/cutlass.yaml" in written) == (location[0] == "cutlass")
 
 
+def test_packages_name_the_projects_own_pin_of_the_dsl(folder):
+    pin = "pypi: nvidia-cutlass-dsl\nfile: requirements.txt"
+    files = {"requirements.txt": "nvidia-cutlass-dsl==4.8.1", "flash_attn/cute/interface.py": ""}
+    folder.commit(files | {"pins/dsl.yaml": pin})
+
+    written = add(folder, "flash4_fwd").json["written"]
+
+    instance = first_instance(folder, "flash4_fwd")
+    assert (instance.pins, instance.include[-1]) == (["dsl"], (None, "flash_attn/cute"))
+    assert [path for path in written if path.startswith("pins/")] == []
+
+
 def test_every_shipped_kernel_can_be_added_and_keeps_only_the_projects_targets(folder):
     folder.write({"harness.yaml": "targets: {sm80: {}, gfx950: {emulate: true}}"})
     shipped = read_project(bundled_root()).kernels

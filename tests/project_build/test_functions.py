@@ -20,10 +20,10 @@ RAISES = "def f(x):\n    raise ValueError('no luck')\n"
 
 @pytest.fixture
 def failure_of(tmp_path):
-    def of(source, file="glue.py", name="f"):
+    def of(source, file="glue.py", name="f", unused=()):
         (path := tmp_path / file).write_text(source)
         memory = ctypes.create_string_buffer(MATRIX.end)
-        call = Call([*ARGUMENTS.values()], (0, 0), None, [*ARGUMENTS], ["scaled", "total"])
+        call = Call([*ARGUMENTS.values()], (0, 0), None, [*ARGUMENTS], ["scaled", "total"], unused)
         try:
             function = PythonFunction(str(path), name, on_gpu=False)
             function.bind(call, lambda start: ctypes.addressof(memory) + start)()
@@ -61,6 +61,22 @@ def test_failure_is_explained(failure_of, source, code, words):
     outcome = failure_of(source)
     assert outcome.code == code
     assert words in outcome.describe()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "shown", "expected"),
+    [
+        ("x, **rest", "sorted(rest)", "[]"),
+        ("x, axis=7", "axis", "7"),
+        ("x, axis", "axis", "-1"),
+    ],
+)
+def test_argument_that_a_case_does_not_use_is_passed_only_if_required(
+    failure_of, parameters, shown, expected
+):
+    """So a function from before `softcap` was an argument still gets what it got then."""
+    outcome = failure_of(f"def f({parameters}): raise ValueError({shown})", unused=["axis"])
+    assert outcome.message.endswith(f"ValueError: {expected}")
 
 
 def test_extension_from_a_newer_system_blames_nobody(failure_of):

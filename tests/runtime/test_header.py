@@ -32,6 +32,7 @@ CASES = {
     "gemm": [
         GEMM | {"alpha": 0.5, "beta": -2.0, "split_k": 3},
         {"dtype": "e4m3", "m": (3,), "n": 5, "k": 6, "batch": 2, "layout": "crc", "pad": 1},
+        {"dtype": "e2m1", "dtype_d": "e4m3", "m": (3,), "n": 5, "k": 6, "scaling": "block"},
     ],
     "attention": [
         ATTENTION | SEQUENCES | MASK,
@@ -42,6 +43,8 @@ CASES["attention_backward"] = [
     CASES["attention"][0],
     CASES["attention"][1] | {"deterministic": True},
 ]
+SCORES = {"softcap": 3.0, "alibi": True, "sinks": True, "splits": 4}
+CASES["attention"].append(ATTENTION | SEQUENCES | SCORES | {"page_size": 8, "dtype_kv": "e5m2"})
 
 ARENA = 0x7F12_0000_0000  # Never read through.
 STREAM = 0x7F34_0000_0000

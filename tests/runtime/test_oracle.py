@@ -12,6 +12,7 @@ from harness.ops.softmax import exactly
 from harness.ops.takes import named
 from harness.ops.tiers import Testing, generate
 from harness.runtime.damage import region, sketch
+from harness.runtime.discrete import ExpectedSteps
 from harness.runtime.inputs import make_inputs
 from harness.runtime.oracle import Oracle
 
@@ -78,6 +79,20 @@ def test_attention_references_agree_with_torch_and_autograd(case, scores_at_once
 
     torch.testing.assert_close(case.forward(doubles, exactly)["out"], out)
     torch.testing.assert_close(tuple(case.reference(doubles, exactly).values()), gradients)
+
+
+def test_pages_are_shuffled_and_all_that_holds_no_key_is_poisoned():
+    takes = {"dtype": ("fp32",), "head_dim": (4,), "page_size": (8,)}
+    case, inputs, _ = set_up("fp32-d4-b1-h1-q1_1_1-k43_0_8-page8", "attention", **takes)
+    table, k = inputs["block_table"].tolist(), inputs["k"]
+    used = [*table[0], table[2][0]]
+
+    assert len(set(used)) == 7
+    assert sorted(table[0]) not in (table[0], table[0][::-1])
+    assert all(k[page].isnan().all() == (page not in used) for page in range(len(k)))
+    assert {*table[1], *table[2][1:]}.isdisjoint(used)
+    assert (k[table[0][-1], 3:] == 256).all()
+    assert (case.bytes_read - 4 * (3 * 4 + 18 + 3)) == 4 * 2 * 4 * (43 + 8)
 
 
 def test_unwritten_elements_are_counted_and_placed():
@@ -153,7 +168,26 @@ def test_region_reads_as_slices(rows, columns, text):
     assert region(mask) == text
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+on_each_device = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+
+
+@on_each_device
+def test_fp8_element_at_a_power_of_two_may_be_one_step_higher(device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs an NVIDIA GPU")
+    case = OPS["gemm"](dtype="e4m3", dtype_d="e4m3", m=(64,), n=64, k=8)
+    exact = torch.full((64, 64), 3.0, dtype=torch.float64, device=device)
+    exact[0, :8] = torch.tensor([2.0**power for power in range(8)])
+    expected = ExpectedSteps(case, "d", exact, exact, exact.new_zeros(64), 2)
+
+    for factor, wrong in ((9 / 8, 0), (10 / 8, 8)):
+        output = exact.where(exact == 3, exact * factor).to(torch.float8_e4m3fn)
+        assert expected.compare(output).wrong == wrong
+
+
+@on_each_device
 def test_sketch_loses_no_element_of_a_large_mask(device):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs an NVIDIA GPU")

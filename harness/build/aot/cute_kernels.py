@@ -6,13 +6,14 @@ does in the user's own process.
 
 import functools
 import importlib.metadata
+import importlib.util
 import inspect
 import os
 import shutil
 from pathlib import Path
 from typing import Any
 
-from harness.build.aot.program import Program
+from harness.build.aot.program import TracedProgram
 from harness.build.aot.request import GlueError
 from harness.build.aot.symbols import Symbol, code_of, example_of
 from harness.build.aot.tensors import SymbolicTensor
@@ -23,8 +24,9 @@ PACKAGE = "nvidia-cutlass-dsl"
 _RUNTIME = "libcuda_dialect_runtime_static.a"
 
 
-def intercept(program: Program, scratch: Path) -> None:
-    os.environ |= TARGETS[program.target].platform.cute_variables(program.target) | {
+def intercept(program: TracedProgram, scratch: Path) -> None:
+    for_target = TARGETS[program.target].platform.cute_variables(program.target)
+    os.environ |= for_target | {
         "CUTE_DSL_ENABLE_TVM_FFI": "1",
         "CUTE_DSL_KEEP": "cubin",
         "CUTE_DSL_DUMP_DIR": str(scratch),
@@ -34,6 +36,10 @@ def intercept(program: Program, scratch: Path) -> None:
     compile_now = type(cute.compile).__call__
 
     def compile_for_later(self: Any, function: Any, *args: Any, **kwargs: Any) -> _CompiledFunction:
+        if not for_target:
+            raise GlueError(f"the CuTe DSL cannot compile for {program.target}")
+        if not importlib.util.find_spec("tvm_ffi"):
+            raise GlueError("the CuTe DSL needs apache-tvm-ffi. Add it to `packages`")
         compiled = compile_now(self, function, *args, **kwargs)
         names = inspect.signature(function).parameters
         given = inspect.signature(function).bind_partial(
@@ -48,7 +54,7 @@ def intercept(program: Program, scratch: Path) -> None:
 
 
 class _CompiledFunction:
-    def __init__(self, program: Program, compiled: Any, hidden: list[str]) -> None:
+    def __init__(self, program: TracedProgram, compiled: Any, hidden: list[str]) -> None:
         """The `hidden` parameters are streams that the function takes from its environment."""
         self._program, self._compiled = program, compiled
         declared = compiled.execution_args.signature.parameters.values()
@@ -73,7 +79,7 @@ class _CompiledFunction:
             shutil.copyfile(_runtime_archive(), program.folder / _RUNTIME)
             program.linked.append(_RUNTIME)
         program.linked.insert(0, f"{name}.o")
-        program.compilers.add(f"CuTe DSL {importlib.metadata.version(PACKAGE)}")
+        program.compilers[PACKAGE] = f"CuTe DSL {importlib.metadata.version(PACKAGE)}"
         program.declare('#include "aot/cute.h"')
         program.declare(f'extern "C" kh::ffi::Function __tvm_ffi_{name};')
         # cuobjdump does not find the cubin inside the object file, so inspection gets a copy.
@@ -87,7 +93,7 @@ def _any(value: Any) -> str:
     if isinstance(value, SymbolicTensor):
         shape, strides = (", ".join(map(code_of, each)) for each in (value.shape, value.stride()))
         dtype = FORMATS[value.storage].code
-        return f"kh::ffi::Tensor({value.data_ptr()}, {dtype}, {{{shape}}}, {{{strides}}})"
+        return f"kh::ffi::Tensor({value.data_ptr().code}, {dtype}, {{{shape}}}, {{{strides}}})"
     if isinstance(value, tuple | list):
         return f"kh::ffi::Array({{{', '.join(map(_any, value))}}})"
     if isinstance(value, Symbol | int | float):

@@ -5,13 +5,14 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from harness.build.builder import BuildContext
 from harness.build.diagnostics import Broken, Diagnosis, require_network
-from harness.build.project.private_packages import for_installers, private_packages
+from harness.build.project.private_packages import for_installers, private_releases
 from harness.codes import Code
 from harness.config.pins import ReleasePin
 from harness.errors import UnavailableError
@@ -22,13 +23,13 @@ from harness.system.text import one_line, printable, some_of
 from harness.system.virtualenv import VirtualEnv, inherited_path
 
 
-class _Archive(Struct):
+class _ArchiveInfo(Struct):
     hashes: dict[str, str] = {}
 
 
-class _Download(Struct):
+class _DownloadInfo(Struct):
     url: str
-    archive_info: _Archive = msgspec.field(default_factory=_Archive)
+    archive_info: _ArchiveInfo = msgspec.field(default_factory=_ArchiveInfo)
 
 
 class _Metadata(Struct):
@@ -36,7 +37,7 @@ class _Metadata(Struct):
 
 
 class _Installed(Struct):
-    download_info: _Download
+    download_info: _DownloadInfo
     metadata: _Metadata
 
 
@@ -49,31 +50,52 @@ class _UnresolvableError(Exception):
         self.output = output
 
 
-def install(
-    pins: Sequence[ReleasePin], requirements: Sequence[str], context: BuildContext
-) -> Path | Broken:
-    """Returns the folder. Raises UnavailableError."""
-    wanted = sorted([*map(_requirement, pins), *requirements])
+class SidePackages(NamedTuple):
+    pins: Sequence[ReleasePin]
+    requirements: Sequence[str]
+    context: BuildContext
 
-    def fill(folder: Path) -> None:
-        links = private_packages(pins, context.cache, context.offline)
-        with progress.task(f"install {some_of(wanted)}"):
-            _install(
-                wanted,
-                pins,
-                for_installers(links, {}),
-                folder,
-                context.sides.head.settings.timeouts.build,
-            )
+    @property
+    def wanted(self) -> list[str]:
+        return sorted([*map(_requirement, self.pins), *self.requirements])
 
-    contents = wanted, [pin.sha256 for pin in pins], our_packages()
-    try:
-        return Fetcher(context.cache, context.offline).toolchain("packages", contents, fill)
-    except _UnresolvableError as error:
-        lines = [line for line in error.output.splitlines() if line.strip()] or ["no message"]
-        cause = next((line for line in lines if line.startswith("ERROR")), lines[-1])
-        line = f"pip cannot install `packages`: {one_line(cause.removeprefix('ERROR: '))}"
-        return Broken(Diagnosis(line, "\n".join(lines[-12:])), error.output)
+    @property
+    def identity(self) -> object:
+        return self.wanted, [pin.sha256 for pin in self.pins], our_packages()
+
+    def install(self) -> Path | Broken:
+        """Returns the folder, which the cache may have. Raises UnavailableError."""
+        fetcher = Fetcher(self.context.cache, self.context.offline)
+        try:
+            if not self.wanted:
+                return fetcher.compiled("packages", None, lambda _: None)
+            label = f"the environment with {some_of(self.wanted)}"
+            return fetcher.toolchain("packages", self.identity, self._fill, label)
+        except _UnresolvableError as error:
+            lines = [line for line in error.output.splitlines() if line.strip()] or ["no message"]
+            cause = next((line for line in lines if line.startswith("ERROR")), lines[-1])
+            line = f"pip cannot install `packages`: {one_line(cause.removeprefix('ERROR: '))}"
+            return Broken(Diagnosis(line, "\n".join(lines[-12:])), error.output)
+
+    def _fill(self, folder: Path) -> None:
+        """Takes only wheels, so that installing runs no package's code."""
+        python, report = VirtualEnv(folder.with_name("env"), ()), folder.with_name("report.json")
+        python.attach()
+        links = private_releases(self.pins, self.context.cache, self.context.offline)
+        variables = python.variables() | for_installers(links, {})
+        options = "--only-binary=:all:", "--disable-pip-version-check", "--report", str(report)
+        command = [str(python.program), "-P", "-m", "pip", "install", *options, "--", *self.wanted]
+        timeout = self.context.sides.head.settings.timeouts.build
+        with progress.task(f"install {some_of(self.wanted)}"):
+            finished = process.run(command, env=variables, timeout=timeout)
+        if finished.returncode:
+            capacity.require_disk_space(folder)
+            require_network(finished.output)
+            raise _UnresolvableError(mask(printable(finished.output)))
+        for each in msgspec.json.decode(report.read_bytes(), type=_PipReport).install:
+            _require_pinned_file(each, self.pins)
+        python.detach()
+        python.packages.replace(folder)
 
 
 @functools.cache
@@ -86,29 +108,6 @@ def our_packages() -> list[str]:
 def _requirement(pin: ReleasePin) -> str:
     extras = f"[{','.join(pin.holder.extras)}]" if pin.holder and pin.holder.extras else ""
     return f"{pin.project}{extras}=={pin.version}"
-
-
-def _install(
-    wanted: Sequence[str],
-    pins: Sequence[ReleasePin],
-    variables: dict[str, str],
-    folder: Path,
-    timeout: float,
-) -> None:
-    """Takes only wheels, so that installing runs no package's code."""
-    python, report = VirtualEnv(folder.with_name("env"), ()), folder.with_name("report.json")
-    python.attach()
-    options = "--only-binary=:all:", "--disable-pip-version-check", "--report", str(report)
-    command = [str(python.program), "-P", "-m", "pip", "install", *options, "--", *wanted]
-    finished = process.run(command, env=python.variables() | variables, timeout=timeout)
-    if finished.returncode:
-        capacity.require_disk_space(folder)
-        require_network(finished.output)
-        raise _UnresolvableError(mask(printable(finished.output)))
-    for each in msgspec.json.decode(report.read_bytes(), type=_PipReport).install:
-        _require_pinned_file(each, pins)
-    python.detach()
-    python.packages.replace(folder)
 
 
 def _require_pinned_file(installed: _Installed, pins: Sequence[ReleasePin]) -> None:

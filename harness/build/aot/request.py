@@ -7,6 +7,7 @@ from harness.results.units import Unit
 
 SOURCE = "launch.cpp"
 ANSWER = "answer.json"
+USED_PATHS = "used.json"
 
 
 class TraceRequest(Struct, frozen=True):
@@ -19,12 +20,22 @@ class TraceRequest(Struct, frozen=True):
     defines: dict[str, str]
     import_path: tuple[str, ...]
     op_file: str | None
+    more_cases: tuple[str, ...]  # The run's cases that the `pr` tier lacks.
+    pinned: tuple[str, ...]  # The packages that are pins.
 
 
-class TraceAnswer(Struct):
+class CaseFailure(Struct, frozen=True):
+    case: str
+    line: str
+    traceback: str
+
+
+class TraceAnswer(Struct, frozen=True):
     compilers: list[str]  # Each with its version.
     linked: list[str]  # The object files and archives among the files that were written.
-    opened: list[str]  # The real path of each file that was opened, and of each listed folder.
+    imported: list[str]  # Those of the pinned packages that had a part in the library.
+    failures: list[CaseFailure]  # The library fails these cases too.
+    is_complete: bool  # False if there were too many failures to go on.
 
 
 class GlueError(Exception):

@@ -17,14 +17,19 @@ _SCRATCH_ALIGNMENT = 512
 class Trace:
     """One path through the user's function."""
 
-    def __init__(self, is_timed: bool) -> None:
-        self.is_timed = is_timed
+    def __init__(self, specialises: bool) -> None:
+        self.specialises = specialises  # Whether a kernel may be compiled for this path alone.
+        self.launches = True
         self.guards: dict[str, None] = {}  # C++ conditions. Each may rely on the earlier ones.
         self.steps: list[str] = []  # C++ calls that return a kh_status.
         self.workspace_bytes: Number = 0
 
     def guard(self, condition: str) -> None:
         self.guards[condition] = None
+
+    def end_with(self, status: str, message: str) -> None:
+        self.launches = False
+        self.steps = [f"kh_explain(context, {status}, {c_string(message)})"]
 
     def reserve(self, size: "Number") -> "Symbol":
         """Returns the address of `size` more bytes of the workspace."""
@@ -43,6 +48,8 @@ def _binary(compute: Callable[[Any, Any], Any], form: str) -> tuple[_Operation, 
         if not all(isinstance(each, Symbol | int | float) for each in (left, right)):
             return NotImplemented
         example = compute(example_of(left), example_of(right))
+        if isinstance(example, int) and not -(2**63) <= example < 2**63:
+            raise GlueError(f"{example} needs more than the 64 bits that a traced number has")
         kind = "double" if isinstance(example, float) else "int64_t"
         return Symbol(trace, form.format(code_of(left), code_of(right), kind=kind), example)
 
@@ -73,6 +80,24 @@ class Symbol:
     def __neg__(self) -> "Symbol":
         return Symbol(self.trace, f"(-{self.code})", -self.example)
 
+    def __pos__(self) -> "Symbol":
+        return self
+
+    def __invert__(self) -> "Symbol":
+        return -self - 1
+
+    def __divmod__(self, other: Any) -> tuple["Symbol", "Symbol"]:
+        return self // other, self % other
+
+    def bit_length(self) -> "Symbol":
+        return Symbol(self.trace, f"kh::bit_length({self.code})", int(self.example).bit_length())
+
+    def __round__(self) -> "Symbol":
+        return Symbol(self.trace, f"int64_t(std::nearbyint({self.code}))", round(self.example))
+
+    def __trunc__(self) -> "Symbol":
+        return Symbol(self.trace, f"int64_t({self.code})", math.trunc(self.example))
+
     def __abs__(self) -> "Symbol":
         return Symbol(self.trace, f"std::abs({self.code})", abs(self.example))
 
@@ -101,10 +126,15 @@ class Symbol:
         )
 
     def __repr__(self) -> str:
-        return self.code
+        return repr(constant(self))  # Text can choose a path too, as a config file's name does.
 
-    def __format__(self, _spec: str) -> str:
-        return self.code
+    def __format__(self, spec: str) -> str:
+        return format(constant(self), spec)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Makes `isinstance(size, int)` true."""
+        return type(self.example)
 
 
 Number = Symbol | int
@@ -112,6 +142,8 @@ Number = Symbol | int
 
 def constant(value: Any) -> Any:
     """Returns a symbol's value, to which the trace is then tied. Other values stay as they are."""
+    if type(value) is tuple:
+        return tuple(map(constant, value))
     if not isinstance(value, Symbol):
         return value
     value.trace.guard(f"{value.code} == {code_of(value.example)}")

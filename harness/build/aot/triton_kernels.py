@@ -10,7 +10,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime import Autotuner, JITFunction
 
-from harness.build.aot.program import Program
+from harness.build.aot.program import TracedProgram
 from harness.build.aot.request import GlueError
 from harness.build.aot.symbols import Number, Symbol, code_of, constant, example_of
 from harness.build.aot.tensors import SymbolicTensor
@@ -53,7 +53,7 @@ class _CompiledKernel(NamedTuple):
 
 
 class TritonKernels:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: TracedProgram) -> None:
         self._program = program
         self._target = GPUTarget(*TARGETS[program.target].platform.triton_target(program.target))
         self._compiled = dict[tuple[JITFunction, str], _CompiledKernel]()
@@ -80,6 +80,8 @@ class TritonKernels:
         parameters = {p.name: self._parameter(p, bound.arguments[p.name]) for p in kernel.params}
         constants = {n: p.value for n, p in parameters.items() if p.type == "constexpr"}
         sizes = *(grid(bound.arguments | constants) if callable(grid) else grid), 1, 1
+        if not all(isinstance(size, int) for size in sizes):
+            raise GlueError(f"the grid of {kernel.__name__} must have whole numbers")
 
         key = repr([constants, options, [(p.type, p.facts) for p in parameters.values()]])
         if (kernel, key) not in self._compiled:
@@ -94,10 +96,9 @@ class TritonKernels:
         trace.steps.append(f"{name}.launch(context, {words})")
 
     def _parameter(self, declared: Any, value: Any) -> _Parameter:
-        """Specialises like Triton's JIT, but only for a timed case: each variant is one compile."""
-        may_assume = self._program.trace.is_timed and not declared.do_not_specialize
+        """Specialises like Triton's JIT, but only for a few cases: each variant is one compile."""
+        may_assume = self._program.trace.specialises and not declared.do_not_specialize
         is_aligned = may_assume and not declared.do_not_specialize_on_alignment
-        is_one = type(value) is int and value == 1 and not declared.do_not_specialize
         if declared.is_constexpr or value is None or isinstance(value, str | JITFunction):
             return _Parameter("constexpr", constant(value))
         if isinstance(value, SymbolicTensor):
@@ -108,10 +109,12 @@ class TritonKernels:
         if not isinstance(value, Symbol | int | float):
             kind = type(value).__name__
             raise GlueError(f"{declared.name} is a {kind}, which cannot be passed ahead of time")
-        if is_one and not declared.annotation_type:
+        is_whole = type(example_of(value)) is int
+        is_known = may_assume if isinstance(value, Symbol) else not declared.do_not_specialize
+        if is_whole and is_known and not declared.annotation_type and _holds(value == 1):
             return _Parameter("constexpr", 1)
         kind = declared.annotation_type or _type_of(value)
-        is_divisible = type(example_of(value)) is int and is_aligned and _holds(value % 16 == 0)
+        is_divisible = is_whole and is_aligned and _holds(value % 16 == 0)
         code = f"{_C_TYPES[kind]}({code_of(value)})"
         return _Parameter(kind, code, (_DIVISIBLE,) if is_divisible else ())
 
@@ -140,7 +143,7 @@ class TritonKernels:
         if about.num_ctas > 1 or getattr(about, "launch_cooperative_grid", False):
             raise GlueError("num_ctas and cooperative grids cannot be used ahead of time")
 
-        program.compilers.add(f"Triton {triton.__version__}")
+        program.compilers["triton"] = f"Triton {triton.__version__}"
         program.declare('#include "aot/triton.h"')
         if self._target.backend == "hip":
             program.embed(f"{name}_code", ".hip_fatbin", _bundle(program.target, compiled.kernel))

@@ -43,6 +43,7 @@ class Generation(NamedTuple):
     read: Sequence[str] = ()  # The files that were read, by their paths in the sandbox.
     compiler: str = ""  # Set if the device code has been compiled already.
     seconds: float | None = None  # How long that took, unless it came from the cache.
+    imported: Sequence[str] = ()  # The pins that were used as installed packages.
 
 
 class Compilation(NamedTuple):
@@ -120,10 +121,11 @@ class CompiledBuilder(Builder):
     def _product(self, side: Side, each: Compilation, built: Built) -> Product:
         read, recipe, made = built.footprint.read, each.recipe, each.generation
         generated = {path: sha256 for path, sha256 in read.items() if path.startswith("generated/")}
+        compiler = recipe.toolchain.description
         library = Library(
             sha256=built.sha256,
             takes=each.instance.takes,
-            compiler=", then ".join(filter(None, (made.compiler, recipe.toolchain.description))),
+            compiler=f"{made.compiler} (linked by {compiler})" if made.compiler else compiler,
             flags=(*recipe.flags, *recipe.link_flags),
             glue_sha256=hash_value(built.footprint.glue() | generated),
         )
@@ -176,12 +178,8 @@ def _pins_used(project: Project, each: Compilation, built: Built) -> Iterator[st
     for name, pin in project.pins.items():
         read = [path for path in paths if path.startswith(f"pins/{name}/")]
         is_linked = any(f"pins/{name}/" in f"{flag}/" for flag in each.instance.link_flags)
-        is_installed = name in each.instance.package_pins
-        if (
-            is_linked
-            or is_installed
-            or has_source([*read, *inside(pin, each.project_files(built))])
-        ):
+        is_imported = name in each.generation.imported
+        if is_linked or is_imported or has_source([*read, *inside(pin, each.project_files(built))]):
             yield name
 
 

@@ -17,8 +17,14 @@ from harness.upstream.pip_settings import read_pip_settings
 
 
 def private_packages(pins: Iterable[Pin], cache: Cache, offline: bool) -> list[Path]:
+    """For those of the pins that the project's build installs."""
+    installed = [pin for pin in pins if isinstance(pin, ReleasePin) and is_installed(pin)]
+    return private_releases(installed, cache, offline)
+
+
+def private_releases(installed: Sequence[ReleasePin], cache: Cache, offline: bool) -> list[Path]:
     """Returns folders of files for pip. Without credentials, an earlier step may have made them."""
-    if not (installed := [p for p in pins if isinstance(p, ReleasePin) and is_installed(p)]):
+    if not installed:
         return []
     settings, folders = read_pip_settings(), []
     indexes = [url for url in (settings.index_url, *settings.extra_index_urls) if url]

@@ -91,6 +91,8 @@ def _rewritten(text: str, kernel: Kernel, wires: Mapping[str, Wire], project: Pr
     built = (target for build in project.builds.values() for target in build.targets)
     wanted = {*project.settings.targets, *built}
     text = re.sub(rf"(?<![\w-])({'|'.join(wires)}):([\w./-]+)", relocate, text)
+    # An item of `packages` is a pin's bare name.
+    text = re.sub(rf"(?m)(?<=^  - )({'|'.join(wires)})$", lambda m: str(wires[m[1]].pin), text)
     return _SCHEMA + _TARGETS.sub(narrow, text)
 
 

@@ -2,11 +2,12 @@
 
 import posixpath
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from harness.config.bundled import Catalog, KnownUpstream
 from harness.config.kernels import GENERATED, Kernel, Location
-from harness.config.pins import GitPin, Pin
+from harness.config.pins import GitPin, Pin, ReleasePin
 
 
 class Wire(NamedTuple):
@@ -29,10 +30,17 @@ def wires_for(
         for pin, path in instance.locations:
             if pin and pin != GENERATED:
                 needed.setdefault(pin, set()).add(path)
-    return {
+    wires = {
         name: next(_candidates(catalog.upstreams[name], paths, pins, files), None)
         for name, paths in sorted(needed.items())
     }
+    installed = {name for instance in kernel.instances.values() for name in instance.package_pins}
+    return wires | {name: _package(catalog.upstreams[name], pins) for name in sorted(installed)}
+
+
+def _package(upstream: KnownUpstream, pins: Mapping[str, Pin]) -> Wire | None:
+    releases = (pin for pin in pins.values() if isinstance(pin, ReleasePin))
+    return next((Wire(pin.name) for pin in releases if pin.project in upstream.packages), None)
 
 
 def _candidates(
@@ -48,8 +56,8 @@ def _candidates(
     tops = [f"./{file}".removesuffix(ending) for file in files if f"./{file}".endswith(ending)]
     for top in sorted(tops, key=len):
         wire = Wire(None, top)
-        wanted = (f"{wire.locate(path).path}/" for path in paths)
-        if all(any(f"{file}/".startswith(path) for file in files) for path in wanted):
+        wanted = (wire.locate(path).path for path in paths)
+        if all(any(PurePosixPath(file).is_relative_to(path) for file in files) for path in wanted):
             yield wire
 
 

@@ -38,11 +38,12 @@ class Bisection(Struct, frozen=True, kw_only=True):
     pin: str
     fault: Fault
     last_good: str
-    suspects: list[Step]  # Oldest first. The last is bad, and the others could not be tried.
+    suspects: list[Step]  # From good to bad. The last is bad, and the others could not be tried.
     steps: int  # How many commits or releases follow the good value, up to the bad value.
     candidates: int  # How many of those steps change a file that the kernel compiles.
     builds: int
     tried: list[Step]
+    downgrade: bool = False  # The good value is the newer one.
 
 
 def describe(found: Bisection, noun: str) -> str:
@@ -59,16 +60,20 @@ def describe(found: Bisection, noun: str) -> str:
     for step in found.suspects:
         facts += [("first bad" if step is bad else "not tried", _headline(step))]
         facts += [("", one_line(line)) for line in (step.why, step.link) if line]
-    if bad.merges:
+    if bad.merges and not found.downgrade:
         facts.append(("", f"it merges a branch, whose last commit is {short(bad.merges)}"))
 
     names = " or ".join(short(step.revision) for step in found.suspects)
     answer = f"the failure ({found.fault.code}) was introduced by {found.pin} {names}"
+    if found.downgrade:
+        answer = f"the failure ({found.fault.code}) starts with going back to {found.pin} {names}"
     if found.outcome == "unconfirmed":
         answer = f"{short(bad.revision)} failed once, but not again. The failure may be flaky"
     elif doubtful:
         skipped = " and ".join(short(step.revision) for step in doubtful)
         answer += f". The search cannot tell which, because {skipped} could not be tested"
+    elif found.downgrade:
+        answer += f". {short(found.last_good)} is the {noun} that fixed it"
     elif bad.title:
         answer += f": {one_line(bad.title)}"
     colour = "green" if found.outcome == "found" else "yellow"

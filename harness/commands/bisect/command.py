@@ -147,6 +147,7 @@ class _Search:
             candidates=len(self._candidates),
             builds=len(self._prober.builds),
             tried=[self._marked(step) for step in sorted(self._results)],
+            downgrade=self._steps.is_downgrade,
         )
 
     @property

@@ -86,7 +86,8 @@ class Prober:
 
     def _run(self, built: Record, fault: Fault) -> ProbeResult:
         stage = fault.check.stage
-        stages: list[Stage] = ["suite", "test"] if stage in ("suite", "test") else [stage]
+        is_tested = stage in ("suite", "test") or fault.check.is_of_jit
+        stages: list[Stage] = ["suite", "test"] if is_tested else [stage]
         options = RunOptions(stages, _NO_COMMAND, shrinks=False)
         folder = Path(str(built.verdict.out))
         record = run_on_folder(folder, self.scope_of(fault), options, self.cache)

@@ -80,7 +80,7 @@ def _fault_in(record: Record, path: Path, scope: Scope, no_run: bool) -> Fault:
         lists = scope.kernels, scope.targets, scope.instances
         named = zip((check.kernel, check.target, check.instance), lists, strict=True)
         cases = not scope.cases or any(fnmatchcase(str(check.case), each) for each in scope.cases)
-        is_run = no_run and check.case
+        is_run = no_run and (check.case or check.is_of_jit)
         return all(not names or name in names for name, names in named) and cases and not is_run
 
     if not (fault := faults.choose(r for r in record.results if is_wanted(r.check))):
@@ -113,6 +113,7 @@ def _moved_pin(
 class Steps(NamedTuple):
     values: list[Step]  # From the good value to the bad value.
     changes: list[Collection[str]] | None  # The files that each step changes. None for releases.
+    is_downgrade: bool = False
 
     def touching(self, files: Collection[str] | None) -> set[int]:
         return {
@@ -128,21 +129,27 @@ def steps_between(good: Pin, bad: Pin, upstreams: Upstreams) -> Steps:
     assert isinstance(good, ReleasePin)
     assert isinstance(bad, ReleasePin)
     old, new = version_of(good), version_of(bad)
-    if old >= new:
-        raise InputError(f"{good.name}: the good {old} must be older than the bad {new}")
-    inner = (str(each) for each in upstreams.releases(bad).allowed() if old < each < new)
-    return Steps([Step(version) for version in (good.version, *inner, bad.version)], None)
+    if old == new:
+        raise InputError(f"{good.name}: the good {old} and the bad {new} are the same release")
+    allowed = upstreams.releases(bad).allowed()
+    between = (each for each in allowed if min(old, new) < each < max(old, new))
+    inner = map(str, sorted(between, reverse=old > new))  # A downgrade is searched backwards.
+    return Steps(
+        [Step(version) for version in (good.version, *inner, bad.version)], None, old > new
+    )
 
 
 def _commits(good: GitPin, bad: GitPin, upstreams: Upstreams) -> Steps:
     """Follows first parents, since those commits are the states that the branch has had."""
     history = upstreams.history(bad)
     old, new = upstreams.resolve(good).commit, upstreams.resolve(bad).commit
+    if old != new and history.is_ancestor(new, old):
+        return _backwards(_commits(bad, good, upstreams))
     if old == new or not history.is_ancestor(old, new):
         fork = history.merge_base(old, new)
         hint = f". They diverge at {short(fork)}" if fork and fork not in (old, new) else ""
-        rule = f"the good {short(good.revision)} must be an ancestor of the bad"
-        raise InputError(f"{good.name}: {rule} {short(bad.revision)}{hint}")
+        ends = f"the good {short(good.revision)} and the bad {short(bad.revision)}"
+        raise InputError(f"{good.name}: one of {ends} must be an ancestor of the other{hint}")
     commits = history.first_parents(old, new)
     changes = history.changes_along([old, *(commit.hash for commit in commits)])
     values = [Step(old)]
@@ -150,3 +157,9 @@ def _commits(good: GitPin, bad: GitPin, upstreams: Upstreams) -> Steps:
         entry, merged = logged(commit, history), next(iter(commit.parents.split()[1:]), None)
         values.append(Step(commit.hash, entry.title, entry.author, entry.link, merged))
     return Steps(values, [(), *(changes[commit.hash] for commit in commits)])
+
+
+def _backwards(steps: Steps) -> Steps:
+    """Each step of a downgrade undoes the commit of the step before it."""
+    changes = steps.changes and [(), *reversed(steps.changes[1:])]
+    return Steps(steps.values[::-1], changes, is_downgrade=True)

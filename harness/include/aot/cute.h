@@ -40,9 +40,9 @@ struct Tensor {  // DLTensor
          std::initializer_list<int64_t> strides)
       : data((void *)address), rank(shape.size()), shape(shape.begin()), strides(strides.begin()) {
     // DLPack's code, bits and lanes for each kh_dtype.
-    static const uint8_t types[][3] = {
-        {2, 32, 1}, {2, 16, 1}, {4, 16, 1}, {2, 32, 1}, {10, 8, 1}, {12, 8, 1}, {0, 32, 1},
-        {0, 64, 1}, {0, 8, 1},  {1, 8, 1},  {6, 8, 1},  {17, 4, 2}, {14, 8, 1}};
+    static const uint8_t types[][3] = {{2, 32, 1}, {2, 16, 1}, {4, 16, 1}, {2, 32, 1}, {10, 8, 1},
+                                       {12, 8, 1}, {0, 32, 1}, {0, 64, 1}, {0, 8, 1},  {1, 8, 1},
+                                       {6, 8, 1},  {17, 4, 2}, {14, 8, 1}};
     code = types[dtype][0], bits = types[dtype][1], lanes = types[dtype][2];
     cudaGetDevice(&device);
   }
@@ -65,7 +65,8 @@ using Function = int(void *self, const Any *arguments, int32_t count, Any *resul
 
 inline thread_local kh_context *current;
 
-inline kh_status call(kh_context *context, Function *function, std::initializer_list<Any> arguments) {
+inline kh_status call(kh_context *context, Function *function,
+                      std::initializer_list<Any> arguments) {
   current = context;
   Any result;
   return function(nullptr, arguments.begin(), arguments.size(), &result) ? KH_FAILED : KH_OK;

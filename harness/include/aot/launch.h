@@ -20,26 +20,36 @@
 #ifdef __HIP_DEVICE_COMPILE__
 #define KH_EMBED(name, section, file) extern "C" const char name[]
 #else
-#define KH_EMBED(name, section, file)                                                   \
-  asm(".pushsection " section ", \"a\"; .balign 4096; .hidden " #name "; .globl " #name \
-      "; " #name ": .incbin \"" file "\"; .popsection");                                \
+#define KH_EMBED(name, section, file)                                                              \
+  asm(".pushsection " section ", \"a\"; .balign 4096; .hidden " #name "; .globl " #name "; " #name \
+      ": .incbin \"" file "\"; .popsection");                                                      \
   extern "C" const char name[]
 #endif
 
 namespace kh {
 
-// These three follow Python, which rounds a quotient down and not towards zero.
+// These follow Python, in which a remainder has the sign of the divisor.
 template <typename A, typename B>
-auto floor_divide(A a, B b) {
-  if constexpr (std::is_integral_v<A> && std::is_integral_v<B>)
-    return int64_t(a) / b - (int64_t(a) % b != 0 && (a < 0) != (b < 0));
+auto modulo(A a, B b) {
+  decltype(a + b + int64_t()) rest;
+  if constexpr (std::is_integral_v<decltype(rest)>)
+    rest = int64_t(a) % b;
   else
-    return std::floor(a / b);
+    rest = std::fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
 template <typename A, typename B>
-auto modulo(A a, B b) {
-  return a - floor_divide(a, b) * b;
+auto floor_divide(A a, B b) {
+  auto quotient = (a - modulo(a, b)) / b;
+  if constexpr (std::is_integral_v<decltype(quotient)>)
+    return quotient;
+  else
+    return std::round(quotient);
+}
+
+inline int64_t bit_length(int64_t value) {
+  return value ? 64 - __builtin_clzll(std::abs(value)) : 0;
 }
 
 template <typename Result, typename A, typename B>

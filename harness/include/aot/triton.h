@@ -21,7 +21,8 @@ struct TritonKernel {
   template <typename... Parameters>
   kh_status launch(kh_context *context, int64_t x, int64_t y, int64_t z, Parameters... parameters) {
     if (x <= 0 || y <= 0 || z <= 0) return KH_OK;  // As Triton's own launcher does.
-    if (std::max({x, y, z}) > INT32_MAX) return kh_explain(context, KH_FAILED, "the grid is too large");
+    if (std::max({x, y, z}) > INT32_MAX)
+      return kh_explain(context, KH_FAILED, "the grid is too large");
     if (!handle)
       if (auto error = load()) return status_of(context, error);
     void *addresses[] = {&parameters...};
@@ -38,8 +39,8 @@ struct TritonKernel {
   hipError_t load() {
     wrapper = {0x48495046, 1, code, nullptr};  // "HIPF"
     handle = this;
-    __hipRegisterFunction(__hipRegisterFatBinary(&wrapper), handle, name, name, -1, nullptr, nullptr,
-                          nullptr, nullptr, nullptr);
+    __hipRegisterFunction(__hipRegisterFatBinary(&wrapper), handle, name, name, -1, nullptr,
+                          nullptr, nullptr, nullptr, nullptr);
     return hipSuccess;
   }
 #else
@@ -50,7 +51,8 @@ struct TritonKernel {
       return error;
     if (auto error = cudaLibraryGetKernel(&kernel, library, name)) return error;
     const auto attribute = cudaFuncAttributeMaxDynamicSharedMemorySize;
-    if (auto error = cudaFuncSetAttribute((const void *)kernel, attribute, shared_bytes)) return error;
+    if (auto error = cudaFuncSetAttribute((const void *)kernel, attribute, shared_bytes))
+      return error;
     handle = kernel;
     return cudaSuccess;
   }

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.inspect.jit import inspect_jit_code
 from harness.pipeline.cases import Roster
 from harness.pipeline.run import Run, RunOptions
 from harness.platforms.emulation import EmulatorTools
@@ -26,16 +28,26 @@ _LANES_PER_GPU = 4  # One lane keeps the GPU busy while the other lanes are in P
 
 def run_step(run: Run) -> None:
     roster = Roster(run, "test")
-    results = roster.results
+    results, inspected = roster.results, list[Result]()
     run.folder.verify_libraries(item.unit for work in roster.batches.values() for item in work)
     for work in roster.batches.values():
         workspace = work[0].unit.libraries["head"].workspace
-        with workspace.watching_pins() if workspace else contextlib.nullcontext(set[str]()) as pins:
+        with contextlib.ExitStack() as stack:
+            pins = stack.enter_context(workspace.watching_pins()) if workspace else set[str]()
+            has_jit = workspace and work[0].unit.hardware.has_device_code
+            jit_code = stack.enter_context(tempfile.TemporaryDirectory()) if has_jit else ""
             emulator = emulator_for(work[0].unit, run.toolchains)
-            tested = run_tests(work, run.folder, run.manifest.limits, run.options, emulator)
+            limits = run.manifest.limits
+            tested = run_tests(work, run.folder, limits, run.options, emulator, jit_code)
+            if jit_code:
+                inspected += inspect_jit_code(
+                    [item.unit for item in work], Path(jit_code), run.toolchains, run.cache
+                )
         results += [*(first.with_figures(pins=sorted(pins)) for first in tested[:1]), *tested[1:]]
     if run.manifest.base_is_head:
         results = _without_base(results)
+    # Only a run shows whether there is a JIT, so no plan can miss these results. They go first.
+    run.recorder.enter(inspected)
     run.recorder.enter(results, roster.planned)
 
 
@@ -53,6 +65,7 @@ def run_tests(
     limits: Limits,
     options: RunOptions,
     emulator: EmulatorTools | None = None,
+    jit_code: str = "",
 ) -> list[Result]:
     """Runs the cases of one target."""
     root = str(folder.root)
@@ -63,7 +76,16 @@ def run_tests(
     cases *= _COST_OF_EMULATION if emulator else 1
     lanes = choose_lanes(gpus, cases, capacity.cores(), options.workers)
     batches = (
-        Batch(safe, root, limits, lanes, options.fail_fast, options.shrinks, emulator=emulator),
+        Batch(
+            safe,
+            root,
+            limits,
+            lanes,
+            options.fail_fast,
+            options.shrinks,
+            emulator=emulator,
+            jit_code=jit_code,
+        ),
         Batch(faulting, root, limits, lanes[:1], options.fail_fast, options.shrinks, is_alone=True),
     )
     results = [result for batch in batches if batch.work for result in _run_pytest(batch, folder)]

@@ -31,8 +31,16 @@ inline float from_fp8(uint8_t byte, int bits) {
   return byte & 128 ? -size : size;
 }
 
+inline uint8_t to_fp8(float value, int bits) {
+  const float largest = bits == 3 ? 448 : 57344, size = std::min(std::fabs(value), largest);
+  const int least = bits == 3 ? -6 : -14, exponent = std::max(std::ilogb(size), least);
+  const int steps = std::nearbyint(ldexpf(size, bits - exponent));
+  return (value < 0) << 7 | (((exponent - least) << bits) + steps);
+}
+
 inline float load(const kh_tensor &t, Index at) {
   switch (t.dtype) {
+    case KH_E8M0: return ldexpf(1, static_cast<uint8_t *>(t.data)[at] - 127);
     case KH_E4M3: return from_fp8(static_cast<uint8_t *>(t.data)[at], 3);
     case KH_E5M2: return from_fp8(static_cast<uint8_t *>(t.data)[at], 2);
     case KH_TF32: return rounded(static_cast<float *>(t.data)[at], 10);
@@ -47,6 +55,8 @@ inline float load(const kh_tensor &t, Index at) {
 inline void store(const kh_tensor &t, Index at, float value) {
   if (t.dtype == KH_FP32) {
     static_cast<float *>(t.data)[at] = value;
+  } else if (t.dtype == KH_E4M3 || t.dtype == KH_E5M2) {
+    static_cast<uint8_t *>(t.data)[at] = to_fp8(value, t.dtype == KH_E4M3 ? 3 : 2);
   } else {
     value = rounded(value, 7);
     memcpy(static_cast<uint16_t *>(t.data) + at, reinterpret_cast<char *>(&value) + 2, 2);

@@ -1,0 +1,2 @@
+pypi: triton
+file: requirements.txt
