@@ -1,4 +1,4 @@
-"""The harness's times beside a bare C++ loop's, and the shipped kernels beside torch's.
+"""The harness's times beside a bare C++ loop's.
 
 Needs an H100 or H200, and nvcc. At its power cap a GPU runs a large GEMM up to a tenth slower, and
 how near it gets depends on the pauses. So the loop is run twice: in turns with a worker, where both

@@ -135,10 +135,15 @@ class Code(enum.StrEnum):
     UNRESOLVED_SYMBOL = "unresolved-symbol", Effect.FAILS
     MORE_SPILLS = "more-spills", Effect.FAILS
     LOWER_OCCUPANCY = "lower-occupancy", Effect.FAILS
+    LOST_KERNEL = "lost-kernel", Effect.FAILS
     NO_KERNELS = "no-kernels", Effect.FAILS
+    TOO_MUCH_SHARED = "too-much-shared", Effect.FAILS
+    WRONG_STREAM = "wrong-stream", Effect.FAILS
+    BAD_LAUNCH = "bad-launch", Effect.FAILS
     UNREADABLE_CODE = "unreadable-code", Effect.INCOMPLETE
     CODE_WARNING = "code-warning", Effect.NOTE
-    LOST_KERNEL = "lost-kernel", Effect.NOTE
+    OTHER_KERNEL = "other-kernel", Effect.NOTE
+    NOT_FOLLOWED = "not-followed", Effect.NOT_CHECKED
     SAME_CODE = "same-code", Effect.PASSES
     CODE_CHANGED = "code-changed", Effect.PASSES
 
@@ -170,12 +175,20 @@ class Code(enum.StrEnum):
     NOTHING_PASSED = "nothing-passed", Effect.INCOMPLETE
     MOSTLY_KNOWN = "mostly-known", Effect.INCOMPLETE
     TOO_LARGE = "too-large", Effect.NOT_CHECKED
+    TOO_EXTREME = "too-extreme", Effect.NOT_CHECKED
     NO_SANITIZER = "no-sanitizer", Effect.NOT_CHECKED
     KNOWN_BUG = "known-bug", Effect.NOT_CHECKED
     NOT_EMULATED = "not-emulated", Effect.NOT_CHECKED
     BUG_GONE = "bug-gone", Effect.NOTE
     HAZARD_GONE = "hazard-gone", Effect.NOTE
     RIGHT = "right", Effect.PASSES
+
+    # Costs, which `build`, `inspect` and `test` measure.
+    MORE_MEMORY = "more-memory", Effect.FAILS
+    LEAK = "leak", Effect.FAILS
+    MORE_CODE = "more-code", Effect.FAILS
+    SLOW_COMPILE = "slow-compile", Effect.FAILS
+    COST_GREW = "cost-grew", Effect.NOTE
 
     # bench
     SLOWER = "slower", Effect.FAILS

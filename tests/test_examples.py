@@ -33,6 +33,7 @@ def slow_down(cutlass):
     return cutlass.commit(patched(cutlass, KERNEL, end, f"{idle}\n{end}"))
 
 
+@pytest.mark.shipped
 def test_torch_extension_blocks_a_wrong_bump_on_the_cpu(tmp_path, monkeypatch):
     cutlass, example = extension(tmp_path, monkeypatch, ["4.2.0"], host_only=True)
     loop = "for (int k_block = 0; k_block < K; ++k_block) {"

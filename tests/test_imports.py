@@ -67,7 +67,7 @@ def test_no_modules_import_each_other_in_a_circle():
 
 def test_only_ops_runtime_and_the_tracing_process_import_torch():
     users = {module for module in MODULES if "torch" in imports_of(module)}
-    users -= {"harness.build.aot.main", "harness.build.aot.tensors"}
+    users -= {"harness.build.aot.tensors"}
     assert {module.split(".")[1] for module in users} == {"ops", "runtime"}
 
 

@@ -43,7 +43,7 @@ VARYING = {
     "compiler version": r"(?<=g\+\+ )\d+(\.\d+)*",
     # The limit comes from torch's own rounding error, which depends on the processor.
     "share of the limit": r"\b\d+(\.\d+)?%",
-    "multiple of the limit": r"\b\d{1,3}(,\d{3})+\b",
+    "multiple of the limit": r"\b\d{1,3}(,\d{3})*(?= x the limit)",
 }
 
 

@@ -19,7 +19,7 @@ from harness.errors import UnavailableError
 from harness.ops.case import Case
 from harness.platforms.toolchain import Toolchains
 from harness.results.checks import Check, Result, Side, absence_of
-from harness.results.figures import Figures
+from harness.results.figures import Cost, Figures
 from harness.results.folder import OutputFolder
 from harness.results.known import has_same_cause
 from harness.results.provenance import Library
@@ -55,6 +55,7 @@ class Product(NamedTuple):
     code: Code | None = None  # Only if the result has more to say than `compiled` or `cached`.
     message: str = ""
     blocks: bool = False
+    costs: Sequence[Cost] = ()  # Only for head.
 
 
 Attempt = Product | Broken | UnavailableError | NoBaselineError

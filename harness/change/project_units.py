@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from harness.config.costs import cost_limits
 from harness.config.inspection import InspectionKeys, merge
 from harness.config.project import Project
 from harness.config.project_build import BUILD, PROJECT, ProjectBuild
@@ -24,6 +25,7 @@ def units_of(project: Project) -> list[Unit]:
             testing=_on_target(instance.testing, target),
             timing=instance.timing,
             inspection=instance.inspection,
+            costs=instance.costs,
             role=role_of(instance),
             custom_op=kernel.custom_op,
             emulation_waivers=instance.emulation_waivers,
@@ -49,7 +51,7 @@ def _units_of_build(name: str, build: ProjectBuild) -> Iterator[Unit]:
         unit = functools.partial(Unit, name, target, op=PROJECT, takes={}, build=name)
         yield unit(BUILD, role="build")
         for part in build.libraries if TARGETS[target].has_device_code else ():
-            yield unit(part, role="library", inspection=limits)
+            yield unit(part, role="library", inspection=limits, costs=cost_limits(build.costs))
         for part, suite in build.suites.items():
             if target in suite.targets:
                 yield unit(part, role="suite", testing=Testing(suite.tier), waivers=suite.waivers)

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from yaml.nodes import Node
 
 from harness.config.annotations import KeyPath, Verbatim
+from harness.config.costs import CostKeys, cost_limits
 from harness.config.document import Document
 from harness.config.inspection import InspectionKeys, merge
 from harness.config.kernels import GENERATED, OUTPUT_FOLDER, EntryPoint, Instance, Kernel, Location
@@ -74,6 +75,7 @@ class _Section(TestingKeys, kw_only=True):
     link_flags: tuple[_Flag, ...] = ()
     generate: tuple[Verbatim, ...] = ()
     inspect: InspectionKeys = field(default_factory=InspectionKeys)
+    costs: CostKeys = field(default_factory=CostKeys)
     emulation: _EmulationKeys = field(default_factory=_EmulationKeys)
     entry: _EntryPointText | None = None
     aot: _EntryPointText | None = None
@@ -177,6 +179,7 @@ class _KernelReader:
             testing=testing,
             timing=timing,
             inspection=merge(shared.inspect, section.inspect),
+            costs=cost_limits(shared.costs, section.costs),
             emulation_waivers=shared.emulation.waivers + section.emulation.waivers,
             entry=self._function(section, *keys, "entry") or self._function(shared, "entry"),
             aot=self._function(section, *keys, "aot") or self._function(shared, "aot"),

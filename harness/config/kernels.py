@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from harness.config.costs import CostLimits
 from harness.config.inspection import Inspection
 from harness.config.timing import Timing
 from harness.config.waivers import Waiver
@@ -49,6 +50,7 @@ class Instance(Struct, frozen=True):
     testing: Testing
     timing: Timing
     inspection: Inspection
+    costs: CostLimits
     emulation_waivers: tuple[Waiver, ...]
     entry: EntryPoint | None
     aot: EntryPoint | None = None  # The function to compile ahead of time.

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.config.annotations import Verbatim
+from harness.config.costs import CostKeys
 from harness.config.inspection import InspectionKeys
 from harness.config.pins import Pin
 from harness.config.values import (
@@ -64,6 +65,7 @@ class BuildKeys(Struct, frozen=True):
     build_on: tuple[RunnerLabel, ...] = ()  # Default: the target's builder.
     libraries: dict[Name, _LibraryPattern] = {}
     inspect: InspectionKeys = field(default_factory=InspectionKeys)
+    costs: CostKeys = field(default_factory=CostKeys)
     overrides: dict[TargetName, Override] = {}
 
 

@@ -36,8 +36,16 @@ _InspectionCode = Literal[
     "unresolved-symbol",
     "more-spills",
     "lower-occupancy",
+    "lost-kernel",
     "no-kernels",
+    "too-much-shared",
+    "wrong-stream",
+    "bad-launch",
+    "refused",
+    "error",
+    "crash",
 ]
+_CostCode = Literal["more-memory", "leak", "more-code", "slow-compile"]
 _TimingCode = Literal["slower", "slow-launch"]
 _SuiteCode = Literal["test-failed", "test-vanished", "test-skipped", "all-skipped"]
 CasePattern = Annotated[
@@ -70,7 +78,7 @@ class Waiver(Struct, frozen=True, kw_only=True):
             return any(fnmatchcase(each, self.subject) for each in (name, name.partition("<")[0]))
         if code == Code.UNMODELLED:
             return fnmatchcase(name.lower(), self.subject.lower())
-        if code in get_args(_TimingCode):
+        if code in (*get_args(_TimingCode), *get_args(_CostCode)):
             return matches_case(self.subject, self.is_id, name)
         # Only * and ? are wildcards, since pytest's ids are full of brackets.
         pattern = normalize("NFC", self.subject).replace("[", "[[]")
@@ -124,6 +132,11 @@ class _TimingWaiverKeys(_WaiverKeys):
     subject: CasePattern = field(default="*", name="case")
 
 
+class _CostWaiverKeys(_WaiverKeys):
+    code: _CostCode
+    subject: CasePattern = field(default="*", name="case")
+
+
 class _SuiteWaiverKeys(_WaiverKeys):
     subject: _TestPattern = field(name="test")
     code: _SuiteCode = "test-failed"
@@ -138,16 +151,24 @@ def _as_waiver(keys: _WaiverKeys) -> Waiver:
     return msgspec.convert(asdict(keys), Waiver)
 
 
+def _as_cost_waiver(keys: _CostWaiverKeys) -> Waiver:
+    if keys.subject != "*" and keys.code in ("more-code", "slow-compile"):
+        raise ValueError(f"a waiver of {keys.code} is for the whole library. Remove its `case`")
+    return _as_waiver(keys)
+
+
 if TYPE_CHECKING:  # Each is written with its own keys, and read as a Waiver.
     PinWaiver = Waiver
     InspectionWaiver = Waiver
     TimingWaiver = Waiver
+    CostWaiver = Waiver
     SuiteWaiver = Waiver
     EmulationWaiver = Waiver
 else:
     PinWaiver = Annotated[_PinWaiverKeys, _as_waiver]
     InspectionWaiver = Annotated[_InspectionWaiverKeys, _as_waiver]
     TimingWaiver = Annotated[_TimingWaiverKeys, _as_waiver]
+    CostWaiver = Annotated[_CostWaiverKeys, _as_cost_waiver]
     SuiteWaiver = Annotated[_SuiteWaiverKeys, _as_waiver]
     EmulationWaiver = Annotated[_EmulationWaiverKeys, _as_waiver]
 

@@ -19,6 +19,7 @@ from harness.results.checks import (
     most_severe,
     with_findings,
 )
+from harness.results.costs import grown
 from harness.results.known import is_mostly_known
 from harness.results.verdict import Note, Reason, Verdict, outcome_of
 from harness.system.text import count, some_of
@@ -72,6 +73,7 @@ def conclude(plan: Plan, reported: Iterable[Result], rerun: Rerun, out: str | No
             *plan.notes,
             *_advisory_notes(_reasons(advisory, rerun)),
             *_notes(results),
+            *(Note(Code.COST_GREW, text) for text in grown(results)),
             *audit_waivers(plan.waivers, results, values.today()),
         ],
         not_checked=[*_not_checked(results), *plan.omissions],
@@ -189,6 +191,13 @@ def _not_checked(results: list[Result]) -> Iterator[Omission]:
     unchecked = (r for r in results if r.status == "skipped" or r.code in _NOT_CHECKED)
     for code, message, checks in _checks_by_message(unchecked):
         yield Omission(code, f"{_place(checks)}: {message}")
+    unfollowed = (
+        Result.of(r.check, Code.NOT_FOLLOWED, why)
+        for r in results
+        if (why := r.figures.not_followed)
+    )
+    for code, message, checks in _checks_by_message(unfollowed):
+        yield Omission(code, f"{_place(checks)}: the dry run ended early, because {message}")
 
 
 def _checks_by_message(results: Iterable[Result]) -> list[_Doubt]:

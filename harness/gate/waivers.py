@@ -15,6 +15,8 @@ from harness.results.units import Unit
 from harness.results.verdict import Note
 
 _PIECE = 4  # Characters.
+# Memory is measured by two stages, so neither alone can tell that its waiver is unused.
+_MEASURED_BY: dict[Code, Stage] = {Code.SLOW_COMPILE: "build", Code.MORE_CODE: "inspect"}
 
 
 class WaiverIndex:
@@ -87,6 +89,11 @@ def planned_waivers(pins: Iterable[Pin], units: Sequence[Unit]) -> list[PlannedW
         for each in unit.inspection.waivers:
             subject = f"{each.code} in {unit.kernel}"
             covered[subject, "inspect", each.expires, each.reason] += [unit.label]
+        for each in unit.costs.waivers:
+            subject, stage = f"{each.code} in {unit.kernel}", _MEASURED_BY.get(each.code)
+            covered[subject, stage or "test", each.expires, each.reason] += (
+                [unit.label] if stage else []
+            )
         for each in unit.emulation_waivers:
             subject = f"{each.subject} in {unit.kernel}"
             labels = [unit.label] if unit.emulated else []

@@ -1,7 +1,7 @@
 """Turns both sides' code into a result. Pure."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -9,13 +9,15 @@ from msgspec.structs import asdict, replace
 
 from harness.codes import Code
 from harness.config.waivers import best_waiver
-from harness.inspect import rules
+from harness.inspect import launch_rules, rules
+from harness.inspect.dry_run import DryRun
 from harness.inspect.matching import Match, match, repeated_names
 from harness.inspect.reader import Unresolved
 from harness.platforms.code import DeviceCode, DeviceKernel, ResourceWords
 from harness.platforms.names import short_names
 from harness.results.checks import Result, with_findings
-from harness.results.figures import ComparedKernel, Finding, KernelCode, WaiverUsed
+from harness.results.costs import cost_findings, worst_of_each_kind
+from harness.results.figures import ComparedKernel, Cost, Finding, KernelCode, WaiverUsed
 from harness.results.units import Unit
 from harness.system.text import count
 
@@ -23,6 +25,8 @@ from harness.system.text import count
 class LibraryCode(NamedTuple):
     code: DeviceCode
     unresolved: Unresolved
+    still_named: Collection[str] = ()  # Base's kernels that have lost only their machine code.
+    calls: DryRun = {}
 
 
 def classify_code(
@@ -35,6 +39,8 @@ def classify_code(
     """`base` is its code, or the reason for having none. `symbols` demangles head's imports."""
     old, words = None if isinstance(base, str) else base, unit.hardware.platform.resource_words
     matches = match(old.code.kernels if old else [], head.code.kernels)
+    old_calls = old.calls if old else {}
+    matches = [launch_rules.as_launched(each, old_calls, head.calls) for each in matches]
     kernels = [kernel for each in matches if (kernel := each.head or each.base)]
     repeated, names = repeated_names(kernels), short_names(kernel.name for kernel in kernels)
     names = [
@@ -50,16 +56,30 @@ def classify_code(
         if base_count:
             message += f", but base has {base_count:,}"
         findings.append(Finding(Code.NO_KERNELS, message, True))
+    elif old:
+        findings += rules.without_code(old.code.kernels, head.still_named, unit.target)
+    by_symbol = {each.head.symbol: name for name, each in named.items() if each.head}
+    findings += launch_rules.launch_findings(old_calls, head.calls, by_symbol)
+    timed = [case.id for case in unit.timed_cases()]
+    findings += launch_rules.rerouted(old_calls, head.calls, named, timed)
+    findings = [_with_waiver(finding, unit, today) for finding in findings]
+    before, after = (sum(k.code_bytes for k in each.code.kernels) for each in (old or head, head))
+    costs = [Cost("device code size", before, after)] if base_count else []
+    costs += worst_of_each_kind(launch_rules.memory_costs(old_calls, head.calls), unit.costs)
+    findings += cost_findings(costs, unit.costs, "", today)
     new_imports = sorted(set(head.code.imports) - set(old.code.imports)) if old else []
     plain = Result.of(unit.inspect_check(), *_summary(matches)).with_figures(
         compiler=unit.libraries["head"].compiler,
         kernels=[_compared(name, each, words) for name, each in named.items()],
         new_symbols=[symbols.get(symbol, symbol) for symbol in new_imports],
+        costs=costs,
+        dry_cases=sum(call.code == Code.RAN for call in head.calls.values()) or None,
+        not_followed=launch_rules.why_not_followed(old_calls, head.calls),
     )
     if not base_count:
         why = base if isinstance(base, str) else "no device kernel was found in base's library"
         plain = replace(plain, status="skipped", code=Code.NO_BASE, message=why)
-    result = with_findings(plain, [_with_waiver(finding, unit, today) for finding in findings])
+    result = with_findings(plain, findings)
     if result.code == Code.NO_KERNELS and old and not base_count:  # Not the change's fault.
         return replace(result, status="incomplete")
     return result

@@ -8,7 +8,7 @@ import shutil
 import struct
 import tarfile
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,6 +79,19 @@ def _read(files: Mapping[str, Path], target: Target, tools: Disassembler) -> Dev
     kernels = [replace(kernel, name=names[kernel.symbol]) for kernel in kernels]
     imports = {s.name for s in symbols if s.name and s["st_shndx"] == "SHN_UNDEF"}
     return DeviceCode(sorted(kernels, key=lambda kernel: kernel.name), sorted(imports))
+
+
+def registered_in(files: Iterable[Path], symbols: Collection[str]) -> set[str]:
+    """Host code registers each kernel by its name, whichever GPUs it was compiled for."""
+    found = set[str]()
+    for path in files if symbols else ():
+        from elftools.elf.elffile import ELFFile  # Slow to import, and few bumps lose a kernel.
+
+        with path.open("rb") as file:
+            constants = (s for s in ELFFile(file).iter_sections() if s.name.startswith(".rodata"))
+            content = b"".join(b"\0" + section.data() for section in constants)
+        found |= {symbol for symbol in symbols if f"\0{symbol}\0".encode() in content}
+    return found
 
 
 class Unresolved(NamedTuple):

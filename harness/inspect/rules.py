@@ -100,6 +100,15 @@ def _of_library(named: Mapping[str, Match]) -> Iterator[Finding]:
         yield Finding(Code.LOST_KERNEL, f"head no longer has {some_of(lost)}", False)
 
 
+def without_code(
+    base: Collection[DeviceKernel], symbols: Collection[str], target: str
+) -> Iterator[Finding]:
+    """`symbols` are those that head's host code still launches, with no code for the target."""
+    for name in short_names(kernel.name for kernel in base if kernel.symbol in symbols):
+        message = f"head still has {name}, but no longer has its machine code for {target}"
+        yield Finding(Code.LOST_KERNEL, message, True, kernel=name)
+
+
 def new_unresolved(
     base: Unresolved | None, head: Unresolved, names: Mapping[str, str]
 ) -> list[Finding]:

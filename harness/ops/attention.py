@@ -1,13 +1,25 @@
 """What attention's forward and backward passes share: out = softmax(scale q k^T) v, and its lse."""
 
 import functools
+import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from msgspec import Meta
 
-from harness.ops.case import Axes, Case, Data, Draw, Narrow, OpArgument, Operand, Tensors, wanted
+from harness.ops.case import (
+    Axes,
+    Case,
+    Data,
+    Draw,
+    Narrow,
+    OpArgument,
+    Operand,
+    Scale,
+    Tensors,
+    wanted,
+)
 from harness.ops.dtypes import FORMATS, FP32_ROUNDOFF, Dtype
 from harness.ops.ids import Count, Lengths, Size
 from harness.ops.rng import Rng
@@ -26,7 +38,7 @@ _ONE_OF_EACH: list[dict[str, Any]] = [
 ]
 _SEQUENCES = [((17, 64, 1), (33, 64, 70)), ((0, 40, 24, 5), (50, 40, 9, 0))]
 # (batch, heads, queries, keys, gqa)
-_TIMED_ON_CPU = [(1, 2, 64, 64, 1)]
+_TIMED_ON_CPU = [(1, 2, 64, 64, 1), (1, 1, 37, 37, 1), (1, 1, 1, 32771, 1)]
 _TIMED_ON_GPU = [
     (1, 16, 256, 256, 1),  # The 16 heads of ViT-L, BERT-large and GPT-2 medium: short inputs,
     (4, 16, 512, 512, 1),
@@ -37,7 +49,9 @@ _TIMED_ON_GPU = [
     (1, 8, 512, 8192, 4),  # a chunk of a long prefill,
     (16, 8, 1, 1024, 4),  # and decoding of short and long sequences.
     (8, 8, 1, 4096, 4),
+    (1, 2, 250, 65_539, 4),  # A ragged chunk of a very long context.
 ]
+_MEAN_SCORES = {"opposed": -200, "lowscores": -1e5, "highscores": 1e5}
 _DATA: tuple[Data, ...] = ("x3", "x3", "small", "positive", "outliers", "steep", "opposed")
 
 
@@ -46,6 +60,7 @@ class Attention(Case, frozen=True, kw_only=True):
     features: ClassVar[tuple[str, ...]] = ("gqa", "varlen", "empty", *Case.features)
     tiled = ("queries", "keys")
     outputs: ClassVar[tuple[str, ...]] = ("out", "lse")
+    extreme_data: ClassVar[tuple[Data, ...]] = ()
     spelling = {
         "dtype": "",
         "head_dim": "d",
@@ -94,6 +109,8 @@ class Attention(Case, frozen=True, kw_only=True):
             return "queries and keys must be 1 or more"
         if len(self.queries) != len(self.keys) or (len(self.keys) > 1 and not self.may_be_ragged):
             return "several lengths need `varlen`, and equally many for `queries` and `keys`"
+        if self.is_extreme and self.data not in self.extreme_data:
+            return f"the data `{self.data}` does not suit {self.name}"
         if self.varlen and self.batch > 1:
             return "with `varlen`, `batch` must be 1"
         if self.window != (self.left is not None or self.right is not None):
@@ -131,6 +148,25 @@ class Attention(Case, frozen=True, kw_only=True):
         yield from (cls._of(choice, 1, 1, q, rng.ragged("keys")) for q in rng.depths("queries"))
 
     @classmethod
+    def _at_least(cls, choice: Axes, rng: Rng, heads: int, *lengths: int, **more: Any) -> Self:
+        return cls._of(choice, 1, heads, *map(rng.at_least, cls.tiled, lengths), **more)
+
+    @classmethod
+    def with_each_data(cls, choice: Axes, rng: Rng) -> Iterator[Self]:
+        for lengths, data in itertools.product([(1, 1), (2, 3)], dict.fromkeys(_DATA)):
+            yield cls._at_least(choice, rng, 1, *lengths, data=data)
+        yield from (cls._at_least(choice, rng, 2, 37, 101, data=data) for data in cls.extreme_data)
+
+    @classmethod
+    def lengthy(cls, choice: Axes, rng: Rng, scale: Scale) -> Iterator[Self]:
+        yield cls._at_least(choice, rng, 1 + 2**16 // (67 * choice["head_dim"]), 67, 67)
+        if scale != "emulator":
+            yield cls._at_least(choice, rng, 1, 2, 131_101)
+            yield cls._at_least(choice, rng, 1, 66_001, 3)
+        if scale == "gpu":
+            yield cls._at_least(choice, rng, 1, 4099, 5003)
+
+    @classmethod
     def roll(cls, choice: Axes, rng: Rng) -> Self:
         if varlen := rng.uses("varlen", 0.3):
             count = rng.between(1, 4)
@@ -158,8 +194,10 @@ class Attention(Case, frozen=True, kw_only=True):
 
     @classmethod
     def large(cls, choice: Axes, gpu_sized: bool) -> Iterator[Self]:
-        names = cls._of(choice, 3, 2, 24, 70).operands
-        return (cls._of(choice, 3, 2, 24, 70, far=name) for name in names)
+        for name in cls._of(choice, 3, 2, 24, 70).operands:  # Between batches, tokens and heads.
+            yield cls._of(choice, 3, 2, 24, 70, far=name)
+            yield cls._of(choice, 1, 2, 24, 70, far=name)
+            yield cls._of(choice, 1, 3, 24, 70, far=name, head_major=True)
 
     @classmethod
     def sizes_of(cls, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
@@ -180,7 +218,7 @@ class Attention(Case, frozen=True, kw_only=True):
 
     def all_heads(self, inputs: Tensors) -> Heads:
         # Scores in the hundreds, rounded to 16 bits, would give a limit that any output meets.
-        score_dtype: Dtype = "fp32" if self.data in ("steep", "opposed") else self.dtype
+        score_dtype: Dtype = "fp32" if self.data in ("steep", *_MEAN_SCORES) else self.dtype
         hidden = _hidden(self, inputs["q"].device)
         return Heads(inputs, hidden, self.softmax_scale, self.dtype, score_dtype)
 
@@ -217,9 +255,13 @@ class Attention(Case, frozen=True, kw_only=True):
         q, k = inputs["q"], inputs["k"]
         if self.data == "steep":  # Scores beyond what exp() can take.
             return inputs | {"q": q * 8, "k": (k.float() * 8).to(k.dtype)}
-        if self.data == "opposed":  # Scores near -200, far below the 0 that padding has.
-            shift = math.sqrt(200 / (self.softmax_scale * self.head_dim))
-            return inputs | {"q": q + shift, "k": (k.float() - shift).to(k.dtype)}
+        # Far from the 0 that padding has, or beyond a finite stand-in for infinity.
+        if mean := _MEAN_SCORES.get(self.data):
+            shift = math.sqrt(abs(mean) / (self.softmax_scale * self.head_dim))
+            k = (k.float() + math.copysign(shift, mean)).to(k.dtype)
+            return inputs | {"q": q + shift, "k": k}
+        if self.data == "nonfinite":  # It must spoil its own query, and no other.
+            q[0, -1, 0, 0] = math.nan
         return inputs
 
     def forward(self, inputs: Tensors, narrow: Narrow) -> Tensors:

@@ -18,6 +18,7 @@ class AttentionBackward(Attention, frozen=True, kw_only=True):
     features = ("deterministic", *Attention.features)
     outputs = ("dq", "dk", "dv")
     tolerance = 3
+    extreme_data = ("lowscores", "highscores")
     spelling = {**Attention.spelling, "deterministic": "deterministic"}
 
     deterministic: bool = False

@@ -54,6 +54,7 @@ class AttentionForward(Attention, frozen=True, kw_only=True):
     later_axes = ("head_dim_v", "dtype_kv", "page_size")
     axes = (*Attention.axes, *later_axes)
     features = ("split_kv", *_SCORE_FEATURES, *Attention.features)
+    extreme_data = ("lowscores", "highscores", "nonfinite")
     later_arguments = (
         *("block_table", "key_lengths", "splits", "softcap"),
         *("alibi_slopes", "sinks", "k_scale", "v_scale"),

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args
 
 from msgspec import Meta, Struct
 
@@ -20,9 +20,13 @@ Axes = Mapping[str, Any]  # One value for each axis of an op.
 Tensors = dict[str, "Tensor"]
 Draw = Callable[[str], "Tensor"]  # Returns the values of the input with this name.
 Narrow = Callable[["Tensor", Dtype], "Tensor"]  # Rounds values to a format, or leaves them exact.
-Data = Literal[
+_UsualData = Literal[
     "normal", "x3", "small", "positive", "outliers", "whole", "lopsided", "steep", "opposed"
 ]
+# A sound kernel need not handle these, so they are judged only where base does.
+_ExtremeData = Literal["verylarge", "verysmall", "lowscores", "highscores", "nonfinite"]
+Data = Literal[_UsualData, _ExtremeData]
+Scale = Literal["gpu", "cpu", "emulator"]  # What runs the cases, which decides their size.
 
 
 class Operand(Struct, frozen=True):
@@ -69,6 +73,7 @@ class Case(ids.IdFields, frozen=True, kw_only=True, dict=True):
         "saved": "saved_",
         "seed": "seed",
         "repeat": "repeat",
+        "is_refill": "refill",
         "graph": "graph",
         "memcheck": "memcheck",
     }
@@ -81,6 +86,7 @@ class Case(ids.IdFields, frozen=True, kw_only=True, dict=True):
     saved: str = ""  # The name of a file of saved inputs.
     seed: ids.Count = 0
     repeat: Annotated[int, Meta(ge=1, le=100_000)] = 2
+    is_refill: bool = False  # A call with other data in the same buffers comes first.
     graph: bool = False
     memcheck: bool = False
 
@@ -141,6 +147,16 @@ class Case(ids.IdFields, frozen=True, kw_only=True, dict=True):
         return iter(())
 
     @classmethod
+    def with_each_data(cls, choice: Axes, rng: Rng) -> Iterator[Self]:
+        """The smallest shapes with each kind of data, and a ragged shape with each extreme kind."""
+        return iter(())
+
+    @classmethod
+    def lengthy(cls, choice: Axes, rng: Rng, scale: Scale) -> Iterator[Self]:
+        """Cases that are long in one dimension and cheap in the others, or pass 2**16 outputs."""
+        return iter(())
+
+    @classmethod
     def usual_tiling(cls) -> tuple[dict[str, int], dict[str, int]]:
         """The op's own defaults for a kernel's `tile` and `multiple`."""
         return {}, {}
@@ -187,6 +203,15 @@ class Case(ids.IdFields, frozen=True, kw_only=True, dict=True):
     def roundoff(self) -> float:
         """The relative error of rounding one term of an output element."""
         return FORMATS[self.dtype].roundoff
+
+    @property
+    def seed_of_inputs(self) -> str:
+        """A refill must not bring back an earlier case's data, which a kernel may have kept."""
+        return f"{self.seed} refill" if self.is_refill else str(self.seed)
+
+    @property
+    def is_extreme(self) -> bool:
+        return self.data in get_args(_ExtremeData)
 
     @property
     def is_exact(self) -> bool:

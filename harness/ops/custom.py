@@ -183,6 +183,8 @@ def case_type(op: CustomOp) -> type[CustomOpCase]:
         is_ambiguous = kind is str or (name[-1].isdigit() and kind is not bool)
         spelling[name] = f"{name}_" if is_ambiguous else name
     spelling.update(Case.spelling)
+    if "refill" in op.parameters:
+        spelling["is_refill"] = "is_refill"
     namespace = {"op": op, "name": op.name, "outputs": op.outputs, "spelling": spelling}
     namespace["tiled"] = tuple(axis.name for axis in op.size_axes)
     made = msgspec.defstruct(

@@ -43,7 +43,7 @@ class Sample:
         self._file, self._outputs, self._device = file, case.outputs, device
         with self._running_user_code():
             self._module = _load(file)
-            torch.manual_seed(zlib.crc32(f"{case.seed} {parameters}".encode()))
+            torch.manual_seed(zlib.crc32(f"{case.seed_of_inputs} {parameters}".encode()))
             offered = {"dtype": getattr(torch, FORMATS[case.dtype].torch_name), **parameters}
             with _Redrawing(case.data) if case.data != "normal" else contextlib.nullcontext():
                 self._given = _call(self._module.inputs, offered)

@@ -2,12 +2,23 @@
 
 import itertools
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from msgspec import Meta
 
-from harness.ops.case import Axes, Case, Data, Draw, Narrow, OpArgument, Operand, Tensors, wanted
+from harness.ops.case import (
+    Axes,
+    Case,
+    Data,
+    Draw,
+    Narrow,
+    OpArgument,
+    Operand,
+    Scale,
+    Tensors,
+    wanted,
+)
 from harness.ops.dtypes import FORMATS, FP32_ROUNDOFF, Dtype
 from harness.ops.ids import Lengths, Size
 from harness.ops.rng import Rng
@@ -36,7 +47,7 @@ _ONE_OF_EACH: list[dict[str, Any]] = [
     {"pad": 1, "offset": 1},
     {"graph": True},
 ]
-_TIMED_ON_CPU = [(64, 96, 128), (8, 256, 256)]
+_TIMED_ON_CPU = [(64, 96, 128), (8, 256, 256), (37, 56, 104), (3, 5, 32771)]
 _TIMED_ON_GPU = [
     (8, 6144, 4096),  # Llama 3 8B decoding 8 sequences: the projection to q, k and v.
     (32, 4096, 14336),  # 32 sequences: the feed-forward down projection.
@@ -47,9 +58,19 @@ _TIMED_ON_GPU = [
     (4096, 4096, 4096),  # Llama 3 8B's prefill: attention's output.
     (2048, 28672, 4096),  # Llama 3 8B's prefill: the fused gate and up projections.
     (8192, 8192, 8192),  # Llama 3 70B's long prefill: attention's output.
+    (1004, 4112, 4112),  # No size is a multiple of a tile.
+    (16, 1024, 65552),  # A weight's gradient over many tokens.
 ]
+# Past 2**16 outputs, then past 2**16 in each size, and then ragged in all.
+_LENGTHY = [(263, 259, 16), (66_001, 8, 16), (2, 66_001, 16), (2, 8, 131_101), (521, 1031, 24)]
+_LARGE_AND_RAGGED = 4099, 4111, 1031
 _DATA: tuple[Data, ...] = ("x3", "small", "positive", "outliers", "whole", "whole", "lopsided")
 _LOPSIDED = {"fp32": 2**20, "tf32": 2**20, "bf16": 2**20, "e8m0": 2**20, "fp16": 2**12}
+_EXTREME: tuple[Data, ...] = "verylarge", "verysmall", "nonfinite"
+_EXTREME_FACTORS = {
+    "verylarge": (2**4, 2**24),
+    "verysmall": (2**-9, 2**-24),
+}  # fp16, and wider.
 _LARGEST_FP8 = {"e4m3": 448.0, "e5m2": 57344.0}
 _SATURATION = 1.25  # How far an FP8 output's largest element lies beyond the format.
 
@@ -119,6 +140,8 @@ class Gemm(Case, frozen=True, kw_only=True):
                 return why
             if self.k % 2:
                 return "FP4 needs an even k"
+        if self.is_extreme and self.data not in self._extreme_kinds:
+            return f"the data `{self.data}` does not suit this GEMM"
         if not any(self.m):
             return "m must be 1 or more"
         if len(self.m) > 1 and not self.grouped:
@@ -152,6 +175,22 @@ class Gemm(Case, frozen=True, kw_only=True):
             sizes = rng.ragged("m"), rng.ragged("n"), k
             yield cls._of(choice, *sizes, split_k=split_k, data="whole")
         yield cls._of(choice, 48, 64, 4096)  # Deep enough for a narrow accumulator to show.
+
+    @classmethod
+    def _at_least(cls, choice: Axes, rng: Rng, sizes: Iterable[int], **more: Any) -> Self:
+        m, n, k = map(rng.at_least, cls.tiled, sizes)
+        return cls._of(choice, m, n, k, **more)
+
+    @classmethod
+    def with_each_data(cls, choice: Axes, rng: Rng) -> Iterator[Self]:
+        for sizes, data in itertools.product([(1, 1, 1), (2, 3, 2)], dict.fromkeys(_DATA)):
+            yield cls._at_least(choice, rng, sizes, data=data)
+        yield from (cls._at_least(choice, rng, (37, 53, 101), data=data) for data in _EXTREME)
+
+    @classmethod
+    def lengthy(cls, choice: Axes, rng: Rng, scale: Scale) -> Iterator[Self]:
+        shapes = {"emulator": _LENGTHY[:1], "cpu": _LENGTHY, "gpu": [*_LENGTHY, _LARGE_AND_RAGGED]}
+        return (cls._at_least(choice, rng, sizes) for sizes in shapes[scale])
 
     @classmethod
     def roll(cls, choice: Axes, rng: Rng) -> Self:
@@ -196,6 +235,12 @@ class Gemm(Case, frozen=True, kw_only=True):
     def _result_dtype(self) -> Dtype:
         wider: dict[Dtype, Dtype] = {"tf32": "fp32", "e4m3": "bf16", "e5m2": "bf16", "e2m1": "bf16"}
         return self.dtype_d or wider.get(self.dtype, self.dtype)
+
+    @property
+    def _extreme_kinds(self) -> tuple[Data, ...]:
+        if self._has_fp8_result or self.sparse or "e2m1" in self._input_dtypes:
+            return ()
+        return _EXTREME if FORMATS[self.dtype].width > 1 else ("nonfinite",)
 
     @property
     def _has_fp8_result(self) -> bool:
@@ -244,6 +289,11 @@ class Gemm(Case, frozen=True, kw_only=True):
             factor = min(_LOPSIDED.get(self.operands[name].dtype, 1) for name in names)
             for name, scale in zip(names, (factor, 1 / factor), strict=True):
                 inputs[name] = (inputs[name].float() * scale).to(inputs[name].dtype)
+        if factors := _EXTREME_FACTORS.get(self.data):
+            scale = factors["fp16" not in (*self._input_dtypes, self._result_dtype)]
+            inputs |= {n: (inputs[n].float() * scale).to(inputs[n].dtype) for n in "ab"}
+        if self.data == "nonfinite":  # They must spoil their own rows, and no others.
+            inputs["a"][..., 0, -1], inputs["a"][..., -1, 0] = math.nan, math.inf
         if self.sparse:
             inputs["a"] = _prune(inputs["a"])
         if self._has_fp8_result:

@@ -53,3 +53,7 @@ class Rng:
     def ragged(self, name: str) -> int:
         """A little over one tile."""
         return self.tile[name] + self.multiple[name]
+
+    def at_least(self, name: str, size: int) -> int:
+        """The next size that the kernel's `multiple` allows."""
+        return size + -size % self.multiple[name]

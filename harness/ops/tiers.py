@@ -1,14 +1,14 @@
 """The cases of each tier. A tier includes all the cases of the smaller tiers."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from harness.codes import Code
-from harness.ops.case import Axes, Case
+from harness.ops.case import Axes, Case, Scale
 from harness.ops.rng import Rng
 from harness.ops.takes import Takes, accepts, combinations, named
 
@@ -51,9 +51,6 @@ class Testing(Struct, frozen=True, omit_defaults=True):
     known: tuple[KnownBug, ...] = ()
 
 
-Scale = Literal["gpu", "cpu", "emulator"]  # What runs the cases, which decides their size.
-
-
 class _Budget(Struct, frozen=True):
     tile: int  # The default for a kernel that gives no `tile`.
     work: int  # The most multiplications in one random case.
@@ -69,12 +66,14 @@ _BUDGETS: dict[Scale, _Budget] = {
 }
 _NIGHTLY_ROLLS = 3  # The nightly tier adds this many times the random cases of the pr tier.
 _NIGHTLY_RACES, _NIGHTLY_MEMCHECKS = 16, 40
+_REFILLED_EDGES = 4
 _MAX_REJECTED = 50  # Attempts for each random case that is wanted.
 
 
 def timed_cases(op: type[Case], takes: Takes, gpu_sized: bool) -> list[Case]:
     choices, features = combinations(op, takes), takes.get("features", ())
-    return [case for choice in choices for case in op.timed(choice, features, gpu_sized)]
+    cases = (case for choice in choices for case in op.timed(choice, features, gpu_sized))
+    return [case for case in cases if not case.why_invalid()]
 
 
 def rng_for(op: type[Case], takes: Takes, testing: Testing, seed: int, scale: Scale) -> Rng:
@@ -105,6 +104,10 @@ def generate(
     if tier != "smoke":
         cases += [case for choice in choices[:4] for case in op.sweep(choice, rng)]
         cases += rolled(budget.rolls)
+        for choice in choices[:1] + choices[1:][-1:]:
+            cases += op.with_each_data(choice, rng)
+            cases += (replace(case, is_refill=True) for case in _some_edges(op, choice, fits))
+        cases += op.lengthy(choices[-1], rng, scale)
     if tier == "nightly":
         cases += rolled(_NIGHTLY_ROLLS * budget.rolls)
         if scale != "emulator":  # The emulator finds races and stray accesses in every case.
@@ -120,6 +123,11 @@ def generate(
         earlier = replace(testing, tile=testing.earlier_tile, earlier_tile=None)
         cases += generate(op, takes, earlier, tier, seed, scale)
     return list(dict.fromkeys(cases + timed_cases(op, takes, gpu_sized)))
+
+
+def _some_edges(op: type[Case], choice: Axes, fits: Callable[[Case], bool]) -> list[Case]:
+    """A kernel may cache for only some shapes, such as those of decoding."""
+    return list(filter(fits, op.edges(choice)))[:_REFILLED_EDGES]
 
 
 def _roll(op: type[Case], choices: Sequence[Axes], rng: Rng, budget: _Budget) -> Iterator[Case]:

@@ -3,9 +3,9 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from msgspec import Struct
 
@@ -13,6 +13,7 @@ from harness.codes import Code
 from harness.errors import HarnessError
 from harness.platforms.code import DeviceKernel, ResourceWords
 from harness.platforms.emulation import Abandon, Emulator, EmulatorTools
+from harness.platforms.launches import CannotFollowError, StandInRuntime
 from harness.platforms.toolchain import Disassembler, Toolchain, Toolchains, UnreadableError
 
 Action = Callable[[], None]
@@ -122,6 +123,7 @@ class Platform(Protocol):
     downloaded_toolchain: str = ""  # What is downloaded if the machine has no toolchain.
     torch_compiler: str = ""  # The program that compiles the device code of a torch extension.
     container_options: str | None = None  # The options of `docker create` that show the GPUs.
+    has_dry_run: bool = False  # Whether it has a `stand_in`.
     caveat: str = ""  # For `doctor` to print.
 
     def targets(self) -> "Iterable[Target]": ...
@@ -145,6 +147,16 @@ class Platform(Protocol):
 
     def read_kernels(self, library: Path, target: str, tools: Disassembler) -> list[DeviceKernel]:
         return []
+
+    def stand_in(
+        self,
+        target: str,
+        library: Path,
+        kernels: Mapping[str, DeviceKernel],
+        give_up: Callable[[str], NoReturn],
+    ) -> StandInRuntime:
+        """For a dry run. It writes to the current folder. `give_up` ends the process."""
+        raise CannotFollowError("the platform has no stand-in for its runtime")
 
     def gpus(self) -> Sequence[Gpu]:
         """The GPUs that this process may use. They are found without torch."""

@@ -33,6 +33,7 @@ class DeviceKernel(Struct, frozen=True):
     opcodes: dict[str, int]
     wgmma: int = 0  # Hopper's asynchronous tensor-core instructions.
     wgmma_groups: int = 0  # They overlap only within a group, whose end is waited for.
+    most_threads: int | None = None  # Its launch bound.
     name: str = ""  # Demangled.
     file: str = ""  # Set if the library is made of several files.
 

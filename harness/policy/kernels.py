@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from harness.config.costs import CostLimits
 from harness.config.waivers import Waiver
 from harness.ops.takes import accepts
 from harness.ops.tiers import TIERS
@@ -110,6 +111,16 @@ def keep_limit(key: str, base: Precedent, unit: Unit) -> Unit:
     if not given or None in given or (asked is not None and asked <= max(given)):
         return unit
     return replace(unit, inspection=replace(unit.inspection, **{key: max(given)}))
+
+
+def keep_cost_limit(key: str, base: Precedent, unit: Unit) -> Unit:
+    most = max((getattr(p.costs, key) for p in base.peers), default=getattr(CostLimits(), key))
+    return replace(unit, costs=replace(unit.costs, **{key: min(most, getattr(unit.costs, key))}))
+
+
+def keep_cost_waivers(base: Precedent, unit: Unit) -> Unit:
+    old = [waiver for peer in base.peers for waiver in peer.costs.waivers]
+    return replace(unit, costs=replace(unit.costs, waivers=_within(old, unit.costs.waivers)))
 
 
 def keep_timing_waivers(base: Precedent, unit: Unit) -> Unit:

@@ -82,6 +82,11 @@ GUARDS: list[tuple[str, str, Guard]] = [
     ("kernel", "inspect.spill_growth", KeepsUnit(partial(kernels.keep_limit, "spill_growth"))),
     ("kernel", "inspect.occupancy_loss", KeepsUnit(partial(kernels.keep_limit, "occupancy_loss"))),
     ("kernel", "inspect.waivers", KeepsUnit(kernels.keep_inspection_waivers)),
+    *(
+        ("kernel", f"costs.{key}", KeepsUnit(partial(kernels.keep_cost_limit, key)))
+        for key in ("memory_growth", "code_growth", "compile_growth")
+    ),
+    ("kernel", "costs.waivers", KeepsUnit(kernels.keep_cost_waivers)),
     ("kernel", "emulation.waivers", KeepsUnit(kernels.keep_emulation_waivers)),
     ("kernel", "paths", Reports(losses.dropped_kernel_paths)),
     ("kernel", "op draft entry aot targets takes instances", _REMOVES_UNITS),
@@ -120,7 +125,9 @@ GUARDS: list[tuple[str, str, Guard]] = [
     (
         "harness",
         "suites.*.tier "
-        "build.inspect.spill_growth build.inspect.occupancy_loss build.inspect.waivers",
+        "build.inspect.spill_growth build.inspect.occupancy_loss build.inspect.waivers "
+        "build.costs.memory_growth build.costs.code_growth build.costs.compile_growth "
+        "build.costs.waivers",
         Harmless("Suites and libraries are units, so the kernel's rows above guard them too."),
     ),
     ("pin", "track tags", _OF_BASE),

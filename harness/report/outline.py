@@ -9,6 +9,7 @@ from harness.config.pins import short
 from harness.config.project_build import BUILD
 from harness.report import times
 from harness.results.checks import Check, Omission, Result
+from harness.results.costs import in_all
 from harness.results.verdict import Note, Reason, Record, Verdict
 from harness.system.text import count, some_of
 
@@ -39,6 +40,14 @@ _FAULTS = {
     Code.UNRESOLVED_SYMBOL: ("instance", "with an unresolved symbol"),
     Code.MORE_SPILLS: ("instance", "with more spills"),
     Code.LOWER_OCCUPANCY: ("instance", "with lower occupancy"),
+    Code.LOST_KERNEL: ("instance", "with a kernel that lost its code for the target"),
+    Code.TOO_MUCH_SHARED: ("instance", "with too much shared memory"),
+    Code.WRONG_STREAM: ("instance", "with work on the wrong stream"),
+    Code.BAD_LAUNCH: ("instance", "with an invalid launch"),
+    Code.MORE_CODE: ("instance", "with much more device code"),
+    Code.SLOW_COMPILE: ("build", "much more costly to compile"),
+    Code.MORE_MEMORY: ("check", "with much more memory"),
+    Code.LEAK: ("check", "with a leak"),
     Code.NO_KERNELS: ("instance", "with no device kernel"),
     Code.SLOWER: ("case", "slower"),
     Code.SLOW_LAUNCH: ("case", "slower to launch"),
@@ -229,6 +238,8 @@ def provenance(record: Record) -> Iterator[tuple[str, str]]:
     libraries = (library for sides in record.libraries.values() for library in sides.values())
     if compilers := some_of(library.compiler for library in libraries):
         yield "built by", compilers
+    if costs := in_all(record.results):
+        yield "costs", costs
     cards = {f"{m['gpu']}, driver {m.get('driver')}" for m in record.machines if "gpu" in m}
     yield from (("run on", card) for card in sorted(cards))
     if emulated := _emulated_targets(record):
@@ -281,4 +292,7 @@ def _fault(reason: Reason) -> tuple[str, str]:
         return "", "the change loosens the policy, and no maintainer has accepted that"
     if reason.check and reason.check.is_pin_rule:
         return "pin", f"blocked ({reason.code})"
-    return _FAULTS.get(reason.code, ("case", "failed"))
+    noun, fault = _FAULTS.get(reason.code, ("case", "failed"))
+    if noun == "case" and reason.check and reason.check.stage == "inspect":
+        return "instance", f"blocked by the dry run ({reason.code})"
+    return noun, fault

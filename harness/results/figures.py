@@ -166,8 +166,20 @@ class SourceLine(Struct, frozen=True):
     line: int | None
 
 
+CostKind = Literal["memory", "leaked memory", "device code size", "compile time", "compiler memory"]
+
+
+class Cost(Struct, frozen=True, omit_defaults=True):
+    """In bytes, or in CPU seconds. A leak is in bytes for each call."""
+
+    kind: CostKind
+    base: float
+    head: float
+    case: str = ""  # Set if the result is not that of the case.
+
+
 class Finding(Struct, frozen=True, omit_defaults=True):
-    """One thing that inspection found in a library."""
+    """One thing that inspection found in a library, or a cost that grew too much."""
 
     code: Code
     message: str
@@ -218,6 +230,8 @@ class Figures(Struct, frozen=True, omit_defaults=True, kw_only=True):
     log: str | None = None  # A path in the output folder.
     pins: list[str] = []  # The pins whose sources were read.
     waived_by: WaiverUsed | None = None
+    costs: list[Cost] = []
+    findings: list[Finding] | None = None
     # fetch and build
     pin: ResolvedPin | None = None
     files_read: int | None = None
@@ -226,7 +240,8 @@ class Figures(Struct, frozen=True, omit_defaults=True, kw_only=True):
     compiler: str | None = None
     kernels: list[ComparedKernel] | None = None
     new_symbols: list[str] | None = None
-    findings: list[Finding] | None = None
+    dry_cases: int | None = None  # How many cases head ran in the dry run.
+    not_followed: str | None = None  # Why the dry run ended early.
     # suite
     counts: dict[str, int] | None = None  # The number of tests, by status.
     tests: dict[str, list[str]] | None = None  # The ids of tests, by what happened to them.

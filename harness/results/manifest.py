@@ -50,6 +50,10 @@ class _StoredInspectionWaiver(_StoredWaiver):
     subject: str = field(name="kernel")
 
 
+class _StoredCostWaiver(_StoredWaiver):
+    subject: str = field(name="case")
+
+
 class _StoredSuiteWaiver(_StoredWaiver):
     subject: str = field(name="test")
 
@@ -89,6 +93,13 @@ class _StoredInspection(Struct, omit_defaults=True):
     waivers: tuple[_StoredInspectionWaiver, ...] = ()
 
 
+class _StoredCosts(Struct, frozen=True, omit_defaults=True):
+    memory_growth: _Threshold = 0.5
+    code_growth: _Threshold = 1.0
+    compile_growth: _Threshold = 2.0
+    waivers: tuple[_StoredCostWaiver, ...] = ()
+
+
 class _StoredOp(Struct):
     name: str
     outputs: tuple[str, ...]
@@ -117,6 +128,7 @@ class StoredUnit(Struct, omit_defaults=True):
     emulated: bool = False
     emulation_waivers: tuple[_StoredEmulationWaiver, ...] = ()
     build: _SafeName = PROJECT
+    costs: _StoredCosts = _StoredCosts()
 
 
 class Limits(Struct, frozen=True):

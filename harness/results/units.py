@@ -7,16 +7,17 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harness.config.costs import CostLimits
 from harness.config.inspection import Inspection
 from harness.config.kernels import Instance
 from harness.config.project_build import PROJECT
 from harness.config.timing import Timing
 from harness.config.waivers import Waiver
 from harness.ops import OPS, ids
-from harness.ops.case import Case
+from harness.ops.case import Case, Scale
 from harness.ops.custom import CustomOp, case_type
 from harness.ops.takes import Takes, accepts, named, why_not
-from harness.ops.tiers import Scale, Testing, Tier, generate, timed_cases
+from harness.ops.tiers import Testing, Tier, generate, timed_cases
 from harness.platforms import TARGETS
 from harness.platforms.base import Target
 from harness.results.checks import Check, Side, Stage
@@ -64,6 +65,7 @@ class Unit(Struct, frozen=True):
     emulated: bool = False
     emulation_waivers: tuple[Waiver, ...] = ()
     build: str = PROJECT  # The name of the project's build that makes it, if one does.
+    costs: CostLimits = CostLimits()
 
     @property
     def is_kernel(self) -> bool:

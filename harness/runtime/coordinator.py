@@ -11,11 +11,11 @@ from pathlib import Path
 
 import torch
 from filelock import FileLock
+from msgspec.structs import replace
 
 from harness.codes import Code
-from harness.ops.case import Case
+from harness.ops.case import Case, Scale
 from harness.ops.dtypes import FORMATS
-from harness.ops.tiers import Scale
 from harness.platforms import showing_only
 from harness.platforms.base import GpuState, KernelError
 from harness.results.checks import Side
@@ -106,7 +106,7 @@ class Coordinator:
             raise StoppedError(Outcome(Code.TOO_LARGE, message))
         with torch.inference_mode(), _as_outcomes(), contextlib.ExitStack() as stack:
             try:
-                case = case.prepared(Path(self._batch.folder, unit.op_path), self._device)
+                case = self._ready(unit, case)
             except ValueError as error:
                 raise StoppedError(Outcome(Code.BAD_REFERENCE, str(error))) from None
             layout = lay_out(case)
@@ -128,6 +128,9 @@ class Coordinator:
         if int(torch.arange(terms, device=self._device).sum()) != terms * (terms - 1) // 2:
             raise StoppedError(Outcome(Code.NO_WORKER, "the GPU has stopped working"))
 
+    def _ready(self, unit: Unit, case: Case) -> Case:
+        return case.prepared(Path(self._batch.folder, unit.op_path), self._device)
+
     def _suits_torch(self) -> bool:
         backend = getattr(torch.version, self._target.platform.torch_backend)
         return bool(backend) and torch.cuda.is_available()
@@ -142,6 +145,10 @@ class Coordinator:
             inputs = make_inputs(case, self._device, saved)
             oracle = Oracle(case, inputs, unit.testing.tolerance)
             operands = GuardedOperands(case, layout, inputs, self._arena)
+            if case.is_refill:
+                other = self._ready(unit, replace(case, seed=case.seed + 1))
+                if lay_out(other) == layout:  # A custom op's shapes may depend on the seed.
+                    operands.earlier_inputs = make_inputs(other, self._device)
         except (MemoryError, torch.OutOfMemoryError):
             device = "the GPU" if self._on_gpu else "this machine"
             message = f"too large for the free memory of {device}"

@@ -12,7 +12,7 @@ from harness.runtime.operands import GuardedOperands
 from harness.runtime.oracle import Oracle
 from harness.runtime.outcome import NO_EVIDENCE, StoppedError
 from harness.runtime.prepared_case import Implementation, PreparedCase
-from harness.runtime.protocol import Emulate, LaunchMode
+from harness.runtime.protocol import Call, Emulate, LaunchMode
 
 _SLOWDOWN = 4  # Even the smallest case fills whole tiles, and may have to load the code first.
 
@@ -65,6 +65,9 @@ class EmulatedCase(PreparedCase):
             self._emulate(worker, Schedule())
         self._in_lockstep[worker] = outputs = self._collect()
         return outputs
+
+    def _call_unchecked(self, worker: Worker, call: Call) -> None:
+        worker.ask(Emulate(call, Schedule(workgroups="in order"), watch=False), self.timeout)
 
     def _emulate(self, worker: Worker, schedule: Schedule, watch: bool = False) -> list[Hazard]:
         if self._needs_order(worker) and schedule.workgroups in ("spread", "spread in reverse"):

@@ -20,7 +20,9 @@ def torch_dtype(dtype: Storage) -> torch.dtype:
 def make_inputs(case: Case, device: torch.device, saved_file: Path | None = None) -> Tensors:
     """Generates the inputs from the case's seed. Raises ValueError if `saved_file` does not fit."""
     shapes = [operand.shape for operand in case.operands.values()]
-    generator = torch.Generator(device).manual_seed(zlib.crc32(f"{case.seed} {shapes}".encode()))
+    generator = torch.Generator(device).manual_seed(
+        zlib.crc32(f"{case.seed_of_inputs} {shapes}".encode())
+    )
     saved = _load(saved_file) if saved_file else {}
 
     def draw(name: str) -> torch.Tensor:

@@ -29,6 +29,7 @@ _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 class GuardedOperands:
     def __init__(self, case: Case, layout: Layout, inputs: Tensors, arena: Arena) -> None:
         self.case, self.layout, self._inputs, self._arena = case, layout, inputs, arena
+        self.earlier_inputs: Tensors = {}  # What the buffers held before they were refilled.
         self._image = torch.empty(layout.end, dtype=torch.uint8, device=arena.device)
         self.poison()
 
@@ -59,6 +60,14 @@ class GuardedOperands:
         memory[end : end + GUARD_BYTES] = _AFTER_WORKSPACE
         self._arena.synchronize()
         return self._call(self.layout, self._workspace)
+
+    def reset_to_earlier(self, workspace_bytes: int) -> Call:
+        call = self.reset(workspace_bytes)
+        for name, values in self.earlier_inputs.items():
+            bits = _bits(self._arena.bytes, self.layout.buffers[name])
+            bits.copy_(values.view(bits.dtype))
+        self._arena.synchronize()
+        return call
 
     def scatter(self, workspace_bytes: int, rng: Random) -> tuple[Call, tuple[int, int]]:
         """Moves the operands to new addresses, for timing. Returns the call and a span to flush."""

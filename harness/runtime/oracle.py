@@ -29,7 +29,13 @@ class Oracle:
     """Raises ValueError if the reference is not finite, or does not fit in an output's dtype."""
 
     def __init__(self, case: Case, inputs: Tensors, tolerance: Mapping[str, float]) -> None:
-        exact = case.reference({name: tensor.double() for name, tensor in inputs.items()}, exactly)
+        exact = _exact(case, inputs)
+        self._spoilt = dict[str, tuple[Tensor, Tensor]]()  # A mask, and values for its elements.
+        if case.data == "nonfinite":  # The limits are those of the case without these values.
+            inputs = {name: tensor.float().nan_to_num(0, 0, 0) for name, tensor in inputs.items()}
+            spoilt, exact = exact, _exact(case, inputs)
+            for name, values in exact.items():
+                self._spoilt[name] = values.isfinite() & ~spoilt[name].isfinite(), values.clone()
         singles = {name: tensor.float() for name, tensor in inputs.items()}
         slack = {name: value.amax(-1) for name, value in case.slack(singles).items()}
         plain = case.reference(singles, _narrow)
@@ -39,11 +45,19 @@ class Oracle:
         ]
 
     def compare(self, outputs: Tensors) -> tuple[Deviation, ...]:
+        outputs = self._unspoilt(outputs)
         return tuple(expected.compare(outputs[expected.name]) for expected in self._expected)
 
     def count_unlike(self, outputs: Tensors, others: Tensors) -> int:
         """Counts the wrong elements of `outputs` whose value differs from that in `others`."""
         return sum(e.count_unlike(outputs[e.name], others[e.name]) for e in self._expected)
+
+    def _unspoilt(self, outputs: Tensors) -> Tensors:
+        """An element that must not be finite becomes right if it is not, and NaN if it is."""
+        for name, (mask, values) in self._spoilt.items():
+            marks = values.masked_fill(outputs[name].isfinite(), math.nan).to(outputs[name].dtype)
+            outputs = outputs | {name: marks.where(mask, outputs[name])}
+        return outputs
 
 
 class _Expected:
@@ -156,6 +170,10 @@ class _Expected:
 
     def _share(self, total: float) -> float:
         return total / self._magnitude if self._magnitude else 0.0
+
+
+def _exact(case: Case, inputs: Tensors) -> Tensors:
+    return case.reference({name: tensor.double() for name, tensor in inputs.items()}, exactly)
 
 
 def _kind(case: Case, output: str) -> type[_Expected | ExpectedSteps]:

@@ -12,10 +12,18 @@ from harness.codes import Code
 from harness.ops.case import Tensors
 from harness.runtime.client import Worker
 from harness.runtime.damage import count, region
+from harness.runtime.memory import MEASURING_CALLS
 from harness.runtime.operands import GuardedOperands, PoisonedPart, differences
 from harness.runtime.oracle import Oracle
 from harness.runtime.outcome import Outcome, StoppedError
-from harness.runtime.protocol import Call, Launch, LaunchMode, SizeWorkspace
+from harness.runtime.protocol import (
+    Call,
+    Launch,
+    LaunchMode,
+    MeasureGrowth,
+    MemoryUse,
+    SizeWorkspace,
+)
 from harness.system.text import size
 
 _REPLAYS = 3
@@ -49,6 +57,7 @@ class PreparedCase:
         self._last_compared: tuple[Tensors, Outcome] | None = None
         self._wrong: dict[Path, Tensors] = {}  # Each library's first outputs, if they are wrong.
         self._erratic = set[Path]()  # Libraries whose wrong values change from launch to launch.
+        self.memory = dict[Path, MemoryUse]()  # Each library's peak, and what its last launch kept.
 
     def check_once(self, side: Implementation) -> Outcome:
         """Launches the kernel once, and checks the outputs."""
@@ -62,6 +71,8 @@ class PreparedCase:
         """Runs every check that the case asks for, with at least this many launches."""
         try:
             self.load(side)
+            if self._operands.earlier_inputs:
+                self._call_unchecked(side.worker, self._operands.reset_to_earlier(self._workspace))
             first = self._launch(side.worker)
             outcome = self._compare(first)
             if outcome.code == Code.WRONG:
@@ -96,12 +107,24 @@ class PreparedCase:
     def load(self, side: Implementation) -> int:
         """Loads the library. Returns the bytes of workspace that the kernel asks for."""
         side.worker.load(side.library, side.function, self.timeout)
+        self._loaded = side.library
         reply = side.worker.ask(SizeWorkspace(self._operands.layout.arguments), self.timeout)
         self._workspace = reply.workspace_bytes
+        self.memory.setdefault(side.library, MemoryUse(workspace=self._workspace))
         if not self._operands.has_room_for(self._workspace):
             message = f"the workspace of {size(self._workspace)} does not fit in the free memory"
             raise StoppedError(Outcome(Code.REFUSED, message))
         return self._workspace
+
+    def measure_peak(self, side: Implementation) -> MemoryUse:
+        request = Launch(self._operands.reset(self.load(side)))
+        return replace(side.worker.ask(request, self.timeout).memory, workspace=self._workspace)
+
+    def measure_growth(self, side: Implementation, least: bool) -> int:
+        """Returns the bytes that each call keeps: at the `least`, or else at most."""
+        call = self._operands.reset(self.load(side))
+        request = MeasureGrowth(call, least)
+        return side.worker.ask(request, self.timeout * MEASURING_CALLS).memory.kept
 
     def scatter(self, workspace_bytes: int, rng: Random) -> tuple[Call, tuple[int, int]]:
         return self._operands.scatter(workspace_bytes, rng)
@@ -111,8 +134,14 @@ class PreparedCase:
 
     def _launch(self, worker: Worker, mode: LaunchMode = "plain") -> Tensors:
         timeout = self.timeout * (_SANITIZER_SLOWDOWN if mode == "fenced" else 1)
-        worker.ask(Launch(self._operands.reset(self._workspace), mode), timeout)
+        reply = worker.ask(Launch(self._operands.reset(self._workspace), mode), timeout)
+        if mode == "plain":
+            peak = max(self.memory[self._loaded].peak, reply.memory.peak)
+            self.memory[self._loaded] = MemoryUse(peak, reply.memory.kept, self._workspace)
         return self._collect()
+
+    def _call_unchecked(self, worker: Worker, call: Call) -> None:
+        worker.ask(Launch(call), self.timeout)
 
     def _collect(self) -> Tensors:
         outputs, stray_write = self._operands.collect()

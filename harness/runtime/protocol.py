@@ -57,6 +57,13 @@ class Launch(Struct, tag=True):
     mode: LaunchMode = "plain"
 
 
+class MeasureGrowth(Struct, tag=True):
+    """Repeat the call, and say how much memory each one keeps: at the `least`, or else at most."""
+
+    call: Call
+    least: bool
+
+
 class Emulate(Struct, tag=True):
     """A launch on the emulator."""
 
@@ -90,12 +97,25 @@ Request = (
     | Load
     | SizeWorkspace
     | Launch
+    | MeasureGrowth
     | Emulate
     | Detach
     | PrepareTiming
     | Time
     | ListKernels
 )
+
+
+class MemoryUse(Struct, frozen=True):
+    """What a call takes, in bytes."""
+
+    peak: int = 0  # Of what it allocates itself.
+    kept: int = 0  # Not freed when it returns.
+    workspace: int = 0
+
+    @property
+    def most(self) -> int:
+        return self.workspace + self.peak
 
 
 class Reply(Struct, frozen=True):
@@ -105,3 +125,4 @@ class Reply(Struct, frozen=True):
     turn: Turn | None = None
     kernels: list[str] = []
     hazards: list[Hazard] = []
+    memory: MemoryUse = MemoryUse()

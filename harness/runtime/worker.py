@@ -21,7 +21,8 @@ from harness.runtime import import_torch, protocol
 from harness.runtime.jit_code import FOLDER_VARIABLE, JitCode
 from harness.runtime.layout import ALIGNMENT
 from harness.runtime.library import Locate, SharedLibrary
-from harness.runtime.protocol import Buffer, Call, Reply, Request
+from harness.runtime.memory import MemoryMeter
+from harness.runtime.protocol import Buffer, Call, MemoryUse, Reply, Request
 from harness.system.text import one_line
 
 if TYPE_CHECKING:  # `entry` imports torch, which is slow and which a compiled kernel does not need.
@@ -70,6 +71,7 @@ class Session:
                     from harness.runtime.entry import start_torch
 
                     start_torch(self._device.stream)
+                self._meter = MemoryMeter(self._on_gpu)
             case protocol.Load(library, function):
                 path = library if self._emulator else self._target.platform.loadable(library)
                 self._library = _load(path, function, self._on_gpu, self._emulator)
@@ -77,9 +79,14 @@ class Session:
             case protocol.SizeWorkspace(arguments):
                 return Reply(workspace_bytes=self._library.workspace_bytes(arguments))
             case protocol.Launch(call, "plain"):
-                self._run(self._in_place(call))
+                used = self._meter.of_one_call(functools.partial(self._run, self._in_place(call)))
                 if self._jit_code:
                     self._jit_code.keep(self._library_path, call)
+                return Reply(memory=used)
+            case protocol.MeasureGrowth(call, least):
+                measure = self._meter.least_growth if least else self._meter.most_growth
+                kept = measure(functools.partial(self._run, self._in_place(call)))
+                return Reply(memory=MemoryUse(kept=kept))
             case protocol.Launch(call, "fenced"):
                 self._run_on_copies(call)
             case protocol.Launch(call, "capture"):

@@ -39,8 +39,11 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.{1 if seconds >= 1e-6 else 3}f} us"
 
 
-def size(number: int) -> str:
-    return f"{number / 1024**3:.1f} GiB" if number >= 1024**3 else f"{number / 1024**2:.1f} MiB"
+def size(number: float) -> str:
+    for power, unit in ((3, "GiB"), (2, "MiB"), (1, "KiB")):
+        if number >= 1024**power:
+            return f"{number / 1024**power:.1f} {unit}"
+    return f"{number:,.0f} bytes"
 
 
 def some_of(names: Iterable[str], most: int = 3) -> str:

@@ -13,7 +13,8 @@ from harness.ops.case import Case
 from harness.ops.takes import accepts
 from harness.ops.tiers import KnownBug, rng_for
 from harness.results.checks import Result, Side
-from harness.results.figures import SmallestCase, WaiverUsed
+from harness.results.costs import with_costs
+from harness.results.figures import Cost, SmallestCase, WaiverUsed
 from harness.results.units import Unit
 from harness.runtime.batch import Batch, Journal
 from harness.runtime.coordinator import Coordinator
@@ -21,8 +22,9 @@ from harness.runtime.crash_budget import CrashBudget
 from harness.runtime.emulated_case import EmulatedCase
 from harness.runtime.outcome import ENDS_WORKER, NO_EVIDENCE, Outcome, StoppedError
 from harness.runtime.prepared_case import PreparedCase
-from harness.test.classify import classify_case
+from harness.test.classify import classify_case, where_base_is_right
 from harness.test.hazards import HazardReview, HazardReviewer, with_hazards
+from harness.test.memory import MemoryReviewer
 from harness.test.shrink import shrink
 
 _SHRINK_SECONDS = 8
@@ -41,6 +43,7 @@ class CaseRunner:
         self._base_losses = Counter[str]()
         self._reproduced = dict[tuple[str, KnownBug], bool]()
         self._hazards = HazardReviewer()
+        self._memory = MemoryReviewer(lambda: coordinator.start(self._sides))
         self._sides: list[Side] = ["head"]
         if any("base" in item.unit.libraries for item in batch.work):
             self._sides.append("base")
@@ -60,12 +63,14 @@ class CaseRunner:
     def _test(
         self, unit: Unit, case: Case, bug: KnownBug | None, timeout: float | None = None
     ) -> Result:
-        review = HazardReview()
+        review, costs = HazardReview(), list[Cost]()
         try:
             with self._coordinator.trial(unit, case, timeout) as prepared:
                 head, base = self._run_sides(unit, case, prepared)
+                new, old = (self._coordinator.contender(unit, s) for s in ("head", "base"))
+                if base and head.code == base.code == Code.RIGHT:
+                    costs = self._memory.costs(unit, case.id, prepared, old, new)
                 if isinstance(prepared, EmulatedCase) and head.deviations:
-                    new, old = (self._coordinator.contender(unit, s) for s in ("head", "base"))
                     has_base = base and base.deviations
                     review = self._hazards.review(unit, prepared, new, old if has_base else None)
                 if head.code not in (Code.RIGHT, Code.REFUSED):
@@ -77,7 +82,9 @@ class CaseRunner:
         if review.has_known and head.code == Code.RIGHT:
             bug = None  # A declared hazard is still there, although the values are right.
         result = classify_case(unit.check("test", case.id), head, base, bug)
-        return _waived(with_hazards(result, review, unit, head), unit, head.message)
+        result = where_base_is_right(result, base) if case.is_extreme else result
+        result = _waived(with_hazards(result, review, unit, head), unit, head.message)
+        return with_costs(result, costs, unit.costs, values.today())
 
     def _recurs(self, unit: Unit, bug: KnownBug) -> bool:
         """Whether head still fails the case that the bug's declaration names."""
@@ -147,6 +154,7 @@ class CaseRunner:
         deadline = time.monotonic() + _SHRINK_SECONDS
         rng = rng_for(type(case), unit.takes, unit.testing, 0, unit.scale)
         start, keep = (replace(case, repeat=_RACE_LAUNCHES), ["repeat"]) if is_race else (case, [])
+        keep.append("is_refill")  # Without it, the earlier calls of this process would stand in.
         smallest = shrink(
             start, rng.tile, rng.multiple, fails, lambda: time.monotonic() < deadline, keep
         )
@@ -180,6 +188,8 @@ def _waived(result: Result, unit: Unit, name: str) -> Result:
 def _is_worth_shrinking(result: Result) -> bool:
     """A declared bug already names a small case, and a known hang is too slow to shrink."""
     is_cheap = not (result.figures.known or result.figures.hazard) and result.code != Code.HANG
+    if result.code == Code.LEAK:  # It is searched for only until it is found.
+        return False
     return result.status == "failed" or (result.status == "known" and is_cheap)
 
 

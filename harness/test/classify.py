@@ -10,6 +10,8 @@ from harness.results.known import AS_ON_BASE, WORSE, Failure, is_known
 from harness.runtime.outcome import NO_EVIDENCE, Outcome
 from harness.system.text import count
 
+_CLEARLY_RIGHT = 0.5  # Nearer to the limit, a harmless change could take head past it.
+
 
 def classify_case(
     check: Check, head: Outcome, base: Outcome | None, bug: KnownBug | None = None
@@ -53,6 +55,15 @@ def classify_case(
             "If base's values are right, fix the reference"
         )
     return result("failed", head.code, f"head {head.describe()}{on_base}")
+
+
+def where_base_is_right(result: Result, base: Outcome | None) -> Result:
+    """Revises the result of a case with extreme values, which a kernel need not handle."""
+    is_fault = result.status in ("failed", "known") or result.code == Code.BAD_REFERENCE
+    if not is_fault or (base and base.code == Code.RIGHT and base.severity <= _CLEARLY_RIGHT):
+        return result
+    message = "extreme values are judged only where base gets them right"
+    return replace(result, status="skipped", code=Code.TOO_EXTREME, message=message, detail="")
 
 
 def _against_base(

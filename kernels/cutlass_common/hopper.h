@@ -78,3 +78,9 @@ inline cutlass::KernelHardwareInfo hardware() {
 }
 
 inline size_t padded(size_t bytes) { return (bytes + 255) / 256 * 256; }
+
+// With a swizzle, blocks that run together share more of a and b. But it pads the grid to whole
+// groups of tiles, which leaves multiprocessors idle on a small or ragged problem.
+inline int swizzle_of(const kh_gemm_args &args) {
+  return kh_size(&args.d, -2) % 4096 == 0 && kh_size(&args.d, -1) % 4096 == 0 ? 8 : 1;
+}

@@ -23,7 +23,7 @@ static Gemm::Arguments describe(const kh_gemm_args &args) {
        static_cast<const float *>(args.scale_b.data), Scales::tile_atom_to_shape_SFB(problem)},
       epilogue_of<Epilogue>(args),
       hardware()};
-  arguments.scheduler.max_swizzle_size = 8;  // Blocks that run together share more of a and b.
+  arguments.scheduler.max_swizzle_size = swizzle_of(args);
   return arguments;
 }
 

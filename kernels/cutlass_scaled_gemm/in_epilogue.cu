@@ -43,7 +43,7 @@ static Gemm::Arguments describe(const kh_gemm_args &args) {
        static_cast<const ElementB *>(args.b.data), stride_of<Mainloop::StrideB, LayoutB>(args.b)},
       {scales_of(args), nullptr, stride, static_cast<ElementD *>(args.d.data), stride},
       hardware()};
-  arguments.scheduler.max_swizzle_size = 8;  // Blocks that run together share more of a and b.
+  arguments.scheduler.max_swizzle_size = swizzle_of(args);
   return arguments;
 }
 

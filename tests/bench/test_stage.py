@@ -67,6 +67,8 @@ def test_slow_kernel_fails_after_a_second_look_by_the_limits_in_force(project):
     assert {r["check"]["case"]: (r["code"], r["figures"]["limit"]) for r in limited} == {
         "fp32-m48-n96-k128": ("same", 9),
         "fp32-m64-n96-k128": ("same", 9),
+        "fp32-m37-n56-k104": ("same", 9),
+        "fp32-m3-n5-k32771": ("same", 9),
         "fp32-m8-n256-k256": ("slower", 0.3),
     }
 
@@ -82,7 +84,7 @@ def test_same_library_is_not_timed_unless_forced(project, tmp_path):
     project.run("build", "--out", out := tmp_path / "out")
 
     spared = call("bench", out, "--json")
-    assert (spared.code, [r["code"] for r in spared.results("bench")]) == (0, ["identical"] * 2)
+    assert (spared.code, [r["code"] for r in spared.results("bench")]) == (0, ["identical"] * 4)
     assert "head is the same library as base. --force" in spared.not_checked
     assert not (out / "results/bench.cpu.log").exists()
 

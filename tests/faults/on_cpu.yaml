@@ -491,3 +491,100 @@ FP8 output:
     code: biased
     says: '-d_e4m3-'
     tier: smoke
+
+long shapes:
+  output_index_of_16_bits:
+    subject: bf16
+    old: 'store(x.d, at(x.d, batch, i, j), value);'
+    new: 'store(x.d, i < 1000 && j < 1000 ? uint16_t(at(x.d, batch, i, j)) : at(x.d, batch, i, j), value);'
+    code: wrong
+    says: 'unwritten'
+  depth_of_16_bits:
+    subject: bf16
+    old: 'end = std::min(k, begin + per_slice);'
+    new: 'end = uint16_t(std::min(k, begin + per_slice));'
+    code: wrong
+    says: '-k\d{5} '
+
+extreme values:
+  maximum_starts_at_a_finite_number:
+    subject: forward
+    old: 'float largest = -INFINITY'
+    new: 'float largest = -5e4f'
+    code: wrong
+    says: '-lowscores '
+  nan_becomes_zero:
+    subject: bf16
+    old: 'if (x.c.data)'
+    new: 'if (value != value) value = 0; @'
+    code: wrong
+    says: '-nonfinite '
+
+state between calls:
+  packed_b_is_kept:
+    subject: bf16
+    old: 'for (int i = first; i < last; ++i) {'
+    new: 'static std::vector<float> kept; static void *key; if (key == x.b.data && kept.size() == columns.size() && n == 128) columns = kept; kept = columns, key = x.b.data; @'
+    code: wrong
+    says: '-refill '
+  keys_are_kept_while_decoding:
+    subject: forward
+    old: 'const auto k = rows(x.k, s, shared), v'
+    new: 'static std::map<long, std::vector<Row>> kept; const auto k = s.keys == 147 && s.queries == 1 ? kept.emplace(long(x.k.data) + at(x.k, s.batch, 0, shared), rows(x.k, s, shared)).first->second : rows(x.k, s, shared), v'
+    code: wrong
+    says: '-refill '
+
+memory:
+  workspace_for_the_largest_case:
+    subject: bf16
+    old: 'return kh_size(&x->d, -1) * sizeof(float);'
+    new: 'return 64 << 20;'
+    code: more-memory
+    says: '-> 64.0 MiB'
+    tier: smoke
+  buffer_for_the_largest_case:
+    subject: bf16
+    old: 'columns(size_t(n) * k);'
+    new: 'columns(k == 65 ? 8 << 20 : size_t(n) * k);'
+    code: more-memory
+    says: '-k65 .*-> 3[12].0 MiB'
+    tier: smoke
+  table_that_is_built_once:
+    subject: bf16
+    old: 'return KH_OK;'
+    new: 'static std::vector<char> table(32 << 20, 1); @'
+    code: more-memory
+    says: '-> 3[12].0 MiB'
+    tier: smoke
+
+leaks:
+  row_is_never_freed:
+    subject: bf16
+    old: 'return KH_OK;'
+    new: 'float *volatile row = new float[4]; (void)row; @'
+    code: leak
+    says: 'leaks \d\d bytes'
+    tier: smoke
+  only_a_ragged_tail_leaks:
+    subject: forward
+    old: 'return KH_OK;'
+    new: 'if (x.k.size[1] == 203) { float *volatile tail = new float[1024]; (void)tail; } @'
+    code: leak
+    says: '-k203.* leaks 4.0 KiB'
+    tier: smoke
+
+slow on some shapes:
+  ragged_depth_is_slow:
+    subject: bf16
+    old: 'float sum = 0;'
+    new: '@ for (volatile int n = end % kTile ? 8 * end : 0; n; n = n - 1) {}'
+    code: slower
+    says: 'k104 slower|k32771 slower'
+    tier: smoke
+  long_context_is_slow:
+    subject: forward
+    old: 'sum += weight;'
+    new: '@ for (volatile int n = s.keys >> 15 ? 1000 : 0; n; n = n - 1) {}'
+    code: slower
+    says: '-k32771.* slower'
+    tier: smoke

@@ -5,7 +5,7 @@ import json
 import platform
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -28,6 +28,7 @@ needs_python_3_11 = pytest.mark.skipif(
     not RUNS_OWN_BUILDS, reason="the recorded own builds are for Python 3.11"
 )
 
+_ADDED_CASES = "m37-n56-k104", "m3-n5-k32771", "q37-k37", "q1-k32771"  # The CPU's timed shapes.
 _CODED_KEYS = "verdict", "outcome", "status", "code", "state", "mark", "role", "kind", "finding"
 
 
@@ -51,7 +52,7 @@ def repeat(step, root):
     latest = recorded(LATEST, "outputs.json")[step]
     assert ran.code == latest["exit"], step
     if "verdict" in latest["json"]:
-        assert summary(ran.json) == summary(latest["json"]), step
+        assert summary(_as_released(ran)) == summary(latest["json"]), step
     assert codes(latest["json"]) - codes(ran.json) == set(), step
     for release in RELEASES:
         if old := recorded(release, "outputs.json").get(step):
@@ -67,13 +68,13 @@ def compare_file(name, path):
             assert lost_keys(old, new) == [], (release, name)
             if release == LATEST:
                 assert codes(old) - codes(new) == set(), name
-                assert outcomes(new) == outcomes(old), name
+                assert outcomes(without_added_cases(new)) == outcomes(old), name
         elif name.endswith(".xml") and name in files_of(release):
             old_cases, old_properties = read_junit(files_of(release)[name])
             new_cases, new_properties = read_junit(path.read_bytes())
             assert old_properties - new_properties == set(), (release, name)
             if release == LATEST:
-                assert new_cases == old_cases, name
+                assert {k: v for k, v in new_cases.items() if not _is_added(k)} == old_cases, name
 
 
 def compare_folder(prefix, folder):
@@ -83,6 +84,28 @@ def compare_folder(prefix, folder):
     assert stored
     for name in stored:
         compare_file(name, folder / Path(name).relative_to(prefix.rpartition("/")[0]))
+
+
+def without_added_cases(value):
+    """Leaves out each item of a list that is about a case which the releases did not have."""
+    if isinstance(value, dict):
+        return {key: without_added_cases(member) for key, member in value.items()}
+    if not isinstance(value, list):
+        return value
+    members = map(without_added_cases, value)
+    return [member for member in members if not _is_added(member)]
+
+
+def _is_added(item):
+    return any(case in str(item) for case in _ADDED_CASES)
+
+
+def _as_released(ran):
+    """The verdict, without the results of the added cases."""
+    results = ran.results("test") + ran.results("bench") if ran.json.get("out") else []
+    added = Counter(each["status"] for each in results if _is_added(each["check"]))
+    added["cases"] = added.total()
+    return without_added_cases(ran.json) | {name: ran.json[name] - added[name] for name in COUNTS}
 
 
 def summary(verdict):

@@ -20,6 +20,7 @@ from tests.golden.releases import (
     repeat,
     run,
     upgraded,
+    without_added_cases,
 )
 from tests.golden.storage import ROOT_PLACEHOLDER
 
@@ -31,7 +32,8 @@ def root(tmp_path):
 
 
 def read(root, name):
-    return json.loads((root / name).read_text().replace(str(root), ROOT_PLACEHOLDER))
+    text = (root / name).read_text().replace(str(root), ROOT_PLACEHOLDER)
+    return without_added_cases(json.loads(text))
 
 
 def jobs_of(plan):

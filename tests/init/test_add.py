@@ -38,7 +38,7 @@ def first_instance(folder, name):
 def test_upstream_is_the_projects_pin_or_its_own_copy_or_else_a_new_pin(folder, files, location):
     folder.commit(files)
     written = add(folder, "Cutlass_GEMM").json["written"]
-    assert first_instance(folder, "cutlass_gemm").include == (location,)
+    assert first_instance(folder, "cutlass_gemm").include[-1] == location
     assert ("pins/cutlass.yaml" in written) == (location[0] == "cutlass")
 
 

@@ -43,3 +43,23 @@ def test_every_match_is_inspected_also_from_a_built_folder(consumer, cache, tmp_
     assert (ran.code, ran.codes) == (1, {"lost-vectorisation"})
     findings = ran.results("inspect")[0]["figures"]["findings"]
     assert {each["kernel"].partition("(")[0] for each in findings} == {"first", "second"}
+
+
+def test_kernel_that_keeps_its_host_code_and_loses_the_target_blocks(library):
+    source = "__global__ void %s(float *x) { *x %s= 3; }\nvoid run_%s() { %s<<<1, 1>>>(0); }"
+    files = {f"{name}.cu": source % (name, sign, name, name) for name, sign in ("a*", "b+")}
+    build = """\
+build:
+  command: |
+    nvcc -c -arch=sm_80 a.cu && nvcc -c -arch=sm_$(cat arch) b.cu
+  targets: [sm80]
+  pins: []
+  libraries: {ops: "*.o"}
+"""
+    library.commit(files | {"arch": "80", "harness.yaml": build})
+    library.write({"arch": "90"})
+
+    ran = library.check("--no-run", "--target=sm80")
+
+    assert (ran.code, ran.codes) == (1, {"lost-kernel"})
+    assert "head still has b, but no longer has its machine code for sm80" in ran.message

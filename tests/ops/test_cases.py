@@ -43,7 +43,14 @@ def test_each_tier_holds_the_one_before_and_uses_every_feature(unit):
 def test_cases_are_the_same_on_every_machine_and_differ_by_seed():
     unit = unit_named("flash_bwd sm90 hdim64_bf16_window")
     ids = [[case.id for case in unit.cases("pr", seed)] for seed in (0, 1)]
-    assert hashlib.sha256(" ".join(ids[0]).encode()).hexdigest()[:12] == "fbb7d8666ca0"
+    assert hashlib.sha256(" ".join(ids[0]).encode()).hexdigest()[:12] == "986bbcb2ab71"
+    # The first release's cases still come first, in their order.
+    timed = len(unit.timed_cases())
+    added = next(
+        n for n, text in enumerate(ids[0]) if text.endswith("q1-k1-window-left0-right7-x3")
+    )
+    released = ids[0][:added] + ids[0][-timed:]
+    assert hashlib.sha256(" ".join(released).encode()).hexdigest()[:12] == "fbb7d8666ca0"
     assert set(ids[0]) & set(ids[1]) == {case.id for case in unit.timed_cases()}
 
 

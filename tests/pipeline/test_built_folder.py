@@ -27,9 +27,9 @@ def test_folder_runs_with_no_compiler_sources_or_cache(built, project, cache, tm
     tested = harness("test", moved, "--tier=smoke", "--json", **bare)
     timed = harness("bench", moved, "--json", **bare)
 
-    assert (tested.code, tested.codes, tested.json["passed"]) == (1, {"wrong"}, 9)
+    assert (tested.code, tested.codes, tested.json["passed"]) == (1, {"wrong"}, 11)
     assert (tested.json["verdict"], tested.json["failed"], tested.notes) == ("fail", 1, {})
-    assert (timed.code, timed.json["passed"]) == (0, 2)
+    assert (timed.code, timed.json["passed"]) == (0, 4)
     assert not cache.root.exists()
 
 

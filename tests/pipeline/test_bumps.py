@@ -46,14 +46,14 @@ def test_harmless_bump_passes_with_junit_and_json_from_every_stage(project):
     ran = project.check()
 
     assert (ran.code, ran.json["verdict"], ran.json["reasons"]) == (0, "pass", [])
-    assert (ran.json["cases"], ran.json["passed"]) == (21, 21)
+    assert (ran.json["cases"], ran.json["passed"]) == (25, 25)
     assert project.git("status", "--porcelain", "--ignored") == status
     results = Path(ran.json["out"], "results")
-    stages = {"verify": 5, "fetch": 2, "build.mm.cpu": 2, "test.mm.cpu": 10, "bench.mm.cpu": 2}
+    stages = {"verify": 5, "fetch": 2, "build.mm.cpu": 2, "test.mm.cpu": 12, "bench.mm.cpu": 4}
     for name, cases in stages.items():
         assert len(ElementTree.parse(results / f"{name}.xml").findall(".//testcase")) == cases
         assert len(json.loads((results / f"{name}.json").read_text())["results"]) == cases
-    assert "10 passed" in (results / "test.cpu.log").read_text()
+    assert "12 passed" in (results / "test.cpu.log").read_text()
 
     properties = ElementTree.parse(results / "bench.mm.cpu.xml").findall(".//property")
     provenance = {found.get("name"): found.get("value") for found in properties}
@@ -112,7 +112,7 @@ def test_a_fault_costs_one_case_and_a_kernel_that_always_crashes_is_given_up(pro
         [reason] = reasons_of(ran, kernel)
         assert (reason["code"], reason["check"]["case"]) == (code, ODD_SHAPE)
         assert words in reason["message"]
-        assert sum(result["status"] == "passed" for result in results_of(ran, kernel)) == 9
+        assert sum(result["status"] == "passed" for result in results_of(ran, kernel)) == 11
     assert [reason["code"] for reason in reasons_of(ran, "always")] == ["crash"] * 3
     assert sum(result["code"] == "not-run" for result in results_of(ran, "always")) == 7
 
@@ -152,7 +152,7 @@ def test_api_change_passes_with_new_glue_and_a_repair_says_what_was_not_compared
 
     assert (ran.code, ran.json["known"]) == (0, 1)
     timings = [r["status"] for r in ran.results("bench") if r["check"]["kernel"] == "mm"]
-    assert timings == ["passed", "passed"]
+    assert timings == ["passed"] * 4
     assert "early cpu default (2 cases): base does not build" in ran.not_checked
 
 

@@ -147,7 +147,7 @@ def test_ignored_file_that_base_needs_is_incomplete_and_a_forgotten_one_is_repai
 def test_dropped_cases_are_listed(project):
     project.commit({"kernels/mm/kernel.yaml": KERNEL_YAML.replace("fp32", "[fp32, bf16]")})
     project.write({"kernels/mm/kernel.yaml": KERNEL_YAML})
-    assert "111 cases of mm cpu default: removed by this change" in project.build().not_checked
+    assert "137 cases of mm cpu default: removed by this change" in project.build().not_checked
 
 
 def test_repair_of_a_config_error_passes(project):

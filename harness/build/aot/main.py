@@ -33,6 +33,7 @@ from harness.ops.calling import load_file, wanted_by
 from harness.ops.case import Case
 from harness.ops.takes import accepts, combinations
 from harness.runtime.layout import lay_out
+from harness.runtime.meta import without_data
 from harness.runtime.protocol import Argument, Buffer
 
 _C_TYPES = {float: "double", int: "int64_t", bool: "int64_t", str: "const char *"}
@@ -162,19 +163,12 @@ def _examples(request: TraceRequest) -> Iterator[tuple[Case, bool]]:
     cases += map(unit.case, [*(bug.case for bug in unit.testing.known), *request.more_cases])
     usable = (case for case in cases if not case.why_invalid() and accepts(request.takes, case))
     # How often a case is launched, and in which way, makes no difference to its arguments.
-    plain = (replace(case, repeat=2, graph=False, memcheck=False) for case in usable)
+    plain = (
+        replace(case, repeat=2, is_refill=False, graph=False, memcheck=False) for case in usable
+    )
     special = {*timed, *unit.cases("smoke")[:2]}  # For a built-in op, these include a size of 1.
     for case in dict.fromkeys(plain):
-        yield _prepared(case, Path(request.op_file)) if request.op_file else case, case in special
-
-
-def _prepared(case: Case, op_file: Path) -> Case:
-    """Runs a custom op's file. That takes no memory, unless the op reads its tensors' values."""
-    import torch
-
-    with contextlib.suppress(ValueError):
-        return case.prepared(op_file, torch.device("meta"))
-    return case.prepared(op_file, torch.device("cpu"))
+        yield without_data(case, Path(request.op_file or "")), case in special
 
 
 def _symbolic(trace: Trace, case: Case, name: str, value: Argument) -> Any:

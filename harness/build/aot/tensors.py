@@ -13,7 +13,7 @@ from harness.ops.dtypes import FORMATS, Storage
 from harness.runtime.protocol import Buffer
 
 
-class _Device(str):
+class _TracedDevice(str):
     """Tells a traced tensor's device from the real "cuda", on which fake tensors may be made."""
 
     type, index = "cuda", 0  # type: ignore[assignment]
@@ -22,7 +22,7 @@ class _Device(str):
 class SymbolicTensor:
     """Has the part of torch's interface that describes a tensor. Its values cannot be read."""
 
-    device, is_cuda, requires_grad = _Device("cuda"), True, False
+    device, is_cuda, requires_grad = _TracedDevice("cuda"), True, False
 
     def __init__(
         self, address: Symbol, storage: Storage, shape: Sequence[Number], strides: Sequence[Number]
@@ -197,7 +197,7 @@ def intercept_allocations(program: TracedProgram) -> None:
     import torch
 
     def allocate(real: Any, *sizes: Any, **options: Any) -> Any:
-        if not isinstance(options.get("device"), _Device):
+        if not isinstance(options.get("device"), _TracedDevice):
             return real(*sizes, **options)
         storage = _storage_of(options.get("dtype") or torch.get_default_dtype())
         new = _new(program.trace, sizes or options["size"], storage)

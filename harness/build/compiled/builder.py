@@ -14,7 +14,7 @@ from harness.build.builder import (
     instance_on,
     is_copy_of_head,
 )
-from harness.build.compiled.compiler import Built, Compiler
+from harness.build.compiled.compiler import Built, Compiler, Effort
 from harness.build.compiled.generate import Generator
 from harness.build.compiled.recipe import Recipe, in_sandbox, roots_of, write_recipe
 from harness.build.diagnostics import Broken
@@ -28,6 +28,8 @@ from harness.config.project import Project
 from harness.errors import UnavailableError
 from harness.platforms.toolchain import Toolchain
 from harness.results.checks import Side
+from harness.results.costs import is_too_large
+from harness.results.figures import Cost
 from harness.results.provenance import Library
 from harness.results.units import Unit
 from harness.system.files import hash_value
@@ -62,6 +64,7 @@ class CompiledBuilder(Builder):
         self._context, self._sides = context, context.sides
         self._timeout = context.sides.head.settings.timeouts.compile
         self._generator = Generator(context.cache, self._timeout)
+        self._compiler = Compiler(context.cache, context.jobs)
 
     def download_tools(self, units: Sequence[Unit]) -> None:
         for unit in units:
@@ -74,18 +77,30 @@ class CompiledBuilder(Builder):
         prepared = [{side: next(ready) for side in names} for _ in units]
         everything = (each for sides in prepared for each in sides.values())
         recipes = [each.recipe for each in everything if isinstance(each, Compilation)]
-        compiled = iter(Compiler(self._context.cache, self._context.jobs).build_all(recipes))
+        compiled = iter(self._compiler.build_all(recipes))
         for unit, sides in zip(units, prepared, strict=True):
             attempts, read = dict[Side, Attempt](), dict[Side, list[str]]()
+            efforts = dict[Side, tuple[Recipe, Effort | None]]()
             for side, each in sides.items():
                 if not isinstance(each, Compilation):
                     attempts[side] = each
                 elif isinstance(built := next(compiled), Built):
                     attempts[side] = self._product(side, each, built)
                     read[side] = each.project_files(built)
+                    efforts[side] = each.recipe, built.effort
                 else:
                     attempts[side] = built
+            if isinstance(head := attempts["head"], Product) and "base" in efforts:
+                costs = self._costs(unit, efforts["base"], efforts["head"])
+                attempts["head"] = head._replace(costs=costs)
             yield self._check_files(unit, attempts, read)
+
+    def _costs(self, unit: Unit, *sides: tuple[Recipe, Effort | None]) -> list[Cost]:
+        """The cache's figures may be another machine's, so a large growth is measured again."""
+        costs = _as_costs(*(effort for _, effort in sides))
+        if any(is_too_large(cost, unit.costs) for cost in costs):
+            return _as_costs(*(self._compiler.measure(recipe) for recipe, _ in sides))
+        return costs
 
     def _prepare_all(self, wanted: Sequence[tuple[Unit, Side]]) -> list[Compilation | Attempt]:
         return [self._prepare(unit, side) for unit, side in wanted]
@@ -167,6 +182,15 @@ class CompiledBuilder(Builder):
 
 
 BUILDER = CompiledBuilder
+
+
+def _as_costs(base: Effort | None, head: Effort | None) -> list[Cost]:
+    if not base or not head or base == head:  # One compile has served both sides.
+        return []
+    return [
+        Cost("compile time", base.cpu_seconds, head.cpu_seconds),
+        Cost("compiler memory", base.peak_bytes, head.peak_bytes),
+    ]
 
 
 def _pins_used(project: Project, each: Compilation, built: Built) -> Iterator[str]:

@@ -7,6 +7,7 @@ after a compile, so a lookup tries each footprint of the recipe against the tree
 import contextlib
 import os
 import re
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,12 +28,21 @@ from harness.system.cache import Cache
 from harness.system.files import hash_file, hash_value
 
 _RECORD = "record.json"
+_MEASURED = Path(__file__).with_name("measured.py")
 _MOST_NESTING = 8  # How deep response files (@FILE) may include each other.
+
+
+class Effort(Struct, frozen=True):
+    """What a compile and its link took."""
+
+    cpu_seconds: float
+    peak_bytes: int
 
 
 class _CacheEntry(Struct):
     sha256: str
     footprint: Footprint
+    effort: Effort | None = None
 
 
 class Built(NamedTuple):
@@ -40,6 +50,7 @@ class Built(NamedTuple):
     sha256: str
     footprint: Footprint
     seconds: float | None  # None if it came from the cache.
+    effort: Effort | None  # None if the cache does not say.
 
 
 CompileAttempt = Built | Broken | UnavailableError
@@ -73,6 +84,13 @@ class Compiler:
                 list(pool.map(build_twins, sorted(twins, key=lambda key: -memory[key])))
         return [attempts[number] for number in range(len(recipes))]
 
+    def measure(self, recipe: Recipe) -> Effort | None:
+        """Compiles even if the cache has the library."""
+        task = progress.task(f"compile {recipe.label} again, to confirm its cost")
+        with task, self.cache.scratch() as sandbox:
+            built = self._compile(recipe, sandbox)
+        return built.effort if isinstance(built, Built) else None
+
     def _build(self, recipe: Recipe, lock: str) -> CompileAttempt:
         def compile_once() -> Built | Broken:
             with self.cache.scratch() as sandbox:
@@ -102,7 +120,9 @@ class Compiler:
                     continue
                 if hash_file(entry / LIBRARY) == record.sha256:
                     self.cache.mark_used(entry)
-                    return Built(entry / LIBRARY, record.sha256, record.footprint, None)
+                    return Built(
+                        entry / LIBRARY, record.sha256, record.footprint, None, record.effort
+                    )
             except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
                 pass
             with contextlib.suppress(OSError):  # The entry is damaged, so make room for a new one.
@@ -115,7 +135,8 @@ class Compiler:
         started, clock = sandbox.stat().st_ctime_ns, time.monotonic()
         environment = {"TMPDIR": str(sandbox), "LC_ALL": "C"}
         for command in (*recipe.compile_commands(), recipe.link_command()):
-            finished = process.run(command, cwd=sandbox, env=environment, timeout=recipe.timeout)
+            measured = sys.executable, "-IS", str(_MEASURED), "effort", *command
+            finished = process.run(measured, cwd=sandbox, env=environment, timeout=recipe.timeout)
             if finished.returncode:
                 diagnosis = diagnose(finished)
                 capacity.require_disk_space(self.cache.root)
@@ -124,7 +145,9 @@ class Compiler:
                 return Broken(diagnosis, f"{' '.join(command)}\n\n{finished.output}")
 
         footprint = _footprint(recipe, sandbox, started)
-        record = _CacheEntry(hash_file(sandbox / LIBRARY), footprint)
+        figures = list(map(float, (sandbox / "effort").read_text().split()))
+        effort = Effort(sum(figures[::2]), int(max(figures[1::2])) << 10)
+        record = _CacheEntry(hash_file(sandbox / LIBRARY), footprint, effort)
         (sandbox / "entry").mkdir()
         (sandbox / LIBRARY).rename(sandbox / "entry" / LIBRARY)
         (sandbox / "entry" / _RECORD).write_bytes(msgspec.json.encode(record))
@@ -132,7 +155,7 @@ class Compiler:
         self.cache.publish(sandbox / "entry", entry)
         # Another build may have got there first, and compilers are not always reproducible.
         library = entry / LIBRARY
-        return Built(library, hash_file(library), footprint, time.monotonic() - clock)
+        return Built(library, hash_file(library), footprint, time.monotonic() - clock, effort)
 
 
 def parallel_jobs(peak_memory: int) -> int:

@@ -44,7 +44,10 @@ def choose(results: Iterable[Result]) -> Fault | None:
 def after_build(fault: Fault, results: Sequence[Result]) -> ProbeResult | None:
     """Returns the mark that the build decides, or None if the library has to be run."""
     of_head = [result for result in results if result.check.side == "head"]
-    if broken := next((result for result in of_head if result.status == "failed"), None):
+    failed = [result for result in of_head if result.status == "failed"]
+    if slow := next((r for r in failed if r.code == fault.code == Code.SLOW_COMPILE), None):
+        return ProbeResult("bad", slow.message)
+    if broken := next((result for result in failed if result.code != Code.SLOW_COMPILE), None):
         error = broken.figures.error or broken.message
         if fault.error and _is_same_error(error, fault.error):
             return ProbeResult("bad", error)

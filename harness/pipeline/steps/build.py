@@ -10,11 +10,13 @@ from harness.build.builder import Attempt, Product, builders_for, classify_build
 from harness.build.diagnostics import Broken
 from harness.change.project_units import units_of
 from harness.change.sides import NoBaselineError, Sides
+from harness.config import values
 from harness.errors import HarnessError
 from harness.pins.change import same_upstream
 from harness.pipeline.run import Run
 from harness.pipeline.selection import beyond_the_tier, left_to_the_tests, required_users
 from harness.results.checks import Result, Side
+from harness.results.costs import with_costs
 from harness.results.units import Unit
 from harness.results.upstream_log import Excerpt
 
@@ -71,6 +73,8 @@ def _without_copies_of_head(
 def _result(run: Run, unit: Unit, side: Side, attempts: Mapping[Side, Attempt]) -> Result:
     check, attempt = unit.build_check(side), attempts[side]
     result = classify_build(check, attempt, attempts["base"])
+    if isinstance(attempt, Product):
+        return with_costs(result, attempt.costs, unit.costs, values.today())
     if not isinstance(attempt, Broken):
         return result
     log = run.folder.write_log(f"{check.report}.{unit.instance}.{side}", attempt.log)

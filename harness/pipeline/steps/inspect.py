@@ -9,7 +9,8 @@ from harness.codes import Code
 from harness.config import values
 from harness.errors import UnavailableError
 from harness.inspect.classify import LibraryCode, classify_code
-from harness.inspect.reader import members_of, read_code, unresolved
+from harness.inspect.dry_run import dry_cases, dry_run
+from harness.inspect.reader import members_of, read_code, registered_in, unresolved
 from harness.pipeline.run import Run
 from harness.platforms.names import demangle
 from harness.platforms.toolchain import Disassembler, UnreadableError
@@ -41,6 +42,8 @@ def _inspect(run: Run, unit: Unit) -> Result:
 
 
 def _compare(run: Run, unit: Unit, tools: Disassembler) -> Result:
+    cases = dry_cases(unit) if unit.hardware.platform.has_dry_run else []
+
     def read(side: Side) -> LibraryCode | str:
         """Returns the side's device code, or the reason why it cannot be read."""
         if side not in unit.libraries:
@@ -49,12 +52,19 @@ def _compare(run: Run, unit: Unit, tools: Disassembler) -> Result:
         try:
             with members_of(run.folder.root / unit.library_path(side), library) as files:
                 code = read_code(files, library.sha256, unit.hardware, tools, run.cache)
-                return LibraryCode(code, unresolved(files.values(), tools))
+                found = LibraryCode(code, unresolved(files.values(), tools))
         except UnreadableError as error:
             return f"{side}'s device code cannot be read: {error}"
+        if not cases or not code.kernels:
+            return found
+        return found._replace(calls=dry_run(unit, side, code, cases, run.folder.root))
 
     if isinstance(head := read("head"), str):
         return Result.of(unit.inspect_check(), Code.UNREADABLE_CODE, head)
     # An unreadable base counts as no base, so that the change that repairs it can pass.
     base = head if unit.is_unchanged_from("base") else read("base")
+    if not isinstance(base, str):
+        lost = {k.symbol for k in base.code.kernels} - {k.symbol for k in head.code.kernels}
+        with members_of(run.folder.root / unit.library_path("head"), unit.libraries["head"]) as f:
+            head = head._replace(still_named=registered_in(f.values(), lost))
     return classify_code(unit, base, head, demangle(head.code.imports, tools), values.today())

@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NoReturn
 
 from harness.platforms.base import Gpu, Sanitizer
 from harness.platforms.code import DeviceKernel
@@ -16,6 +18,7 @@ from harness.platforms.cuda.toolchain import (
     require_suitable_glibc,
 )
 from harness.platforms.gpu_device import GpuPlatform
+from harness.platforms.launches import StandInRuntime
 from harness.platforms.toolchain import (
     GIB,
     Disassembler,
@@ -47,6 +50,7 @@ class _CudaPlatform(GpuPlatform):
     downloaded_toolchain = f"nvcc {WHEELS_VERSION} from NVIDIA's wheels"
     torch_compiler = "nvcc"
     container_options = "--gpus all"
+    has_dry_run = True
     resource_words = {
         "registers": ("registers", ""),
         "spill_bytes": ("spills", " bytes"),
@@ -91,6 +95,17 @@ class _CudaPlatform(GpuPlatform):
         from harness.platforms.cuda import disassembly  # Its ELF reader is slow to import.
 
         return disassembly.read_kernels(library, target, tools)
+
+    def stand_in(
+        self,
+        target: str,
+        library: Path,
+        kernels: Mapping[str, DeviceKernel],
+        give_up: Callable[[str], NoReturn],
+    ) -> StandInRuntime:
+        from harness.platforms.cuda.stand_in import CudaStandIn  # Slow to import.
+
+        return CudaStandIn(CUDA_TARGETS[target], library, kernels, give_up)
 
     def gpus(self) -> list[Gpu]:
         return find_nvidia_gpus(self)

@@ -26,8 +26,10 @@ class CudaArchitecture(NamedTuple):
             return capability == self.capability
         return capability[0] == self.capability[0] and capability >= self.capability
 
-    def occupancy(self, registers: int, shared_bytes: int, threads: int | None) -> int:
-        """Returns an upper bound in warps: the launch may ask for more shared memory.
+    def occupancy(
+        self, registers: int, shared_bytes: int, threads: int | None, dynamic: int = 0
+    ) -> int:
+        """Returns warps. It is an upper bound, unless `dynamic` is the launch's shared memory.
 
         If the kernel has no launch bound, `threads` is None and its registers alone decide.
         """
@@ -36,15 +38,28 @@ class CudaArchitecture(NamedTuple):
         if not threads:
             return warps
         per_block = math.ceil(threads / 32)
-        by_shared = 1024 * self.shared_kib // max(self._shared_per_block(shared_bytes), 1)
+        by_shared = (
+            1024
+            * self.shared_kib
+            // max(self._shared_per_block(self.own_shared(shared_bytes) + dynamic), 1)
+        )
         return per_block * min(warps // per_block, self.blocks, by_shared)
 
-    def _shared_per_block(self, shared_bytes: int) -> int:
-        if self.capability < (8, 0):
-            return round_up(shared_bytes, 256)
-        # Each block reserves 1 KiB. From sm90 on, a non-zero `shared_bytes` already includes that.
-        shared = max(shared_bytes, 1024) if self.capability >= (9, 0) else shared_bytes + 1024
-        return round_up(shared, 128)
+    @property
+    def most_shared(self) -> int:
+        """The shared memory that one block can ask for."""
+        return 1024 * self.shared_kib - self._reserved
+
+    def own_shared(self, shared_bytes: int) -> int:
+        """From sm90 on, a kernel's static shared memory, if it has any, includes the reserve."""
+        return max(shared_bytes - self._reserved, 0) if self.capability >= (9, 0) else shared_bytes
+
+    @property
+    def _reserved(self) -> int:
+        return 1024 if self.capability >= (8, 0) else 0
+
+    def _shared_per_block(self, own: int) -> int:
+        return round_up(own + self._reserved, 128 if self.capability >= (8, 0) else 256)
 
 
 CUDA_TARGETS = {

@@ -101,7 +101,7 @@ def _read_cubin(path: Path, target: str, tools: Disassembler) -> Iterator[Device
                 shared_bytes=shared_bytes,
                 occupancy=CUDA_TARGETS[target].occupancy(registers[symbol], shared_bytes, threads),
             )
-            yield describe(symbol, resources, functions)
+            yield replace(describe(symbol, resources, functions), most_threads=threads)
 
 
 def _attributes(section: Section) -> defaultdict[int, list[tuple[int, ...]]]:

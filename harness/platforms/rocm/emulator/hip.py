@@ -9,31 +9,17 @@ import itertools
 import struct
 import threading
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
+from harness.platforms.c_types import Address, ByteCount, CString, Dim3, Int
 from harness.platforms.emulation import EmulatorTools
 from harness.platforms.rocm.architectures import EMULATED_TARGETS
 from harness.platforms.rocm.disassembly import bundled_objects
 from harness.platforms.rocm.emulator.code_object import CodeObject
-from harness.platforms.rocm.emulator.core import Triple
 from harness.platforms.rocm.emulator.gpu import EmulatedGpu
 from harness.platforms.rocm.emulator.linking import bundle_at
 from harness.system import capacity
 
-
-class _CDim3(ctypes.Structure):
-    _fields_ = (("x", ctypes.c_uint32), ("y", ctypes.c_uint32), ("z", ctypes.c_uint32))
-
-    @property
-    def triple(self) -> Triple:
-        return self.x, self.y, self.z
-
-
-Address = Annotated[int, ctypes.c_uint64]
-ByteCount = Annotated[int, ctypes.c_size_t]
-Int = Annotated[int, ctypes.c_int]
-CString = Annotated[bytes, ctypes.c_char_p]
-Dim3 = Annotated[_CDim3, _CDim3]
 _Method = TypeVar("_Method", bound=Callable[..., int | None])
 
 

@@ -1,0 +1,81 @@
+"""Calls a library on its cases with no GPU, against a stand-in for the GPU's runtime."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from harness.codes import Code
+from harness.errors import UnavailableError
+from harness.platforms import showing_only
+from harness.platforms.code import DeviceCode, DeviceKernel
+from harness.platforms.launches import Requests
+from harness.results.checks import Side
+from harness.results.units import Unit
+from harness.system import process
+from harness.system.home import private_folders
+
+_TIMEOUT = 120
+_MOST_CRASHES = 20  # Each costs the start of a process.
+
+
+class DryRequest(Struct, frozen=True):
+    unit: Unit
+    library: str
+    op_file: str
+    kernels: dict[str, DeviceKernel]  # By symbol.
+    cases: list[str]
+
+
+class DryCall(Struct, frozen=True, omit_defaults=True):
+    code: Code  # `ran`, `refused`, `error`, `crash`, `untraced` or `not-followed`.
+    message: str = ""
+    requests: Requests = field(default_factory=Requests)
+    workspace: int = 0
+
+
+DryRun = dict[str, DryCall]  # By case. It ends early at a call that cannot be followed.
+
+
+def dry_cases(unit: Unit) -> list[str]:
+    """Those of the `pr` tier, timed cases first. How a case is launched makes no difference."""
+    cases = (*unit.timed_cases(), *unit.cases("pr"))
+    plain = (
+        replace(case, repeat=2, is_refill=False, graph=False, memcheck=False) for case in cases
+    )
+    ids = dict.fromkeys(case.id for case in plain)
+    return [text for text in ids if not any(bug.concerns(text) for bug in unit.testing.known)]
+
+
+def dry_run(unit: Unit, side: Side, code: DeviceCode, cases: Sequence[str], root: Path) -> DryRun:
+    """`root` is the output folder."""
+    files = str(root / unit.library_path(side)), str(root / unit.op_path)
+    kernels = {kernel.symbol: replace(kernel, name="") for kernel in code.kernels}
+    left, calls = [text for text in cases if not unit.why_not_on(side, unit.case(text))], DryRun()
+    for _ in range(_MOST_CRASHES):
+        answers = _run(DryRequest(unit, *files, kernels, left))
+        calls |= zip(left, answers, strict=False)
+        left = left[len(answers) :]
+        if not left or answers[-1].code != Code.CRASH:
+            return calls
+    return calls | {left[0]: DryCall(Code.NOT_FOLLOWED, f"it crashes in {_MOST_CRASHES} cases")}
+
+
+def _run(request: DryRequest) -> list[DryCall]:
+    command, variables = process.python("harness.inspect.dry_call")
+    with tempfile.TemporaryDirectory() as name:
+        scratch, feed = Path(name), msgspec.json.encode(request)
+        variables |= private_folders(scratch / "home", scratch / "tmp") | showing_only([])
+        try:
+            ended = process.run(command, cwd=scratch, env=variables, feed=feed, timeout=_TIMEOUT)
+        except UnavailableError:
+            return [DryCall(Code.NOT_FOLLOWED, "it does not return, and may wait for the GPU")]
+    calls = msgspec.json.Decoder(DryCall).decode_lines(ended.data)
+    if len(calls) == len(request.cases) or (calls and calls[-1].code == Code.NOT_FOLLOWED):
+        return calls
+    if ended.returncode == -9:
+        return [*calls, DryCall(Code.NOT_FOLLOWED, "it was killed, perhaps for lack of memory")]
+    return [*calls, DryCall(Code.CRASH, process.describe_exit(ended.returncode))]
