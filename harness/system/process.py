@@ -1,6 +1,7 @@
 """Child processes that never outlive the harness, however it ends, and get none of its secrets."""
 
 import contextlib
+import fcntl
 import os
 import re
 import signal
@@ -62,7 +63,10 @@ class Child:
             stack.callback(os.close, watched)
             source = os.devnull
             if feed is not None:  # The watcher has the real stdin.
-                file = stack.enter_context(os.fdopen(open_memory_file("feed"), "wb"))
+                stack.callback(os.close, lowest := open_memory_file("feed"))
+                # Another thread may just have freed descriptor 3, which the watcher needs.
+                above_3 = fcntl.fcntl(lowest, fcntl.F_DUPFD_CLOEXEC, 4)
+                file = stack.enter_context(os.fdopen(above_3, "wb"))
                 file.write(feed)
                 file.flush()
                 source, popen_arguments["pass_fds"] = f"/dev/fd/{file.fileno()}", [file.fileno()]
