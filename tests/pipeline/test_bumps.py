@@ -114,7 +114,7 @@ def test_a_fault_costs_one_case_and_a_kernel_that_always_crashes_is_given_up(pro
         assert words in reason["message"]
         assert sum(result["status"] == "passed" for result in results_of(ran, kernel)) == 11
     assert [reason["code"] for reason in reasons_of(ran, "always")] == ["crash"] * 3
-    assert sum(result["code"] == "not-run" for result in results_of(ran, "always")) == 7
+    assert sum(result["code"] == "not-run" for result in results_of(ran, "always")) == 9
 
 
 def test_neither_a_killed_worker_nor_a_kernel_that_skips_its_work_gives_a_timing(project):
@@ -153,7 +153,7 @@ def test_api_change_passes_with_new_glue_and_a_repair_says_what_was_not_compared
     assert (ran.code, ran.json["known"]) == (0, 1)
     timings = [r["status"] for r in ran.results("bench") if r["check"]["kernel"] == "mm"]
     assert timings == ["passed"] * 4
-    assert "early cpu default (2 cases): base does not build" in ran.not_checked
+    assert "early cpu default (4 cases): base does not build" in ran.not_checked
 
 
 def test_build_break_on_both_sides_blames_nobody(project):

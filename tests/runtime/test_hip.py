@@ -9,7 +9,7 @@ from harness.fetch.fetcher import Fetcher
 from harness.platforms.rocm.driver import HipDriver
 from harness.platforms.rocm.toolchain import find_rocm
 from harness.platforms.toolchain import Toolchains
-from tests.inspect.device_project import COPY, bump
+from tests.inspect.device_project import COPY, GLUE, bump
 from tests.support.command import HARNESS, ROOT, harness
 
 pytestmark = pytest.mark.upstream
@@ -145,6 +145,7 @@ def test_packaged_toolchains_library_runs_on_the_runtime_of_the_process(
     install, load, project, tmp_path
 ):
     bump(project, "gfx942", COPY, COPY)
+    project.write({"kernels/mm/glue.cu": GLUE.replace("x->split_k < 0", "true")})
     project.build("--target=gfx942", "--out", tmp_path / "out")
     library = next((tmp_path / "out").rglob("*.so"))
 
