@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harness.change.sides import NoBaselineError, Sides
 from harness.codes import Code
-from harness.config.pins import Pin, is_installed, value_of
+from harness.config.pins import CompilerPin, Pin, is_installed, value_of
 from harness.errors import HarnessError, InputError, UnavailableError
 from harness.fetch.fetcher import Fetcher, Source
 from harness.results.checks import Check, Result, Side
@@ -64,7 +64,9 @@ def fetch_pins(sides: Sides, units: Sequence[Unit], fetcher: Fetcher) -> Fetched
             for name in project.pins_of(*unit.cell)
             if not (unit.in_project_build and is_installed(project.pins[name]))
         }
-        used.update(sides.moved_pins() if side != "anchor" else ())
+        # A compiler is a large download, and a machine may lack one that it does not use.
+        moved = (n for n in sides.moved_pins() if not isinstance(sides.head.pins[n], CompilerPin))
+        used.update(moved if side != "anchor" else ())
         for name in sorted(used.intersection(project.pins)):
             pin = project.pins[name]
             value = value_of(pin)

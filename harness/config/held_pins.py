@@ -9,6 +9,7 @@ from typing import NamedTuple
 from harness.codes import Code
 from harness.config.pin_file import PinFile, PinKeys
 from harness.config.pins import (
+    CompilerPin,
     GitPin,
     Holder,
     Pin,
@@ -24,6 +25,7 @@ from harness.pin_formats.lines import read_pattern
 from harness.pin_formats.submodules import submodule_entries
 from harness.pin_formats.table import read_entries, selectors
 from harness.pin_formats.textfile import TextFile
+from harness.platforms import COMPILERS
 from harness.system.snapshot import MissingSubmoduleError
 from harness.system.text import some_of
 from harness.system.urls import canonical, check_url, located, repository_name
@@ -129,7 +131,7 @@ def _choose(entries: list[Entry], pin_file: PinFile, files: ProjectFiles) -> lis
         hint = f". It has {listed}" if listed else ""
         raise ValueError(f"the file has no entry '{wanted}'{hint}")
 
-    possible = [entry for entry in entries if _may_be(entry, keys)]
+    possible = [e for e in entries if _may_be(e, keys) and e.compiler in (None, keys.compiler)]
     evident = [entry for entry in possible if entry.evident]
     names = {pin_file.name, repository_name(url) if url else pin_file.name}
     for found in (
@@ -142,6 +144,8 @@ def _choose(entries: list[Entry], pin_file: PinFile, files: ProjectFiles) -> lis
         if found:
             exact = [entry for entry in found if entry.ref and not entry.is_range]
             return exact or [entry for entry in found if entry.bound] or found
+    if not keys.compiler and not evident and (images := [e for e in entries if e.compiler]):
+        raise ValueError(f"the file pins only a compiler. Add `compiler: {images[0].compiler}`")
     if not listed:
         advice = "Name a variable with `entry:`, or give a `pattern:`"
         raise ValueError(f"no pin was found in the file. {advice}")
@@ -149,12 +153,17 @@ def _choose(entries: list[Entry], pin_file: PinFile, files: ProjectFiles) -> lis
 
 
 def _may_be(entry: Entry, keys: PinKeys) -> bool:
+    if keys.compiler:
+        is_its_package = entry.package in (None, COMPILERS[keys.compiler].package)
+        return entry.compiler in (None, keys.compiler) and is_its_package and not entry.url
     if keys.pypi:
         return not entry.url and entry.package in (None, keys.pypi)
     return not (keys.git and entry.package)
 
 
 def _of_upstream(entries: list[Entry], pin_file: PinFile, files: ProjectFiles) -> list[Entry]:
+    if compiler := pin_file.keys.compiler:
+        return [entry for entry in entries if entry.compiler == compiler]
     if url := pin_file.url(files):
         return [e for e in entries if e.url and canonical(e.url.text) == canonical(url)]
     return [entry for entry in entries if entry.package and entry.package == pin_file.keys.pypi]
@@ -184,7 +193,9 @@ def _as_pin(
     try:
         if not _may_be(entry, keys):
             label = pin_file.document.label
-            raise ValueError(f"{entry.name} does not match the `git:` or `pypi:` of {label}")
+            raise ValueError(f"{entry.name} does not match the upstream that {label} names")
+        if keys.compiler:
+            return CompilerPin.of(keys.compiler, check_version(value.text), fields)
         if project := entry.package or keys.pypi:
             version = check_version(value.text.removeprefix("v"))
             return ReleasePin(**fields, project=project, version=version, sha256=None)

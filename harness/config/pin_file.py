@@ -7,6 +7,7 @@ from harness.config.annotations import Verbatim
 from harness.config.document import Document
 from harness.config.pins import Policy, ProjectFiles, Sha256, Version
 from harness.config.values import COMMIT_PATTERN, InnerPath, matching
+from harness.platforms import CompilerName
 from harness.system.urls import check_url, located
 
 _PROJECT = matching(r"[a-z0-9][a-z0-9._-]{0,99}", "a package name", fold_case=True)
@@ -31,6 +32,7 @@ def _check_file(path: str) -> str:
 
 class PinKeys(Policy, frozen=True, kw_only=True):
     pypi: Annotated[str, _PROJECT, lambda name: re.sub(r"[-_.]+", "-", name)] | None = None
+    compiler: CompilerName | None = None
     version: Version | None = None
     sha256: Sha256 | None = None
     git: Annotated[str, check_url] | None = None
@@ -49,13 +51,20 @@ class PinKeys(Policy, frozen=True, kw_only=True):
         return Policy(**{name: getattr(self, name) for name in Policy.__struct_fields__})
 
 
+_NO_KEYS = PinKeys()
+
+
 class PinFile:
     def __init__(self, name: str, document: Document) -> None:
         self.name, self.document = name, document
         self.keys = keys = document.read(PinKeys)
-        if not keys.git and not keys.pypi and not keys.file:
-            raise document.error("a pin needs `git: URL`, `pypi: PACKAGE` or `file: PATH`")
-        if keys.git:
+        if not (keys.git or keys.pypi or keys.compiler or keys.file):
+            message = "a pin needs `git: URL`, `pypi: PACKAGE`, `compiler: NAME` or `file: PATH`"
+            raise document.error(message)
+        if keys.compiler:
+            others = "git", "commit", "pypi", "sha256", "subdir", "track", "follow", "tags"
+            self._forbid(others, "does not belong in a `compiler:` pin")
+        elif keys.git:
             self._forbid(("pypi", "version", "sha256"), "does not belong in a `git:` pin")
         elif keys.pypi:
             self._forbid(("commit", "track", "follow", "tags"), "does not belong in a `pypi:` pin")
@@ -77,5 +86,5 @@ class PinFile:
 
     def _forbid(self, keys: tuple[str, ...], why: str) -> None:
         for key in keys:
-            if getattr(self.keys, key):
+            if getattr(self.keys, key) not in ("", getattr(_NO_KEYS, key)):
                 raise self.document.error(f"'{key}' {why}", key)

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from harness.config.document import YAML_SUFFIXES, Document
 from harness.config.pin_file import PinFile
-from harness.config.pins import GitPin, Pin, ProjectFiles, ReleasePin
+from harness.config.pins import CompilerPin, GitPin, Pin, ProjectFiles, ReleasePin
 from harness.errors import InputError
 
 
@@ -22,10 +22,15 @@ def read_pin(pin_file: PinFile, files: ProjectFiles) -> Pin:
     if keys.pypi and keys.version and keys.sha256:
         fields = pin_file.pin_fields(document.where("sha256"))
         return ReleasePin(**fields, project=keys.pypi, version=keys.version, sha256=keys.sha256)
+    if keys.compiler and keys.version:
+        fields = pin_file.pin_fields(document.where("version"))
+        return CompilerPin.of(keys.compiler, keys.version, fields)
     if keys.version:
         advice = "To learn the hash, write 64 zeros in quotes and run `kernel-harness fetch`."
         raise document.error(f"the key 'sha256' is missing. {advice}", "pypi")
-    kind, missing = ("git", "commit") if keys.git else ("pypi", "version")
+    kind, missing = (
+        ("git", "commit") if keys.git else ("pypi" if keys.pypi else "compiler", "version")
+    )
     advice = "If another file holds the pin, name that file with `file:`."
     raise document.error(f"the key '{missing}' is missing. {advice}", kind)
 

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from harness.config.annotations import Verbatim
 from harness.config.values import InnerPath, Ref, check_ref, is_commit, matching
 from harness.config.waivers import PinWaiver
 from harness.errors import InputError
+from harness.platforms import COMPILERS, TARGETS
 from harness.system.snapshot import Snapshot
 from harness.system.urls import canonical
 
@@ -105,6 +106,20 @@ class ReleasePin(_PinBase, frozen=True, kw_only=True):
         return replace(self, version=version, sha256=None, like=self.sha256, origin=origin)
 
 
+class CompilerPin(ReleasePin, frozen=True, kw_only=True):
+    """A release of the compiler that builds a platform's kernels."""
+
+    compiler: str
+
+    @classmethod
+    def of(cls, compiler: str, version: str, fields: dict[str, Any]) -> "CompilerPin":
+        project = COMPILERS[compiler].package or compiler
+        return cls(**fields, compiler=compiler, project=project, version=version, sha256=None)
+
+    def builds_for(self, target: str) -> bool:
+        return self.compiler in TARGETS[target].platform.compilers
+
+
 class GitPin(_PinBase, frozen=True, kw_only=True):
     url: str
     revision: str  # A commit. A flag or a holder may also give a tag or a branch.
@@ -132,7 +147,19 @@ def value_of(pin: Pin) -> Pin:
 
 def is_installed(pin: Pin) -> bool:
     """Whether the pin is a Python requirement, which the project's build installs with pip."""
-    return bool(pin.holder and isinstance(pin, ReleasePin))
+    return bool(pin.holder and type(pin) is ReleasePin)
+
+
+def is_listed(pin: Pin) -> bool:
+    """Whether a git server or a package index has a list of the pin's values."""
+    return not isinstance(pin, CompilerPin) or bool(COMPILERS[pin.compiler].package)
+
+
+def upstream_keys(pin: Pin) -> dict[str, str]:
+    """Returns the key of a pin file that names the pin's upstream, and its value."""
+    if isinstance(pin, CompilerPin):
+        return {"compiler": pin.compiler}
+    return {"git": pin.url} if isinstance(pin, GitPin) else {"pypi": pin.project}
 
 
 def ranges_of(pin: Pin) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from harness.config.kernel_file import read_kernel
 from harness.config.kernels import Instance, Kernel
 from harness.config.pin_file import PinFile
 from harness.config.pin_reading import read_pin
-from harness.config.pins import Pin, ProjectFiles
+from harness.config.pins import CompilerPin, Pin, ProjectFiles
 from harness.config.project_build import PROJECT, ProjectBuild, settle
 from harness.config.settings import Settings
 from harness.config.values import check_name, read_paths
@@ -47,9 +47,18 @@ class Project(Struct, frozen=True):
         """Returns the pins that an instance is built with, or [] if there is no such instance."""
         found = self.instance(kernel, instance)
         if found and not found.entry:
-            return found.pins
+            compiler = self.compiler_for(target)
+            return [*found.pins, *([compiler.name] if compiler else [])]
         build = self.builds.get(self.kernels[kernel].builds.get(target, "") if found else kernel)
-        return list(build.on(target).pins or ()) if build else []
+        if not build:
+            return []
+        here = build.on(target)
+        usable = self.compiler_for(target) if here.command else None
+        pins = (self.pins[name] for name in here.pins or ())
+        return [pin.name for pin in pins if pin is usable or not isinstance(pin, CompilerPin)]
+
+    def compiler_for(self, target: str) -> CompilerPin | None:
+        return next(iter(_compilers_for(target, self.pins)), None)
 
     def kernels_in(self, build: str) -> list[Kernel]:
         """Returns the kernels that have an entry point in this build."""
@@ -94,12 +103,17 @@ def read_project(root: Path, files: ProjectFiles | None = None, kernels: bool = 
     pin_files = {name: PinFile(name, document(path)) for name, path in paths.items()}
     pins = {name: read_pin(file, files) for name, file in pin_files.items()}
 
+    for first, second, *_ in (c for t in TARGETS if len(c := _compilers_for(t, pins)) > 1):
+        message = f"the pin {first.name} names a compiler for the same GPUs. Remove one of the two"
+        raise pin_files[second.name].document.error(message, "compiler")
+
     # A folder without a kernel.yaml holds glue that kernels share.
     described = (find_yaml(folder, "kernel") for folder in _visible(root / "kernels") if kernels)
     paths = _by_name(((path.parent.name, path) for path in described if path), root)
+    with_trees = {name: pin for name, pin in pins.items() if not isinstance(pin, CompilerPin)}
     read = {
         name: read_kernel(
-            name, document(path), root, files.earlier, pins, settings.written_builds()
+            name, document(path), root, files.earlier, with_trees, settings.written_builds()
         )
         for name, path in paths.items()
     }
@@ -107,6 +121,10 @@ def read_project(root: Path, files: ProjectFiles | None = None, kernels: bool = 
     drafts = tuple(str(paths[name].relative_to(root)) for name in read if name not in ready)
     builds = _builds(main, settings, ready, pins, must_exist) if kernels else {}
     return Project(root, settings, pin_files, pins, ready, files.path_to_top, drafts, builds)
+
+
+def _compilers_for(target: str, pins: Mapping[str, Pin]) -> list[CompilerPin]:
+    return [p for p in pins.values() if isinstance(p, CompilerPin) and p.builds_for(target)]
 
 
 def _builds(

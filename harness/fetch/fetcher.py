@@ -12,9 +12,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harness.codes import Code
-from harness.config.pins import GitPin, Pin, ReleasePin
+from harness.config.pins import CompilerPin, GitPin, Pin, ReleasePin
 from harness.config.values import is_commit
 from harness.errors import InputError, UnavailableError
+from harness.platforms import COMPILERS
 from harness.platforms.toolchain import Wheel
 from harness.results.provenance import ResolvedPin
 from harness.system.cache import Cache
@@ -34,6 +35,8 @@ class Fetcher:
         self._cache, self._offline, self._git_stores = cache, offline, git_stores
 
     def fetch(self, pin: Pin) -> Source:
+        if isinstance(pin, CompilerPin):
+            return self._compiler(pin)
         tree, resolved = self._commit(pin) if isinstance(pin, GitPin) else self._release(pin)
         if not (tree / pin.subdir).is_dir():
             message = f"{pin.origin}: {pin.name} {pin.revision} has no folder '{pin.subdir}'"
@@ -65,6 +68,16 @@ class Fetcher:
             self._download(pin, folder)
         except InputError as error:  # A missing toolchain wheel is not the project's fault.
             raise UnavailableError(Code.NO_COMPILER, error.message) from None
+
+    def _compiler(self, pin: CompilerPin) -> Source:
+        """The tree is the compiler's toolkit."""
+        compiler = COMPILERS[pin.compiler]
+        release = self._release(pin)[0] if compiler.package else None
+        try:
+            toolkit = compiler.toolkit(pin.version, self, release)
+        except InputError as error:
+            raise InputError(f"{pin.origin}: {error.message}", error.code) from None
+        return Source(toolkit, ResolvedPin(pin.project, pin.version), toolkit)
 
     def _commit(self, pin: GitPin) -> tuple[Path, ResolvedPin]:
         written, pin = pin.revision, replace(pin, revision=self._resolve(pin))

@@ -146,6 +146,7 @@ class Entry(Struct, frozen=True, kw_only=True):
     ref: Traced | None  # None if the file names no revision.
     url: Traced | None = None  # Of the git repository.
     package: str | None = None
+    compiler: str | None = None  # Set if the ref is the version of an image's compiler.
     variable: str | None = None  # The variable that holds the ref.
     is_range: bool = False
     bound: Traced | None = None  # The part of a range that is its lower bound: 4.6 in `>=4.6,<5`.

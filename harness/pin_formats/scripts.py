@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harness.pin_formats.archives import archive_entry, is_archive
 from harness.pin_formats.entry import Entry, PinFormat, Traced
+from harness.pin_formats.images import image_entry
 from harness.pin_formats.requirements import requirement
 from harness.pin_formats.textfile import blanked
 from harness.pin_formats.variables import Variable, entries_among
@@ -69,6 +70,9 @@ class _Script:
         offset = words[0].offset or 0
         words = [self._expanded(word) for word in self._without_assignments(words)]
         texts = [word.text.lstrip("@") for word in words]
+        if self._form == "dockerfile" and texts and texts[0].upper() == "FROM":
+            yield from filter(None, (image_entry(word, offset) for word in words[1:]))
+            return
         if folder := _option(words, "cd", "pushd", "-C"):
             self._clone = self._clones.get(posixpath.basename(folder.text.rstrip("/")), self._clone)
         if "git" in texts:

@@ -103,7 +103,8 @@ def _distinct(entries: list[Entry]) -> list[Entry]:
         variable = next((entry.variable for entry in uses if entry.variable), None)
         by_upstream: dict[str | None, list[Entry]] = defaultdict(list)
         for entry in uses:
-            upstream = entry.package or (canonical(entry.url.text) if entry.url else None)
+            url = canonical(entry.url.text) if entry.url else None
+            upstream = entry.package or entry.compiler or url
             by_upstream[upstream or next(iter(by_upstream), None)].append(entry)
         distinct += [
             replace(first, variable=variable, sharers=tuple(sharers))

@@ -13,7 +13,16 @@ from harness.codes import Code
 from harness.config.held_pins import read_text
 from harness.config.pin_file import PinFile
 from harness.config.pin_reading import read_pin
-from harness.config.pins import GitPin, Pin, ProjectFiles, ReleasePin, check_version, short
+from harness.config.pins import (
+    CompilerPin,
+    GitPin,
+    Pin,
+    ProjectFiles,
+    ReleasePin,
+    check_version,
+    is_listed,
+    short,
+)
 from harness.config.project import Project
 from harness.config.values import check_ref, is_commit, today
 from harness.errors import InputError
@@ -84,6 +93,10 @@ def _commit(pin: GitPin, wanted: str | None, upstreams: Upstreams) -> BumpTarget
 
 
 def _release(pin: ReleasePin, wanted: str | None, upstreams: Upstreams) -> BumpTarget:
+    if not is_listed(pin):
+        if not wanted:
+            raise ValueError(f"the harness has no list of the releases of {pin.project}. Give --to")
+        return BumpTarget(wanted, Version(wanted) == version_of(pin), lambda: None)
     releases, current = upstreams.releases(pin), version_of(pin)
     if not releases.files:
         raise InputError(f"the package index has no {pin.project}", Code.BAD_PIN)
@@ -100,7 +113,10 @@ def _release(pin: ReleasePin, wanted: str | None, upstreams: Upstreams) -> BumpT
         return f"{version} is older than {current}" if version < current else None
 
     remark = None if wanted else out_of_reach(pin, version, releases)
-    return BumpTarget(str(version), version == current, objection, remark)
+    # The index has CUDA 13.0.3 as 13.0.3.0, which no image has in its tag.
+    spelled = re.sub(r"^(\d+\.\d+\.\d+)\.0$", r"\1", str(version))
+    revision = spelled if isinstance(pin, CompilerPin) else str(version)
+    return BumpTarget(revision, version == current, objection, remark)
 
 
 class Bump(Struct, frozen=True, kw_only=True):
@@ -242,6 +258,8 @@ def rewritten(
             companions = Companions(lambda url: download(url, scratch / "archive"), hashes)
             rewrite = rewrite_for_trial if is_trial else rewrite_held
             return rewrite(old, ref, lambda text: read_text(pin_file, files, text), companions)
+        if isinstance(pin, CompilerPin):
+            return rewrite_pin_file(old, {"version": ref})
         if isinstance(pin, ReleasePin):
             return rewrite_pin_file(old, {"version": ref, "sha256": hashes(1)[0]})
         return rewrite_pin_file(old, {"commit": ref})

@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 from harness.config.document import YAML_SUFFIXES, Document
 from harness.config.held_pins import read_text
 from harness.config.pin_file import PinFile
-from harness.config.pins import GitPin, Pin, ProjectFiles, ranges_of
+from harness.config.pins import CompilerPin, GitPin, Pin, ProjectFiles, ranges_of, upstream_keys
 from harness.config.project import MARKERS, Project
 from harness.errors import InputError
 from harness.pin_formats.entry import Entry
@@ -42,7 +42,7 @@ class Copy(NamedTuple):
 
     def as_pin_file(self, pin: Pin, files: ProjectFiles) -> PinFile:
         """Makes the file in pins/ that would declare this copy."""
-        keys = {"git": pin.url} if isinstance(pin, GitPin) else {"pypi": pin.project}
+        keys = upstream_keys(pin)
         keys["file"] = os.path.relpath(files.snapshot.top / self.path, files.home)
         if self.entry:
             keys["entry"] = self.entry
@@ -124,6 +124,8 @@ def _submodules(pin: Pin, files: ProjectFiles) -> Iterator[Copy]:
 
 
 def _is_of(pin: Pin, entry: Entry, files: ProjectFiles) -> bool:
+    if isinstance(pin, CompilerPin):
+        return entry.compiler == pin.compiler
     if not isinstance(pin, GitPin):
         return entry.package == pin.project
     urls = {pin.upstream, *map(canonical, pin.held_urls)}

@@ -43,6 +43,7 @@ class DiscoveredPin(Struct, frozen=True, kw_only=True):
     state: PinState
     guessed: bool = False  # The state comes from the ref's spelling, and not from the upstream.
     package: str | None = None
+    compiler: str | None = None
     line: int | None = None
     entry: str | None = None  # The `entry:` value that selects this pin.
     branch: str | None = None  # A first guess for `track:`.
@@ -134,7 +135,9 @@ def _found(entry: Entry, file: str) -> DiscoveredPin:
         state = "pinned"
     elif not ref or entry.is_range:
         state = "floating"
-    elif entry.package:  # A script may replace a placeholder, such as ==PREV_VERSION.
+    elif (
+        entry.package or entry.compiler
+    ):  # A script may replace a placeholder, such as ==PREV_VERSION.
         state = "pinned" if _is_version(ref.text) else "unresolved"
     elif FULL_HASH.fullmatch(ref.text):
         state = "pinned"
@@ -150,6 +153,7 @@ def _found(entry: Entry, file: str) -> DiscoveredPin:
         state=state,
         guessed=guessed,
         package=entry.package,
+        compiler=entry.compiler,
         branch=entry.branch,
         is_lower_bound=entry.bound is not None,
     )
@@ -201,8 +205,8 @@ def _fit_to_show(found: DiscoveredPin) -> DiscoveredPin:
 def _duplicates(pins: list[DiscoveredPin]) -> Iterator[DuplicatePin]:
     by_upstream = defaultdict(list)
     for found in pins:
-        if found.state == "pinned" and (found.package or found.url):
-            by_upstream[found.package or canonical(str(found.url))].append(found)
+        if found.state == "pinned" and (found.package or found.compiler or found.url):
+            by_upstream[found.package or found.compiler or canonical(str(found.url))].append(found)
     for upstream, members in by_upstream.items():
         if len(members) > 1:
             refs = sorted((str(found.ref) for found in members), key=len)

@@ -6,7 +6,8 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from harness.config.pins import GitPin, Pin, ReleasePin
+from harness.config.pins import CompilerPin, GitPin, Pin, ReleasePin
+from harness.errors import InputError
 from harness.pins.titles import title_of
 from harness.pins.upstreams import Upstreams
 from harness.pins.wrappers import UnpackedPackage, with_wrapped
@@ -22,6 +23,8 @@ def log_between(
     base: Pin, head: Pin, compiled: Collection[str] | None, upstreams: Upstreams
 ) -> Log:
     """`compiled` has the upstream files that the build read, or is None before any build."""
+    if isinstance(head, CompilerPin):
+        raise InputError(f"{head.name} is a compiler, which has no log")
     built, read = compiled is not None, frozenset(compiled or ())
     if isinstance(base, ReleasePin) and isinstance(head, ReleasePin):
         before, after = with_wrapped(base, upstreams), with_wrapped(head, upstreams)

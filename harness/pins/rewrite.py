@@ -179,7 +179,9 @@ def _bystanders(held: Held) -> set[tuple[str, str]]:
     def value(entry: Entry) -> str:
         return entry.archive.url.text if entry.archive else entry.ref.text if entry.ref else ""
 
-    return {(entry.name, value(entry)) for entry in held.others if entry.evident}
+    return {
+        (entry.name, value(entry)) for entry in held.others if entry.evident and not entry.compiler
+    }
 
 
 def download(url: str, archive: Path) -> Download:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 
 from harness.codes import Code
-from harness.config.pins import GitPin, Policy, ReleasePin, ranges_of, short
+from harness.config.pins import CompilerPin, GitPin, Policy, ReleasePin, is_listed, ranges_of, short
 from harness.errors import InputError
 from harness.pins.bounds import bump_targets
 from harness.pins.change import Change, EarlierValue, PinRule, RuleResult, same_upstream
@@ -30,13 +30,15 @@ def rules_for(
         rules: _GitRules | _ReleaseRules = _GitRules(change, head, policy, upstreams)
     else:
         rules = _ReleaseRules(change, head, upstreams)
-    yield "revision", rules.revision
-    yield "published", rules.published
+    if is_listed(head):
+        yield "revision", rules.revision
+        yield "published", rules.published
     if base and change.moves:
         # A changed git URL was waived to get here. A fork has the same commits, so compare them.
         if same_upstream(base, head) or type(base) is type(head) is GitPin:
             yield "direction", rules.direction
-        yield "licence", functools.partial(same_licence, base, head, policy, upstreams)
+        if not any(isinstance(pin, CompilerPin) for pin in (base, head)):
+            yield "licence", functools.partial(same_licence, base, head, policy, upstreams)
     if change.copies:
         yield "copies", functools.partial(_copies_in_step, change, upstreams)
 

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from harness.config.pin_file import PinFile
-from harness.config.pins import GitPin, Pin, ReleasePin
+from harness.config.pins import GitPin, Pin, ReleasePin, is_listed
 from harness.errors import HarnessError
 from harness.pins.bounds import bump_targets
 from harness.pins.following import Following
@@ -40,7 +40,7 @@ def listed(pin: Pin, pin_file: PinFile) -> ListedPin:
 class PinStatus(Struct, frozen=True, kw_only=True):
     name: str
     revision: str
-    follows: str | None = None  # "releases", or a branch's name.
+    follows: str | None = None  # "releases", a branch's name, or "nothing".
     stands: str | None = None  # "release TAG", "on BRANCH", "not on BRANCH", "yanked" and so on.
     newest: str | None = None  # Where `pins bump` would go.
     commits_behind: int | None = None
@@ -51,6 +51,8 @@ class PinStatus(Struct, frozen=True, kw_only=True):
 
 
 def status_of(pin: Pin, upstreams: Upstreams) -> PinStatus:
+    if not is_listed(pin):
+        return PinStatus(name=pin.name, revision=pin.revision, follows="nothing")
     try:
         if isinstance(pin, GitPin):
             return _of_commit(pin, upstreams)

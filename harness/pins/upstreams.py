@@ -7,8 +7,8 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from harness.codes import Code
-from harness.config.pins import GitPin, ReleasePin, ranges_of
-from harness.errors import UnavailableError, ask_once
+from harness.config.pins import GitPin, ReleasePin, is_listed, ranges_of
+from harness.errors import InputError, UnavailableError, ask_once
 from harness.fetch.fetcher import Fetcher
 from harness.system.cache import Cache
 from harness.upstream.history import History, no_such_revision
@@ -38,6 +38,10 @@ class Upstreams:
     def releases(self, pin: ReleasePin, needs_all: bool = False) -> Releases:
         from harness.upstream.index import list_releases  # Its HTTP client is slow to import.
 
+        if not is_listed(pin):
+            raise InputError(
+                f"{pin.name}: the harness has no list of the releases of {pin.project}"
+            )
         key = Releases, pin.project, needs_all
         found = self._once(key, lambda: list_releases(pin.project, needs_all))
         return found.without_excluded(ranges_of(pin))

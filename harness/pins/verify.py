@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harness.codes import Code, Status
 from harness.config import values
-from harness.config.pins import GitPin, Pin, Policy
+from harness.config.pins import CompilerPin, GitPin, Pin, Policy
 from harness.config.waivers import best_waiver
 from harness.errors import HarnessError, InputError
 from harness.pins.change import Change, PinRule, RuleResult, same_upstream
@@ -76,6 +76,8 @@ def _same_url(change: Change) -> RuleResult:
 
 def _addresses(pin: Pin) -> dict[str, str]:
     """Maps each canonical source of the pin to its text for messages. The upstream is first."""
+    if isinstance(pin, CompilerPin):
+        return {pin.compiler: f"the compiler {pin.compiler}"}
     if not isinstance(pin, GitPin):
         return {pin.project: f"the package {pin.project}"}
     return {canonical(url): url for url in (pin.url, *pin.held_urls)} | {pin.upstream: pin.url}

@@ -1,6 +1,5 @@
 """Follows a wrapper wheel to the packages that hold its code."""
 
-import functools
 from collections.abc import Collection, Iterator
 from email.parser import BytesHeaderParser
 from pathlib import Path
@@ -8,8 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 from packaging.requirements import Requirement
-from packaging.tags import Tag, sys_tags
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name
 
 from harness.config.pins import ReleasePin, check_version, is_same_version
 from harness.errors import UnavailableError
@@ -73,16 +71,5 @@ def _for_this_machine(pin: ReleasePin, upstreams: Upstreams) -> ReleasePin:
         links = upstreams.releases(pin).best_first(version_of(pin), None)
     except UnavailableError:  # The cache may have the wheel from an earlier run.
         return pin
-    ranks = _tag_ranks()
-
-    def rank(filename: str) -> int:
-        tags = parse_wheel_filename(filename)[3] if filename.endswith(".whl") else ()
-        return min((ranks[tag] for tag in tags if tag in ranks), default=len(ranks))
-
-    best = min(links, key=lambda link: rank(link.filename), default=None)
+    best = next((link for link in links if link.is_wheel), None)
     return replace(pin, sha256=listed_sha256(best)) if best else pin
-
-
-@functools.cache
-def _tag_ranks() -> dict[Tag, int]:
-    return {tag: rank for rank, tag in enumerate(sys_tags())}

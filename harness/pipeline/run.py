@@ -11,7 +11,7 @@ from harness.fetch.fetcher import Fetcher
 from harness.gate.conclude import Rerun
 from harness.pipeline.recorder import Recorder
 from harness.pipeline.selection import Scope
-from harness.platforms.toolchain import Toolchains
+from harness.platforms.toolchain import Disassembler, Toolchains
 from harness.policy.in_force import PolicyInForce
 from harness.results.checks import Stage
 from harness.results.units import Unit
@@ -58,6 +58,12 @@ class Run:
         """The units, except those of an optional target that this machine cannot run."""
         optional = self.scope.optional_targets
         return [u for u in self.units if u.target not in optional or u.hardware.runs_here()]
+
+    def disassembler(self, unit: Unit) -> Disassembler:
+        platform = unit.hardware.platform
+        compilers = {each.package or name for name, each in platform.compilers.items()}
+        pinned = {pin.source for side in self.manifest.sides.values() for pin in side.pins.values()}
+        return platform.disassembler(self.toolchains, is_pinned=bool(compilers & pinned))
 
     def build_context(self) -> BuildContext:
         options = self.options

@@ -9,11 +9,14 @@ _PACKAGES = "cpu", "cuda", "rocm"  # Each of these packages sets PLATFORM.
 PLATFORMS: list[Platform] = [import_module(f"{__name__}.{name}").PLATFORM for name in _PACKAGES]
 TARGETS = {target.name: target for platform in PLATFORMS for target in platform.targets()}
 HOST = TARGETS["cpu"].platform  # Also provides an emulator's memory.
+COMPILERS = {name: each for platform in PLATFORMS for name, each in platform.compilers.items()}
 
 if TYPE_CHECKING:
     TargetName = str
+    CompilerName = str
 else:
     TargetName = Literal[tuple(TARGETS)]
+    CompilerName = Literal[tuple(COMPILERS)]
 
 
 def no_emulator_for(name: str) -> str:

@@ -14,7 +14,13 @@ from harness.errors import HarnessError
 from harness.platforms.code import DeviceKernel, ResourceWords
 from harness.platforms.emulation import Abandon, Emulator, EmulatorTools
 from harness.platforms.launches import CannotFollowError, StandInRuntime
-from harness.platforms.toolchain import Disassembler, Toolchain, Toolchains, UnreadableError
+from harness.platforms.toolchain import (
+    Disassembler,
+    PinnableCompiler,
+    Toolchain,
+    Toolchains,
+    UnreadableError,
+)
 
 Action = Callable[[], None]
 
@@ -121,6 +127,7 @@ class Platform(Protocol):
     flush_bytes: int = 0  # Written before a timed launch. Several times the largest cache.
     resource_words: ResourceWords = {}
     downloaded_toolchain: str = ""  # What is downloaded if the machine has no toolchain.
+    compilers: Mapping[str, PinnableCompiler] = {}  # By the value of a pin's `compiler`.
     torch_compiler: str = ""  # The program that compiles the device code of a torch extension.
     container_options: str | None = None  # The options of `docker create` that show the GPUs.
     has_dry_run: bool = False  # Whether it has a `stand_in`.
@@ -128,7 +135,10 @@ class Platform(Protocol):
 
     def targets(self) -> "Iterable[Target]": ...
 
-    def toolchain(self, target: str, toolchains: Toolchains, cuda_headers: bool) -> Toolchain: ...
+    def toolchain(
+        self, target: str, toolchains: Toolchains, cuda_headers: bool, pinned: Path | None
+    ) -> Toolchain:
+        """`pinned` is the toolkit of a compiler's pin, which replaces the machine's."""
 
     def build_variables(self, target: str) -> dict[str, str]:
         """Variables that make a project's torch or CMake build compile for this target alone."""
@@ -142,7 +152,8 @@ class Platform(Protocol):
         """Variables that make the CuTe DSL compile for this target, if it can."""
         return {}
 
-    def disassembler(self, toolchains: Toolchains) -> Disassembler:
+    def disassembler(self, toolchains: Toolchains, is_pinned: bool = False) -> Disassembler:
+        """The code of a pinned compiler may be too new for the machine's own tools."""
         raise UnreadableError("the platform has no device code")
 
     def read_kernels(self, library: Path, target: str, tools: Disassembler) -> list[DeviceKernel]:
@@ -216,8 +227,10 @@ class Target(NamedTuple):
     def emulated(self) -> "Target":
         return self._replace(needs_gpu=False, gpu_sized=False, is_emulated=True)
 
-    def toolchain(self, toolchains: Toolchains, cuda_headers: bool = False) -> Toolchain:
-        return self.platform.toolchain(self.name, toolchains, cuda_headers)
+    def toolchain(
+        self, toolchains: Toolchains, cuda_headers: bool = False, pinned: Path | None = None
+    ) -> Toolchain:
+        return self.platform.toolchain(self.name, toolchains, cuda_headers, pinned)
 
     def gpus(self) -> list[Gpu]:
         """The GPUs of this machine that can run the target."""

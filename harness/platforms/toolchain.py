@@ -42,7 +42,7 @@ class Kit(NamedTuple):
 class Wheel(NamedTuple):
     project: str
     version: str
-    sha256: str
+    sha256: str | None  # None takes this machine's wheel.
 
 
 class Packages(Protocol):
@@ -55,6 +55,18 @@ class Packages(Protocol):
         """Like `toolchain`, for a tool that is made without the network."""
 
     def unpack_wheel(self, wheel: Wheel, folder: Path) -> None: ...
+
+
+class PinnableCompiler(NamedTuple):
+    """A compiler that a pin can name with `compiler:`."""
+
+    # Returns the toolkit of a version. It gets the unpacked release of `package`, if there is one.
+    toolkit: Callable[[str, Packages, Path | None], Path]
+    package: str | None  # The package on the index that has the same releases as the compiler.
+    home_variables: tuple[str, ...]  # They tell a project's build where the toolkit is.
+    program_variable: str  # It tells CMake where the compiler is.
+    program: str  # This and `header` are relative to the toolkit.
+    header: str  # Every compile of device code reads it.
 
 
 class Toolchain(NamedTuple):
@@ -95,14 +107,18 @@ class Toolchains:
         self._found = dict[object, Any]()
         self.host = functools.cache(_examine_host)
 
-    def host_and(self, variable: str, find: Callable[[Packages], T]) -> tuple[HostCompiler, T]:
+    def host_and(
+        self, variable: str, find: Callable[..., T], *arguments: object
+    ) -> tuple[HostCompiler, T]:
         """Examines the host's compiler and a vendor's toolkit at the same time."""
-        toolkit = process.meanwhile(lambda: self.host(variable), lambda: self.once(find))
-        return self.host(variable), toolkit
+        found = process.meanwhile(lambda: self.host(variable), lambda: self.once(find, *arguments))
+        return self.host(variable), found
 
-    def once(self, find: Callable[[Packages], T]) -> T:
+    def once(self, find: Callable[..., T], *arguments: object) -> T:
+        """`find` gets the Packages, and then `arguments`."""
         with self._lock:
-            return ask_once(self._found, find, lambda: find(self.packages))
+            key = find, *filter(None, arguments)
+            return ask_once(self._found, key, lambda: find(self.packages, *arguments))
 
 
 def _examine_host(variable: str) -> HostCompiler:

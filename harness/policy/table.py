@@ -134,7 +134,7 @@ GUARDS: list[tuple[str, str, Guard]] = [
     ("pin", "licence", KeepsValue(lambda base, head: "block" if base == "block" else head)),
     ("pin", "verify_only", _ONLY_IF_BOTH),
     ("pin", "skip_submodules waivers", _ONLY_THE_COMMON),
-    ("pin", "git commit pypi version sha256 subdir file entry pattern", _VERIFIED),
+    ("pin", "git commit pypi compiler version sha256 subdir file entry pattern", _VERIFIED),
     ("pin", "follow", Harmless("It only chooses the value that `pins bump` proposes.")),
     ("waivers", "waivers", _ONLY_THE_COMMON),
 ]

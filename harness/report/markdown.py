@@ -33,9 +33,13 @@ def comment(record: Record, page: str | None = None) -> str:
     return fit(lambda most: _report(record, page, most), BODY_BYTES, 20)
 
 
-def proposal(excerpt: Excerpt, warnings: Sequence[str]) -> str:
+def proposal(excerpt: Excerpt | None, warnings: Sequence[str]) -> str:
+    """A compiler has no `excerpt`."""
+
     def render(most: int) -> str:
         cautions = bullets(warnings, most, lambda text: f"Note: {span(text)}")
+        if not excerpt:
+            return paragraphs("The gate builds each side with its own compiler.", cautions)
         return paragraphs(_move(excerpt), cautions, _log(excerpt, most))
 
     return fit(render, BODY_BYTES, 200)

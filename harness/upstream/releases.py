@@ -2,11 +2,13 @@
 
 import copy
 import datetime
+import functools
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.tags import Tag, sys_tags
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
@@ -34,16 +36,16 @@ class Releases:
         return view
 
     def best_first(self, version: Version, like: str | None) -> list["Link"]:
-        """Sorts a version's files: a pure wheel, then the sdist, then other wheels.
+        """Sorts a version's files: a pure wheel, then the sdist, this machine's wheel, and others.
 
         Files of the same kind as the file with the sha256 `like` come before all others.
         """
         every = (link for links in self.files.values() for link in links)
         kinds = {_kind(link) for link in every if like and listed_sha256(link) == like}
 
-        def preference(link: "Link") -> tuple[bool, bool, int, str]:
+        def preference(link: "Link") -> tuple[bool, bool, int, int, str]:
             rank = 0 if link.filename.endswith("-any.whl") else 2 if link.is_wheel else 1
-            return _kind(link) not in kinds, link.is_yanked, rank, link.filename
+            return _kind(link) not in kinds, link.is_yanked, rank, _misfit(link), link.filename
 
         return sorted(self.files.get(version, []), key=preference)
 
@@ -89,6 +91,17 @@ def _supports(link: "Link", python: str) -> bool:
         return SpecifierSet(link.requires_python or "").contains(python, prereleases=True)
     except InvalidSpecifier:  # pip ignores it too.
         return True
+
+
+def _misfit(link: "Link") -> int:
+    """Is lowest for the wheel that pip would install here."""
+    ranks, tags = _tag_ranks(), parse_wheel_filename(link.filename)[3] if link.is_wheel else ()
+    return min((ranks[tag] for tag in tags if tag in ranks), default=len(ranks))
+
+
+@functools.cache
+def _tag_ranks() -> dict[Tag, int]:
+    return {tag: rank for rank, tag in enumerate(sys_tags())}
 
 
 def _kind(link: "Link") -> str:

@@ -33,7 +33,7 @@ def build(cache, monkeypatch):
     toolchains = Toolchains(Fetcher(cache, offline=False))
 
     def in_folder(folder, target, *flags):
-        toolchain = PLATFORM.toolchain(target, toolchains, cuda_headers=False)
+        toolchain = PLATFORM.toolchain(target, toolchains, cuda_headers=False, pinned=None)
         folder.mkdir(exist_ok=True)
         (folder / "k.cpp").write_text(SOURCE)
         (folder / "rocm").symlink_to(toolchain.kit.root)

@@ -1,5 +1,6 @@
 """The builder for compiled kernels: from each side's instance to a recipe, and to a library."""
 
+import contextlib
 import functools
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
@@ -68,7 +69,10 @@ class CompiledBuilder(Builder):
 
     def download_tools(self, units: Sequence[Unit]) -> None:
         for unit in units:
-            self._toolchain(unit, instance_on("head", unit, self._sides)[2])
+            for side, project in self._sides.projects().items():
+                if not project.compiler_for(unit.target):  # A pin has been fetched already.
+                    with contextlib.suppress(NoBaselineError):
+                        self._toolchain(unit, side)
 
     def build(self, units: Sequence[Unit]) -> Iterator[dict[Side, Attempt]]:
         """All units compile at once, as far as the cores and the memory allow."""
@@ -85,7 +89,7 @@ class CompiledBuilder(Builder):
                 if not isinstance(each, Compilation):
                     attempts[side] = each
                 elif isinstance(built := next(compiled), Built):
-                    attempts[side] = self._product(side, each, built)
+                    attempts[side] = self._product(unit, side, each, built)
                     read[side] = each.project_files(built)
                     efforts[side] = each.recipe, built.effort
                 else:
@@ -112,7 +116,7 @@ class CompiledBuilder(Builder):
             if stale := why_stale(project, instance.project_paths):
                 return stale
             trees = {name: self._context.fetched.source(side, name).tree for name in instance.pins}
-            toolchain = self._toolchain(unit, instance)
+            toolchain = self._toolchain(unit, side)
             roots = roots_of(instance, project.root, trees)
             if isinstance(made := self._generate(unit, side, roots), Broken):
                 return made
@@ -130,10 +134,13 @@ class CompiledBuilder(Builder):
         generated = self._generator.output(instance, unit.target, roots)
         return generated if isinstance(generated, Broken) else Generation(instance, *generated)
 
-    def _toolchain(self, unit: Unit, instance: Instance) -> Toolchain:
-        return unit.hardware.toolchain(self._context.toolchains, instance.cuda_headers)
+    def _toolchain(self, unit: Unit, side: Side) -> Toolchain:
+        project, _, instance = instance_on(side, unit, self._sides)
+        pin = project.compiler_for(unit.target)
+        pinned = self._context.fetched.source(side, pin.name).tree if pin else None
+        return unit.hardware.toolchain(self._context.toolchains, instance.cuda_headers, pinned)
 
-    def _product(self, side: Side, each: Compilation, built: Built) -> Product:
+    def _product(self, unit: Unit, side: Side, each: Compilation, built: Built) -> Product:
         read, recipe, made = built.footprint.read, each.recipe, each.generation
         generated = {path: sha256 for path, sha256 in read.items() if path.startswith("generated/")}
         compiler = recipe.toolchain.description
@@ -145,6 +152,8 @@ class CompiledBuilder(Builder):
             glue_sha256=hash_value(built.footprint.glue() | generated),
         )
         pins = list(_pins_used(self._sides.head, each, built)) if side == "head" else []
+        if side == "head" and (pin := self._sides.head.compiler_for(unit.target)):
+            pins.append(pin.name)
         content, files_of = (
             built.library.read_bytes(),
             functools.partial(_files_of, [*read, *made.read]),

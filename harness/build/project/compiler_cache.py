@@ -18,6 +18,7 @@ from harness.results.workspace import Workspace
 from harness.system import conda, progress
 from harness.system.cache import Cache
 from harness.system.contents import Contents
+from harness.system.files import hash_value
 
 _PACKAGE = "ccache 4.14.*"
 _SOURCES = ".c", ".cc", ".cpp", ".cxx", ".cu", ".hip"
@@ -84,7 +85,7 @@ def set_up(
         **_SAFE_SETTINGS,
         "HARNESS_CCACHE": str(ccache),
         "PATH": f"{folder}{os.pathsep}{variables['PATH']}",
-        "CCACHE_NAMESPACE": tools_key(),
+        "CCACHE_NAMESPACE": hash_value([tools_key(), *map(variables.get, NAMING_TOOLKITS)])[:16],
         # Each workspace has another path, which must not count.
         "CCACHE_BASEDIR": workspace.root,
         "CCACHE_NOHASHDIR": "1",

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 from harness.build.builder import BuildContext, newer_than
 from harness.build.project.constraints import Constraints
+from harness.build.project.pinned_compiler import PinnedCompiler
 from harness.build.project.private_packages import private_packages
 from harness.build.project.workspaces import BuildRequest
 from harness.change.build_inputs import BuildInputs
 from harness.codes import Code
 from harness.config.pin_file import PinFile
 from harness.config.pin_reading import read_pin
-from harness.config.pins import Pin, ProjectFiles, ReleasePin, is_installed, ranges_of
+from harness.config.pins import CompilerPin, Pin, ProjectFiles, ReleasePin, is_installed, ranges_of
 from harness.config.project import Project
-from harness.config.project_build import ProjectBuild
+from harness.config.project_build import BUILD, ProjectBuild
 from harness.errors import InputError, UnavailableError
 from harness.pins.bump import rewritten
 from harness.pins.copies import find_copies, is_in_step
@@ -37,7 +38,10 @@ def request_for(side: Side, name: str, target: str, context: BuildContext) -> Bu
     contents = contents_of(project, name, target, context.cache)
     mover = _PinMover(project, files, contents, Upstreams(context.cache, context.offline))
 
-    pins = [project.pins[pin] for pin in build.pins or ()]
+    named = [project.pins[pin] for pin in project.pins_of(name, target, BUILD)]
+    pins, compiler = [pin for pin in named if not isinstance(pin, CompilerPin)], None
+    for each in (pin for pin in named if isinstance(pin, CompilerPin)):
+        compiler = PinnedCompiler(each, context.fetched.source(side, each.name).tree)
     packages, trees = {}, {}
     for pin in pins:
         source = None if is_installed(pin) else context.fetched.source(side, pin.name)
@@ -84,6 +88,7 @@ def request_for(side: Side, name: str, target: str, context: BuildContext) -> Bu
         timeout=sides.head.settings.timeouts.build,
         is_head=side == "head",
         packages=context.toolchains.packages,
+        compiler=compiler,
     )
 
 

@@ -1,5 +1,6 @@
 """Runs the project's build for one side, unless the cache has a build of the same inputs."""
 
+import contextlib
 import os
 import time
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from harness.build.diagnostics import Broken, diagnose_script, until_certain
 from harness.build.project import compiler_cache, proof
 from harness.build.project.constraints import Constraints
 from harness.build.project.environment_key import environment_key
+from harness.build.project.pinned_compiler import PinnedCompiler
 from harness.build.project.private_packages import for_installers
 from harness.codes import Code
 from harness.errors import UnavailableError
@@ -45,6 +47,7 @@ class BuildRequest(NamedTuple):
     timeout: float
     is_head: bool  # Another side's failed build is repeated later, by the caller.
     packages: Packages
+    compiler: PinnedCompiler | None
 
 
 class BuildOutput(Struct, frozen=True):
@@ -149,10 +152,15 @@ def _build(request: BuildRequest, workspace: Workspace, cache: Cache) -> BuildOu
         Contents(dict(walk(request.trees[name]))).write(workspace.tree_of(name))
     workspace.python.attach(request.checkout)
     workspace = replace(workspace, modules=tuple(sorted(proof.project_modules(workspace))))
-    opened = None
+    opened, compiler = None, request.compiler
     if request.command:
         ccache = compiler_cache.find_ccache(request.contents, workspace.env, request.packages)
-        with workspace.environment() as variables, reads.files_read(root) as opened:
+        with (
+            workspace.environment() as variables,
+            reads.files_read(root) as opened,
+            compiler.watching() if compiler else contextlib.nullcontext(set[Path]()) as of_compiler,
+        ):
+            variables |= compiler.variables(variables["PATH"]) if compiler else {}
             variables |= (
                 compiler_cache.set_up(ccache, workspace, variables, cache) if ccache else {}
             )
@@ -166,6 +174,8 @@ def _build(request: BuildRequest, workspace: Workspace, cache: Cache) -> BuildOu
             log = f"{request.command}\n\n{finished.output}"
             diagnosis = diagnose_script(finished, workspace.tree)
             return Broken(request.constraints.explain(diagnosis, finished.output), log)
+        if compiler:
+            compiler.require_use(of_compiler)
     else:
         workspace = replace(workspace, unread=request.folders)
 
@@ -173,6 +183,7 @@ def _build(request: BuildRequest, workspace: Workspace, cache: Cache) -> BuildOu
     caveats = list(_check_uses(request, uses))
     proof.require_imports_from(workspace)
     used = [*request.installed, *(request.trees if request.command else ())]
+    used += [compiler.pin.name] if compiler else []
     made = BuildOutput(workspace, {name: use.read for name, use in uses.items()}, caveats, used)
     workspace.seal.write()
     write_json(workspace.record, made)
@@ -206,6 +217,8 @@ def _key(request: BuildRequest) -> str:
     text = " ".join([request.command or "", *template.env.values()])
     machine = environment_key(text, request.contents, template.folder)
     trees = {name: os.fsencode(tree.name) for name, tree in request.trees.items()}
+    if request.compiler:
+        trees[request.compiler.pin.name] = os.fsencode(request.compiler.toolkit.name)
     # Withholding a variable that holds no secret does not change the build.
     template = replace(template, withheld=tuple(filter(is_secret, template.withheld)))
     parts = request.command, request.contents.digest(), template, trees, request.patched, machine

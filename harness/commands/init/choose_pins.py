@@ -115,6 +115,8 @@ class _Likelihood:
         return self._sources.mention(self._sources.paths, word, headers)
 
     def _why_foreign(self, found: DiscoveredPin) -> str | None:
+        if found.compiler:
+            return "without this pin, both sides are built by the machine's compiler"
         is_own_url = found.url and canonical(found.url) == self._own_url
         if is_own_url or found.package in self._own_packages:
             return "it is this repository itself"
@@ -128,10 +130,11 @@ def _name(found: DiscoveredPin) -> str:
 def _pin_text(found: DiscoveredPin) -> str:
     keys: dict[str, str | bool | None] = {
         "pypi": found.package,
+        "compiler": found.compiler,
         "file": found.file,
         "entry": found.entry,
         "track": found.branch,
-        "verify_only": found.form not in _BUILD_FORMATS,
+        "verify_only": found.form not in _BUILD_FORMATS and not found.compiler,
     }
     lines = (f"{key}: {scalar(value)}\n" for key, value in keys.items() if value)
     return "".join(["# yaml-language-server: $schema=../.harness/pin.schema.json\n", *lines])

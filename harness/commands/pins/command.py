@@ -11,7 +11,7 @@ from harness.change.project_units import units_of
 from harness.commands.flags import Flags
 from harness.commands.pins import tables
 from harness.commands.pins.tables import NO_PINS
-from harness.config.pins import Pin, move_pin, short
+from harness.config.pins import CompilerPin, Pin, move_pin, short
 from harness.config.project import read_project
 from harness.errors import InputError
 from harness.pins.bump import bump, target_of
@@ -60,7 +60,8 @@ def run_bump(folder: Path, name: str, to: str | None, dry_run: bool, as_json: bo
 
 def run_notice(folder: Path, names: Sequence[str], style: str, as_json: bool) -> None:
     upstreams = Upstreams(Cache.from_environment())
-    found = [credit_for(pin, upstreams) for pin in _pins(folder, names)]
+    sources = (pin for pin in _pins(folder, names) if not isinstance(pin, CompilerPin))
+    found = [credit_for(pin, upstreams) for pin in sources]
     texts = map(as_bibtex if style == "bibtex" else as_text, found)
     print_answer({"pins": found}, ["\n\n".join(texts)], as_json)
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from harness.change.location import RepositoryLocation, chosen_pins
 from harness.commands.pins.tables import NO_PINS
-from harness.config.pins import short
+from harness.config.pins import CompilerPin, is_listed, short
 from harness.config.project import read_project
 from harness.errors import HarnessError, InputError
 from harness.github.client import GitHub
@@ -74,6 +74,8 @@ def _propose(
     before = read_project(folder, location.now(), kernels=False)
     if name not in before.pins:
         raise InputError(f"the pin {name} is not committed. Commit its file in pins/")
+    if not is_listed(before.pins[name]):
+        return Proposal(name, "current", "the harness has no list of this compiler's releases")
     if not (moved := bump(before, name, location.now(), None, upstreams, False)).changed:
         return Proposal(name, "current", f"{short(moved.base)} is the newest allowed")
     after = read_project(folder, location.now(), kernels=False)
@@ -90,11 +92,13 @@ def _propose(
         message = f"{branch} has commits by others, and is left alone"
         return Proposal(name, "taken-over", message, waiting.html_url if waiting else None)
 
-    log = log_between(before.pins[name], after.pins[name], None, upstreams)
+    old, new = before.pins[name], after.pins[name]
+    has_log = not isinstance(new, CompilerPin)
+    log = Excerpt.of(log_between(old, new, None, upstreams)) if has_log else None
     # A push costs a run on every GPU, so the same bump is not pushed twice.
     if is_pushed := not (tip and waiting and clone.has_same_bump(tip, title)):
         clone.push(title, branch, tip)
-    pull, is_new = github.put_pull(branch, into, title, proposal(Excerpt.of(log), moved.warnings))
+    pull, is_new = github.put_pull(branch, into, title, proposal(log, moved.warnings))
     state: ProposalState = "opened" if is_new else "updated" if is_pushed else "waiting"
     return Proposal(name, state, title, pull.html_url)
 

@@ -50,7 +50,7 @@ def statuses(found: Sequence[PinStatus]) -> Iterator[str]:
         amounts = pin.commits_behind, pin.releases_behind, pin.days_behind
         lags = zip(amounts, ("commit", "release", "day"), strict=True)
         lag = ", ".join(count(n, noun) for n, noun in lags if n)
-        behind = lag or ("?" if pin.problem else "up to date")
+        behind = lag or ("up to date" if pin.newest else "?")
         stands, follows, newest = pin.stands or "?", pin.follows or "?", pin.newest_release or "-"
         rows.append((pin.name, short(pin.revision), stands, follows, behind, newest))
     yield from table(rows)

@@ -11,7 +11,7 @@ from harness.change.location import RepositoryLocation
 from harness.change.pin_history import PastBump, pin_in_the_past
 from harness.config.document import YAML_SUFFIXES
 from harness.config.pin_file import PinFile, PinKeys
-from harness.config.pins import GitPin, Pin, Policy
+from harness.config.pins import Pin, Policy, upstream_keys
 from harness.config.project import MARKERS, Project, find_yaml
 from harness.system.contents import Contents
 from harness.system.files import files_under
@@ -71,8 +71,7 @@ class Overlay:
             return self._keys_in(file)
         # A pin's own file cannot hold a tag, or a version without its hash. A text file can.
         side.texts[path := f"{_STAND_INS}/{pin.name}.txt"] = f"{pin.revision}\n".encode()
-        upstream = {"git": pin.url} if isinstance(pin, GitPin) else {"pypi": pin.project}
-        return {**upstream, "file": path, "subdir": pin.subdir}
+        return {**upstream_keys(pin), "file": path, "subdir": pin.subdir}
 
 
 def is_config(path: str) -> bool:

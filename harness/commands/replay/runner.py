@@ -126,6 +126,6 @@ def _tools(units: Sequence[Unit], today: Project, toolchains: Toolchains) -> Ite
     for unit in units:
         yield unit.label, unit.hardware.machine()
         instance = today.instance(unit.kernel, unit.instance)
-        if instance and not unit.in_project_build:
+        if instance and not unit.in_project_build and not today.compiler_for(unit.target):
             with contextlib.suppress(UnavailableError):  # The build reports it.
                 yield unit.hardware.toolchain(toolchains, instance.cuda_headers).identity

@@ -34,4 +34,4 @@ def run_step(run: Run) -> None:
         for builder, units in builders_for(run.units, run.build_context()):
             builder.download_tools(units)
         for unit in (unit for unit in run.units if unit.is_inspected):
-            unit.hardware.platform.disassembler(run.toolchains)
+            run.disassembler(unit)

@@ -35,7 +35,7 @@ def _inspect(run: Run, unit: Unit) -> Result:
     if "head" not in unit.libraries:
         return Result.of(check, Code.NOT_BUILT, unit.missing.get("head", "no library"))
     try:
-        result = _compare(run, unit, unit.hardware.platform.disassembler(run.toolchains))
+        result = _compare(run, unit, run.disassembler(unit))
     except UnavailableError as error:
         result = Result(check, "incomplete", error.code, error.message)
     return replace(result, seconds=time.monotonic() - start)

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+from pathlib import Path
 
 from harness.platforms.base import (
     Action,
@@ -95,7 +96,9 @@ class _CpuPlatform(Platform):
     def targets(self) -> list[Target]:
         return [Target("cpu", self, has_device_code=False, needs_gpu=False, gpu_sized=False)]
 
-    def toolchain(self, target: str, toolchains: Toolchains, cuda_headers: bool) -> Toolchain:
+    def toolchain(
+        self, target: str, toolchains: Toolchains, cuda_headers: bool, pinned: Path | None
+    ) -> Toolchain:
         host, cuda = toolchains.host_and("CXX", find_cuda if cuda_headers else _no_toolkit)
         headers = (f"-isystemcuda/{folder}" for folder in cuda.include) if cuda else ()
         return Toolchain(

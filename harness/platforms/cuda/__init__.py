@@ -11,8 +11,10 @@ from harness.platforms.base import Gpu, Sanitizer
 from harness.platforms.code import DeviceKernel
 from harness.platforms.cuda.architectures import CUDA_TARGETS
 from harness.platforms.cuda.driver import CudaDriver, driver_version, find_nvidia_gpus, read_state
+from harness.platforms.cuda.releases import CUDA
 from harness.platforms.cuda.toolchain import (
     WHEELS_VERSION,
+    download_readers,
     find_cuda,
     find_readers,
     require_suitable_glibc,
@@ -48,6 +50,7 @@ class _CudaPlatform(GpuPlatform):
     visibility_variables = ("CUDA_VISIBLE_DEVICES",)
     flush_bytes = 256 << 20
     downloaded_toolchain = f"nvcc {WHEELS_VERSION} from NVIDIA's wheels"
+    compilers = {"cuda": CUDA}
     torch_compiler = "nvcc"
     container_options = "--gpus all"
     has_dry_run = True
@@ -59,17 +62,20 @@ class _CudaPlatform(GpuPlatform):
         "occupancy": ("occupancy", " warps"),
     }
 
-    def toolchain(self, target: str, toolchains: Toolchains, cuda_headers: bool) -> Toolchain:
-        host, cuda = toolchains.host_and("NVCC_CCBIN", find_cuda)
+    def toolchain(
+        self, target: str, toolchains: Toolchains, cuda_headers: bool, pinned: Path | None
+    ) -> Toolchain:
+        host, cuda = toolchains.host_and("NVCC_CCBIN", find_cuda, pinned)
         require_suitable_glibc(cuda, host)
         runtime = ["-Lcuda/lib"] if cuda.from_wheels else []
         number = CUDA_TARGETS[target].number
         generate = f"-gencode=arch=compute_{number},code=sm_{number}"
         programs = [fingerprint(path) for path in (cuda.nvcc, *cuda.back_ends)]
+        release = [pinned.name] if pinned else []  # Two releases may differ only in the runtime.
         return Toolchain(
             command=(str(cuda.nvcc),),
             description=f"nvcc {cuda.version} with {host.description}",
-            identity=hash_value([cuda.version, programs, host.identity]),
+            identity=hash_value([cuda.version, programs, host.identity, *release]),
             compile_flags=("-std=c++17", "-O3", generate, "-Xcompiler=-fPIC,-fvisibility=hidden"),
             link_flags=("-shared", generate, *runtime, *host.for_older_runners("-Xcompiler=-fPIC")),
             peak_memory=7 * GIB // 2,  # An sm90 GEMM peaks at 3.4 GB.
@@ -88,8 +94,9 @@ class _CudaPlatform(GpuPlatform):
     def cute_variables(self, target: str) -> dict[str, str]:
         return {"CUTE_DSL_ARCH": f"sm_{CUDA_TARGETS[target].number}"}
 
-    def disassembler(self, toolchains: Toolchains) -> Disassembler:
-        return Disassembler(toolchains.once(find_readers) / "nvdisasm", gnu_demangler())
+    def disassembler(self, toolchains: Toolchains, is_pinned: bool = False) -> Disassembler:
+        folder = toolchains.once(download_readers if is_pinned else find_readers)
+        return Disassembler(folder / "nvdisasm", gnu_demangler())
 
     def read_kernels(self, library: Path, target: str, tools: Disassembler) -> list[DeviceKernel]:
         from harness.platforms.cuda import disassembly  # Its ELF reader is slow to import.

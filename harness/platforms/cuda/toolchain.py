@@ -60,8 +60,8 @@ class CudaToolkit(NamedTuple):
     from_wheels: bool
 
 
-def find_cuda(packages: Packages) -> CudaToolkit:
-    if nvcc := _installed_nvcc():
+def find_cuda(packages: Packages, pinned: Path | None = None) -> CudaToolkit:
+    if nvcc := (pinned / "bin/nvcc" if pinned else _installed_nvcc()):
         return _examine(nvcc, from_wheels=False)
     tree = _download(f"cuda-{WHEELS_VERSION}", _WHEELS, packages)
     return _examine(tree / "nvidia/cu13/bin/nvcc", from_wheels=True)
@@ -72,6 +72,10 @@ def find_readers(packages: Packages) -> Path:
     nvcc = _installed_nvcc()
     if nvcc and all(nvcc.resolve().with_name(name).is_file() for name in ("cuobjdump", "nvdisasm")):
         return nvcc.resolve().parent
+    return download_readers(packages)
+
+
+def download_readers(packages: Packages) -> Path:
     return _download("cuda-readers", _READERS, packages) / "nvidia/cu13/bin"
 
 

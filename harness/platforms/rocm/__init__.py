@@ -11,7 +11,7 @@ from harness.platforms.emulation import Abandon, Emulator, EmulatorTools
 from harness.platforms.gpu_device import GpuPlatform
 from harness.platforms.rocm.architectures import EMULATED_TARGETS, ROCM_TARGETS
 from harness.platforms.rocm.driver import HipDriver, find_amd_gpus, hip_runtime, hip_version
-from harness.platforms.rocm.toolchain import find_rocm
+from harness.platforms.rocm.toolchain import CLANG, ROCM, find_rocm
 from harness.platforms.toolchain import (
     GIB,
     Disassembler,
@@ -40,6 +40,7 @@ class _RocmPlatform(GpuPlatform):
         "kernel-harness has never been run on an AMD GPU. Building, inspecting and emulating for "
         "AMD targets work, but testing and timing on a GPU are untried."
     )
+    compilers = {"rocm": ROCM, "clang": CLANG}
     torch_compiler = "hipcc"
     container_options = "--device /dev/kfd --device /dev/dri --group-add video"
     resource_words = {
@@ -55,8 +56,10 @@ class _RocmPlatform(GpuPlatform):
     def targets(self) -> list[Target]:
         return [Target(name, self, has_emulator=name in EMULATED_TARGETS) for name in ROCM_TARGETS]
 
-    def toolchain(self, target: str, toolchains: Toolchains, cuda_headers: bool) -> Toolchain:
-        host, rocm = toolchains.host_and("CXX", find_rocm)
+    def toolchain(
+        self, target: str, toolchains: Toolchains, cuda_headers: bool, pinned: Path | None
+    ) -> Toolchain:
+        host, rocm = toolchains.host_and("CXX", find_rocm, pinned)
         # g++ supplies the C++ library. conda-forge's clang would look for it under another triple.
         common = f"--target={os.uname().machine}-linux-gnu", "--rocm-path=rocm"
         language = "-x", "hip", f"--offload-arch={target}", "-std=c++17"
@@ -64,10 +67,11 @@ class _RocmPlatform(GpuPlatform):
         # Debug information would otherwise name the sandbox, which differs in every build.
         code = "-O3", "-fPIC", "-fvisibility=hidden", "-fdebug-compilation-dir=."
         portable = host.for_older_runners("-fPIC", "-Qunused-arguments")
+        release = [pinned.name] if pinned else []  # Two releases may differ only in their bitcode.
         return Toolchain(
             command=(str(rocm.clang),),
             description=f"clang {rocm.clang_version} with HIP {rocm.hip_version}",
-            identity=hash_value([rocm.banner, fingerprint(rocm.clang), host.identity]),
+            identity=hash_value([rocm.banner, fingerprint(rocm.clang), host.identity, *release]),
             compile_flags=(*common, *language, *macros, *code),
             link_flags=(*common, "-shared", "-Lrocm/lib", "-lamdhip64", *portable),
             peak_memory=2 * GIB,
@@ -81,7 +85,7 @@ class _RocmPlatform(GpuPlatform):
     def triton_target(self, target: str) -> tuple[str, int | str, int]:
         return "hip", target, ROCM_TARGETS[target].simd.lanes
 
-    def disassembler(self, toolchains: Toolchains) -> Disassembler:
+    def disassembler(self, toolchains: Toolchains, is_pinned: bool = False) -> Disassembler:
         rocm = toolchains.once(find_rocm)
         objdump, cxxfilt = map(rocm.clang.with_name, ("llvm-objdump", "llvm-cxxfilt"))
         demangler = [str(cxxfilt)] if cxxfilt.is_file() else gnu_demangler()

@@ -8,21 +8,13 @@ from typing import NamedTuple
 
 from harness.codes import Code
 from harness.errors import InputError, UnavailableError
-from harness.platforms.toolchain import Packages, Wheel
+from harness.platforms.toolchain import Packages, PinnableCompiler, Wheel
 from harness.system import conda, process, progress
 from harness.system.text import one_line
 
-_LLVM = "22"
-_PACKAGES = (
-    f"clang-{_LLVM} 22.1.0.*",
-    "clang-tools 22.1.0.*",  # For clang-offload-bundler.
-    "libclang13 22.1.0.*",  # The newest version would install another LLVM.
-    f"llvm-tools-{_LLVM} 22.1.0.*",
-    "lld 22.1.0.*",
-    "rocm-device-libs 6.4.3.*",
-    "hip-runtime-amd 6.3.3.*",
-)
-# The packages above depend on these, for programs and sanitizers that we never use.
+_LLVM = "22.1.0"
+_OLDEST_LLVM = 19  # It made the device libraries, which no older clang can read.
+# Our packages depend on these, for programs and sanitizers that we never use.
 _UNUSED = "compiler-rt*", "libclang13", "clang-format*"
 _PROGRAMS = "clang++", "llvm-objdump", "llvm-cxxfilt", "llvm-symbolizer"
 # conda-forge has no HIP headers, and this wheel carries AMD's.
@@ -46,14 +38,57 @@ class RocmToolkit(NamedTuple):
         return f"-D__AMDGCN_WAVEFRONT_SIZE={lanes}", f"-D__AMDGCN_WAVEFRONT_SIZE__={lanes}"
 
 
-def find_rocm(packages: Packages) -> RocmToolkit:
+def find_rocm(packages: Packages, pinned: Path | None = None) -> RocmToolkit:
+    if pinned:
+        return _examine(pinned)
     choice = os.environ.get("KERNEL_HARNESS_ROCM", "").lower() or "auto"
     if choice not in ("auto", "packages"):
         raise InputError(f"KERNEL_HARNESS_ROCM must be 'auto' or 'packages', not '{choice}'")
     if choice == "auto" and (root := _installed_root()):
         return _examine(root)
-    contents = _PACKAGES, _UNUSED, _PROGRAMS, _HEADERS.sha256
-    return _examine(packages.toolchain("rocm", contents, lambda root: _assemble(root, packages)))
+    return _examine(_with_clang(_LLVM, packages, None))
+
+
+def _with_clang(version: str, packages: Packages, _release: Path | None) -> Path:
+    if not re.fullmatch(r"\d+\.\d+\.\d+", version) or _major(version) < _OLDEST_LLVM:
+        advice = f"Give a release of LLVM {_OLDEST_LLVM} or newer, such as {_LLVM}"
+        raise InputError(f"there is no clang {version} for AMD's GPUs. {advice}", Code.BAD_PIN)
+    contents = _conda_packages(version), _UNUSED, _PROGRAMS, _HEADERS.sha256
+    return packages.toolchain("rocm", contents, lambda root: _assemble(root, version, packages))
+
+
+def _conda_packages(llvm: str) -> tuple[str, ...]:
+    return (
+        f"clang-{_major(llvm)} {llvm}.*",
+        f"clang-tools {llvm}.*",  # For clang-offload-bundler.
+        f"libclang13 {llvm}.*",  # The newest version would install another LLVM.
+        f"llvm-tools-{_major(llvm)} {llvm}.*",
+        f"lld {llvm}.*",
+        "rocm-device-libs 6.4.3.*",
+        "hip-runtime-amd 6.3.3.*",
+    )
+
+
+def _installed_release(version: str, _packages: Packages, _release: Path | None) -> Path:
+    """AMD's own compiler is in no registry. Its releases install side by side."""
+    name = "rocm-" + ".".join([*version.split("."), "0", "0"][:3])
+    usual = _installed_root()
+    for folder in (*([usual.parent] if usual else []), Path("/opt")):
+        if _clang(folder / name):
+            return folder / name
+    message = f"ROCm {version} is not installed. Install it as /opt/{name}, beside any other ROCm"
+    raise UnavailableError(Code.NO_COMPILER, message)
+
+
+ROCM = PinnableCompiler(
+    _installed_release,
+    package=None,
+    home_variables=("ROCM_PATH", "ROCM_HOME", "HIP_PATH"),
+    program_variable="HIPCXX",
+    program="llvm/bin/clang++",
+    header="include/hip/hip_runtime.h",
+)
+CLANG = ROCM._replace(toolkit=_with_clang)
 
 
 def _major(version: str) -> int:
@@ -89,12 +124,12 @@ def _examine(root: Path) -> RocmToolkit:
     return RocmToolkit(root, clang, version[1], banner, ".".join(hip))
 
 
-def _assemble(root: Path, packages: Packages) -> None:
+def _assemble(root: Path, llvm: str, packages: Packages) -> None:
     """Lays the packages out in `root` like AMD's installation. Downloads go next to `root`."""
     if (machine := os.uname().machine) != "x86_64":
         raise UnavailableError(Code.NO_COMPILER, f"there are no ROCm packages for {machine}")
-    with progress.task("download clang and the HIP runtime"):
-        conda.install("ROCm's packages", _PACKAGES, root, _UNUSED)
+    with progress.task(f"download clang {llvm} and the HIP runtime"):
+        conda.install("ROCm's packages", _conda_packages(llvm), root, _UNUSED)
     (wheel := root.with_name("wheel")).mkdir()
     packages.unpack_wheel(_HEADERS, wheel)
     (wheel / "triton/backends/amd/include/hip").rename(root / "include/hip")
@@ -102,4 +137,4 @@ def _assemble(root: Path, packages: Packages) -> None:
     (root / "amdgcn").symlink_to("lib/amdgcn")
     (root / "llvm/bin").mkdir(parents=True)
     for name in _PROGRAMS:
-        (root / "llvm/bin" / name).symlink_to(f"../../bin/{name}-{_LLVM}")
+        (root / "llvm/bin" / name).symlink_to(f"../../bin/{name}-{_major(llvm)}")
