@@ -1,4 +1,5 @@
 // The shipped multistage GEMM, and then a wait for STRETCH times as long as it took.
+// Only one launch in PERIOD is stretched.
 #include <kernel_harness.h>
 
 #define kh_gemm plain_gemm
@@ -26,6 +27,7 @@ kh_status kh_gemm(const kh_gemm_args *args, kh_context *context) {
   const auto stream = static_cast<cudaStream_t>(context->stream);
   begin<<<1, 1, 0, stream>>>();
   const kh_status status = plain_gemm(args, context);
-  wait<<<1, 1, 0, stream>>>(STRETCH);
+  static int launches;
+  wait<<<1, 1, 0, stream>>>(++launches % PERIOD ? 0 : STRETCH);
   return status;
 }

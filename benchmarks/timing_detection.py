@@ -41,5 +41,5 @@ if __name__ == "__main__":
         stretched(given.folder),
         INJECTED,
         given.injected_runs,
-        lambda result: f"injected {STRETCHES[result['check']['instance']]:.1%}",
+        lambda result: "injected {:.1%}, 1 in {}".format(*STRETCHES[result["check"]["instance"]]),
     )

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 from measure import HARNESS, ROOT, commit_all, compile_bytecode, run
 
-STRETCHES = {"0_5": 0.005, "1_5": 0.015, "3": 0.03, "10": 0.1}  # By the names of their instances.
+# By the names of their instances: the slowdown, and one launch in how many has it.
+STRETCHES = {"0_5": (0.005, 1), "1_5": (0.015, 1), "3": (0.03, 1), "10": (0.1, 1), "eighth": (2, 8)}
 _STRETCHED = """\
 op: gemm
 targets: [sm90]
@@ -65,7 +66,10 @@ def real(root: Path) -> Path:
 
 def stretched(root: Path) -> Path:
     def describe(factor: int) -> None:
-        rows = (f'  "{k}": {{defines: {{STRETCH: {v * factor}}}}}\n' for k, v in STRETCHES.items())
+        rows = (
+            f'  "{name}": {{defines: {{STRETCH: {share * factor}, PERIOD: {period}}}}}\n'
+            for name, (share, period) in STRETCHES.items()
+        )
         (kernel / "kernel.yaml").write_text(_STRETCHED + "".join(rows))
 
     if not (root / "stretched" / "manifest.json").exists():

@@ -102,6 +102,8 @@ def classify_failure(check: Check, error: SideFailedError) -> Result:
 def _of_comparison(subject: TimedCase, comparison: Comparison, slowdown: Code) -> Result:
     check, waiver = subject.check, subject.waiver(slowdown)
     what = " to launch" if slowdown == Code.SLOW_LAUNCH else ""
+    if comparison.of_means:
+        what += " in some launches, and so on average"
     if check.side:
         what += " against the anchor"
     message = (

@@ -4,7 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from statistics import fmean, median, stdev
+from statistics import fmean, median
 from typing import NamedTuple
 
 from mpmath import fp
@@ -28,21 +28,57 @@ class CaseLimits(NamedTuple):
     launch: Limit
 
 
-def compare(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison:
-    """`risk` bounds the chance, over all looks, that the true change is past one end of the range.
+class _Interval(NamedTuple):
+    low: float
+    change: float
+    high: float
 
+
+def compare(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison:
+    """Compares the usual launch.
+
+    `risk` bounds the chance, over all looks, that the true change is past one end of the range.
     Each setup is one observation, because a setup has a bias that more rounds do not remove.
     """
     ratios = [_log_ratio(setup) for setup in setups]
-    error = stdev(ratios) / math.sqrt(len(ratios))
-    width = min(student_t(risk / len(LOOKS), len(ratios) - 1) * error, 100)
-    low, change, high = (math.expm1(fmean(ratios) + offset) for offset in (-width, 0, width))
-
+    low, change, high = _interval(ratios, risk)
     base = median(seconds for setup in setups for seconds in setup.base)
     head = median(seconds for setup in setups for seconds in setup.head)
     share = max(limit.threshold, limit.floor / base)
     decision = _decide(min(low, _agreed(setups, ratios)), high, share, limit)
     return Comparison(*decision, base, head, change, low, high, share)
+
+
+def has_slow_launches(setups: Sequence[Paired], limit: Limit, risk: float) -> bool:
+    """Whether the launches that `compare` drops put head's mean time past the threshold."""
+    ratios = [_log_ratio_of_means(setup) for setup in setups]
+    if _interval(ratios, risk).low <= limit.threshold:
+        return False
+    dropped = [ratio - _log_ratio(setup) for ratio, setup in zip(ratios, setups, strict=True)]
+    return _interval(dropped, risk).low > limit.threshold / 2
+
+
+def compare_means(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison | None:
+    """Returns None unless head is slower in some launches.
+
+    A stall of the machine looks the same, so means are too noisy to prove that nothing changed.
+    """
+    ratios = [_log_ratio_of_means(setup) for setup in setups]
+    low, change, high = _interval(ratios, risk)
+    base = fmean(seconds for setup in setups for seconds in setup.base)
+    head = fmean(seconds for setup in setups for seconds in setup.head)
+    share, least = max(limit.threshold, limit.floor / base), min(low, _agreed(setups, ratios))
+    if least <= share or not has_slow_launches(setups, limit, risk):
+        return None
+    reason: TimingReason = "beyond-limit" if least > limit.waived else "within-waiver"
+    return Comparison("slower", reason, base, head, change, low, high, share, of_means=True)
+
+
+def _interval(ratios: Sequence[float], risk: float) -> _Interval:
+    mean = fmean(ratios)
+    error = math.dist(ratios, [mean] * len(ratios)) / math.sqrt(len(ratios) * (len(ratios) - 1))
+    width = min(student_t(risk / len(LOOKS), len(ratios) - 1) * error, 100)
+    return _Interval(*(math.expm1(mean + offset) for offset in (-width, 0, width)))
 
 
 def could_hide_much(high: float, share: float, limit: Limit) -> bool:
@@ -82,6 +118,10 @@ def _log_ratio(setup: Paired) -> float:
     )
     cut = min(max(int(len(ratios) * _TRIM), _TRIM_ROUNDS), (len(ratios) - 1) // 2)
     return fmean(ratios[cut : len(ratios) - cut])
+
+
+def _log_ratio_of_means(setup: Paired) -> float:
+    return math.log(sum(setup.head) / sum(setup.base))
 
 
 @functools.cache

@@ -6,11 +6,20 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.bench.decision import LOOKS, CaseLimits, Limit, compare, could_hide_much
+from harness.bench.decision import (
+    LOOKS,
+    CaseLimits,
+    Limit,
+    compare,
+    compare_means,
+    could_hide_much,
+    has_slow_launches,
+)
 from harness.results.figures import Comparison, Setup, TimingReason
 
 FALSE_ALARM_RISK = 0.001  # The chance that a run calls any case `slower` that is within its limit.
 MISS_RISK = 0.01  # The chance that a case beyond its limit is called `same`.
+_HINT_RISK = 0.3  # Slow launches that show at this risk earn a case more samples.
 
 # Numbers of setups. The unused part of a case's allowance goes to a reserve for doubtful cases.
 _ALLOWANCE, _FIRST_RESERVE, _TO_CONFIRM = 15, 70, 45
@@ -32,6 +41,7 @@ class Evidence(Struct, frozen=True):
     time: Comparison
     launch: Comparison | None
     setups: Sequence[Setup]  # Includes the disturbed setups.
+    has_hint: bool = False  # Some of head's launches may be slow. More samples could tell.
 
     @property
     def comparisons(self) -> list[Comparison]:
@@ -43,7 +53,8 @@ class Evidence(Struct, frozen=True):
 
     @property
     def is_open(self) -> bool:
-        return not self.is_suspect and any(each.is_open for each in self.comparisons)
+        is_undecided = self.has_hint or any(each.is_open for each in self.comparisons)
+        return is_undecided and not self.is_suspect
 
     @property
     def blocks(self) -> bool:
@@ -104,7 +115,8 @@ class Procedure(Generic[Key]):
         """Times the suspects again. The samples are new, so only the suspects share the risk."""
         if suspects:
             self._bench.restart(confirming=True)
-        risk = self._risk / max(1, sum(len(each.comparisons) for each in suspects.values()))
+        tests = sum(len(each.comparisons) + 1 for each in suspects.values())  # With the means.
+        risk = self._risk / max(1, tests)
         for case, first in suspects.items():
             if not (second := self._measure(case, [], _TO_CONFIRM, risk)):
                 continue
@@ -149,7 +161,13 @@ def _weigh(setups: Sequence[Setup], limits: CaseLimits, risk: float) -> Evidence
         kept = list(setups)
     launches = [setup.launch for setup in kept if setup.launch]
     launch = compare(launches, limits.launch, risk) if launches else None
-    return Evidence(compare(kept, limits.time, risk), launch, setups)
+    time = compare(kept, limits.time, risk)
+    if time.is_suspect or not has_slow_launches(kept, limits.time, _HINT_RISK):
+        return Evidence(time, launch, setups)
+    means = compare_means(kept, limits.time, risk)
+    if means and (means.is_suspect or not time.is_open):
+        return Evidence(means, launch, setups)
+    return Evidence(time, launch, setups, has_hint=True)
 
 
 def _unconfirmed(first: Evidence, setups: Sequence[Setup], limits: CaseLimits) -> Evidence:

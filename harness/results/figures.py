@@ -94,7 +94,7 @@ class Paired(Struct, frozen=True):
     workers: int  # The number of the pair of workers that took the samples.
 
 
-class Comparison(Struct, frozen=True):
+class Comparison(Struct, frozen=True, omit_defaults=True):
     finding: TimingFinding
     reason: TimingReason
     base_seconds: float
@@ -103,6 +103,7 @@ class Comparison(Struct, frozen=True):
     low: float
     high: float
     limit: float
+    of_means: bool = False  # Only some launches are slower, so the figures are about the means.
 
     @property
     def is_suspect(self) -> bool:
@@ -256,7 +257,7 @@ class Figures(Struct, frozen=True, omit_defaults=True, kw_only=True):
     hazard: HazardId | None = None  # Set if a hazard is the case's only fault.
     # Unset if the case was not shrunk. None if the failure did not show in a fresh process.
     smallest: SmallestCase | UnsetType | None = UNSET
-    # bench. The first eight are the fields of a Comparison.
+    # bench. The first nine are the fields of a Comparison.
     finding: TimingFinding | None = None
     reason: TimingReason | None = None
     base_seconds: float | None = None
@@ -265,6 +266,7 @@ class Figures(Struct, frozen=True, omit_defaults=True, kw_only=True):
     low: float | None = None
     high: float | None = None
     limit: float | None = None
+    of_means: bool = False
     launch: Comparison | None = None
     setups: list[Setup] = []
     tflops: float | None = None

@@ -10,7 +10,7 @@ from harness.bench.procedure import FALSE_ALARM_RISK, Procedure
 from harness.results.figures import Setup
 
 TERMS = CaseLimits(time=Limit(0.01, 0.5e-6), launch=Limit(0.25, 2e-6))
-PAIRS, ROUNDS = 5, 10
+PAIRS = 5
 
 
 class Kernel(NamedTuple):
@@ -25,6 +25,9 @@ class Kernel(NamedTuple):
     outliers: float = 0.05  # The share of launches that take up to five times as long.
     disturbed: float = 0.0  # The share of setups.
     at_first: float = 0.0  # A slowdown that only the first workers show.
+    period: int = 0  # One launch of head in this many takes three times as long.
+    rounds: int = 10
+    counted: int = 1  # The step from one counted launch to the next. The others are discarded.
 
 
 def normals(dice):
@@ -48,7 +51,7 @@ class Machine:
 
     def restart(self, confirming):
         self.restarts.append(confirming)
-        self._biases = {}
+        self._biases, self._launches = {}, {}
 
     def sample(self, case, enough):
         setups = []
@@ -65,7 +68,7 @@ class Machine:
         ratio *= self._bias(case, pair, "head") / self._bias(case, pair, "base")
         seconds, outliers, noise = kernel.seconds, kernel.outliers, kernel.round_noise
         clock, base, head = self._clock, [], []
-        for _ in range(ROUNDS):
+        for _ in range(kernel.rounds):
             clock += normal() * 0.01
             clock = 0.8 if clock < 0.8 else 1.2 if clock > 1.2 else clock
             stall = dice.uniform(1, 5) if dice.random() < outliers else 1
@@ -73,6 +76,11 @@ class Machine:
             stall = dice.uniform(1, 5) if dice.random() < outliers else 1
             head.append(seconds * clock * stall * (1 + normal() * noise) * ratio)
         self._clock = clock
+        if kernel.period:
+            first = self._launches.setdefault((case, pair), dice.randrange(kernel.period)) + 1
+            self._launches[case, pair] = first + kernel.rounds * kernel.counted
+            numbers = range(first, self._launches[case, pair], kernel.counted)
+            head = [t * (1 if n % kernel.period else 3) for t, n in zip(head, numbers, strict=True)]
         return Setup(base, head, pair, waiting=float(is_disturbed))
 
     def _bias(self, *process):

@@ -1,12 +1,13 @@
 """The whole procedure, on a simulated machine. docs/timing.md states these rates."""
 
 from collections import Counter
+from statistics import median
 
 import pytest
 from msgspec.structs import replace
 
 from harness.bench.procedure import MISS_RISK
-from tests.bench.simulation import Kernel, Machine
+from tests.bench.simulation import TERMS, Kernel, Machine
 
 
 def runs(kernels, count, **options):
@@ -72,3 +73,22 @@ def test_disturbance_that_falls_on_head_alone_is_never_slower():
     assert findings(ran)["slower"] == 0
     assert all(run[-1].time.reason == "disturbed" for run in ran)
     assert sum(run[0].time.finding == "same" for run in ran) >= 97
+
+
+@pytest.mark.parametrize(
+    ("rounds", "counted", "at_least"), [(30, 1, 1), (30, 2, 1), (6, 1, 0.9), (6, 2, 0.85)]
+)
+def test_every_eighth_launch_three_times_as_slow_shows_in_the_mean(rounds, counted, at_least):
+    """If every second launch is discarded, half of the setups have no slow launch at all."""
+    ran = runs([Kernel(period=8, rounds=rounds, counted=counted, outliers=0.002)], 60)
+    found = [evidence.time for [evidence] in ran if evidence.is_suspect]
+    assert len(found) >= at_least * 60
+    assert all(time.of_means for time in found)
+    assert 0.2 < median(time.change for time in found) < 0.3
+
+
+def test_slow_launches_can_be_waived_and_an_even_slowdown_is_not_taken_for_them():
+    terms = TERMS._replace(time=TERMS.time._replace(waived=0.3))
+    ran = runs([Kernel(period=8, rounds=30, outliers=0.002), Kernel(change=0.1)], 30, terms=terms)
+    found = {(n, each.time.reason, each.time.of_means) for run in ran for n, each in enumerate(run)}
+    assert found == {(0, "within-waiver", True), (1, "within-waiver", False)}

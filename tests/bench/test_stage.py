@@ -20,6 +20,7 @@ from tests.support.scenarios import Kernel, change_kernels, outcome_of, results_
 
 KERNEL = "kernels/mm/kernel.yaml"
 ONE = "--case", "*-m64-*"
+ONLY_M64 = "timing: {threshold: 9000%, limits: {case: m64, threshold: 25%}}"
 WAIVER = "timing: {waivers: [{case: m64, up_to: 900%, expires: 2999-01-01, reason: for a fix}]}"
 
 
@@ -49,6 +50,7 @@ def test_slow_kernel_fails_after_a_second_look_by_the_limits_in_force(project):
         limited=Kernel("", again(2), limits),
         waived=Kernel("", again(2), WAIVER.replace("m64", "fp32")),
         repaired=Kernel("abort();", ""),
+        seldom=Kernel("", f"static int calls; if (++calls % 8 == 0) {{ {again(40)} }}", ONLY_M64),
     )
     project.write({"harness.yaml": "timing: {cpu_threshold: 900%}"})  # Which is not in force.
 
@@ -71,6 +73,9 @@ def test_slow_kernel_fails_after_a_second_look_by_the_limits_in_force(project):
         "fp32-m3-n5-k32771": ("same", 9),
         "fp32-m8-n256-k256": ("slower", 0.3),
     }
+
+    [seldom] = (r for r in results_of(ran, "bench", "seldom") if r["code"] == "slower")
+    assert seldom["figures"]["of_means"]
 
     assert outcome_of(ran, "waived") == outcome_of(ran, "repaired") == (0, set())
     assert results_of(ran, "bench", "waived")[0]["code"] == "waived"
