@@ -18,6 +18,8 @@ from harness.results.figures import Comparison, Figures, WaiverUsed
 from harness.runtime.outcome import NO_EVIDENCE, SideFailedError
 from harness.system.text import duration
 
+# The few samples of an identical case still show a slowdown of this size, if the dry run was wrong.
+_IF_IDENTICAL = 0.25
 _DOUBTS = {
     "near-limit": "too near the limit to tell",
     "noisy": "too noisy to rule out a large slowdown",
@@ -48,11 +50,13 @@ class TimedCase(NamedTuple):
     bounds: Bounds
     waivers: Sequence[Waiver]
     today: datetime.date
+    is_identical: bool = False  # The dry run has shown that the GPU does the same for both sides.
 
     @property
     def terms(self) -> CaseLimits:
         bounds = self.bounds
-        time = self._limit(Code.SLOWER, bounds["threshold"], bounds["floor"])
+        threshold = max(bounds["threshold"], _IF_IDENTICAL if self.is_identical else 0)
+        time = self._limit(Code.SLOWER, threshold, bounds["floor"])
         launch = self._limit(Code.SLOW_LAUNCH, bounds["launch_threshold"], bounds["launch_floor"])
         return CaseLimits(time, launch)
 
@@ -75,6 +79,11 @@ def classify_timing(subject: TimedCase, conclusion: Conclusion) -> Result:
         if evidence.launch and evidence.launch.finding in ("slower", "inconclusive"):
             launch = _of_comparison(subject, evidence.launch, Code.SLOW_LAUNCH)
             result = max(result, launch, key=_severity)
+    if subject.is_identical and result.code == Code.SAME:
+        why = "both sides launch the same machine code with the same arguments"
+        message = f"only the launch was timed, since {why}. --force times the kernel too"
+        identical = Result.of(subject.check, Code.IDENTICAL, message)
+        return identical.with_figures(launch=evidence.launch)
     peak, first_look = subject.peak, conclusion.first_look
     figures = replace(
         _figures(evidence),

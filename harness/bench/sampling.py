@@ -17,6 +17,8 @@ from harness.system import capacity
 
 _SETUP_SECONDS = 0.034
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 30
+# If only the host's time matters. The median of three launches is not that of the first, cold one.
+_BRIEF_ROUNDS, _BRIEF_LAUNCHES = 4, 3
 # In a longer turn, the GPU's clock reacts to one side's power draw, which adds noise.
 _TURN_SECONDS, _MOST_LAUNCHES = 0.001, 12
 # The first launch after the other side's turn can take 40 us longer. So that launch is discarded,
@@ -37,13 +39,15 @@ class Sampler:
         self._baseline = next(side for side in pairs[0] if side != "head")
         self._random = random.Random()
 
-    def sample(self, enough: Enough) -> list[Setup]:
+    def sample(self, enough: Enough, briefly: bool) -> list[Setup]:
         """Measures setups until `enough`. Raises SideFailedError if a side's result is wrong."""
         first = self._pairs[0]
         self._require_right(lambda side: self._case.check_once(first[side]))
         self._workspace = max(self._load(*each) for pair in self._pairs for each in pair.items())
         self._settle(first)
         launches, rounds = self._calibrate(first)
+        if briefly:
+            launches, rounds = min(launches, _BRIEF_LAUNCHES), _BRIEF_ROUNDS
         setups = list[Setup]()
         while not setups or not enough(setups):
             setups.append(self._setup(len(setups) % len(self._pairs), launches, rounds))

@@ -2,6 +2,8 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,6 +14,7 @@ from harness.codes import Code
 from harness.config import values
 from harness.results.checks import Check, Result, Side
 from harness.results.figures import Setup
+from harness.results.same_work import read_same_work
 from harness.results.units import Unit
 from harness.runtime.batch import Batch, Journal
 from harness.runtime.coordinator import UNPAIRED_WORKER, Coordinator
@@ -26,9 +29,16 @@ class Timer:
         self._cases = {
             unit.check("bench", text, batch.baseline): (unit, text) for unit, text in batch.cases()
         }
+        self._identical = set() if batch.times_in_full else set(self._with_the_same_work())
         self._spent = Counter[Check]()  # Nanoseconds.
         self._launched = dict[Check, list[str]]()
         self._uncapturable = set[str]()  # Units that cannot be captured in a graph.
+
+    def _with_the_same_work(self) -> Iterator[Check]:
+        gpu, root = self._coordinator.gpu, Path(self._batch.folder)
+        for unit in (item.unit for item in self._batch.work if self._batch.baseline == "base"):
+            cases = read_same_work(root, unit, gpu.multiprocessors if gpu else 0)
+            yield from (unit.check("bench", text) for text in cases)
 
     def time_all(self) -> None:
         subjects = {check: self._subject(check, *case) for check, case in self._cases.items()}
@@ -70,8 +80,9 @@ class Timer:
         ]
         with self._coordinator.trial(unit, unit.case(text)) as prepared:
             sampler = Sampler(prepared, pairs, self._coordinator.gpu_state)
-            setups = sampler.sample(enough)
-            if self._could_override(unit, text) and case not in self._launched:
+            setups = sampler.sample(enough, briefly=case in self._identical)
+            is_wanted = self._could_override(unit, text) and case not in self._identical
+            if is_wanted and case not in self._launched:
                 head = self._coordinator.contender(unit, "head", UNPAIRED_WORKER)
                 symbols = sampler.launched(head)
                 self._launched[case] = symbols or []
@@ -89,7 +100,8 @@ class Timer:
         case, gpu = unit.case(text), self._coordinator.gpu
         peak = gpu and peak_of(gpu, case)
         bounds = unit.timing.bounds_of(text, self._batch.limits.bounds(unit.hardware))
-        return TimedCase(check, case.flops, peak, bounds, unit.timing.waivers, values.today())
+        waivers, is_identical = unit.timing.waivers, check in self._identical
+        return TimedCase(check, case.flops, peak, bounds, waivers, values.today(), is_identical)
 
     def _report(self, result: Result) -> None:
         self._journal.add(replace(result, seconds=self._spent[result.check] / 1e9))

@@ -16,8 +16,10 @@ from harness.platforms.launches import ARENA, STREAM, CannotFollowError, StandIn
 from harness.runtime.layout import lay_out
 from harness.runtime.library import SharedLibrary
 from harness.runtime.meta import without_data
+from harness.system.files import hash_value
 
 _CALLS_THAT_PROVE_A_LEAK = 1000  # A pool that fills up slowly is no leak.
+_CALLS_THAT_SHOW_THE_WORK = 32  # Host code may keep a count, and launch more now and then.
 
 
 def main() -> None:
@@ -41,8 +43,8 @@ def main() -> None:
     except KernelError as error:
         give_up(f"it does not load ({error.message})")
     proof = _CALLS_THAT_PROVE_A_LEAK
-    for case in cases:
-        _print(lines, call := _call(runtime, library, case, proof))
+    for text, case in zip(request.cases, cases, strict=True):
+        _print(lines, call := _call(runtime, library, case, proof, text in request.timed))
         proof = 10 if call.requests.kept_bytes else proof  # It is known to leak.
     os._exit(0)  # The library's destructors would call into a Python that has ended.
 
@@ -51,7 +53,9 @@ def _print(lines: BinaryIO, call: DryCall) -> None:
     lines.write(msgspec.json.encode(call) + b"\n")
 
 
-def _call(runtime: StandInRuntime, library: SharedLibrary, case: Case, proof: int) -> DryCall:
+def _call(
+    runtime: StandInRuntime, library: SharedLibrary, case: Case, proof: int, is_timed: bool
+) -> DryCall:
     layout, outcome = lay_out(case), [Code.RAN, ""]
     workspace = library.workspace_bytes(layout.arguments)
     span = layout.end, layout.end + workspace
@@ -68,7 +72,11 @@ def _call(runtime: StandInRuntime, library: SharedLibrary, case: Case, proof: in
         requests = runtime.record(launch)  # What is set up only once does not count.
     while requests.kept_bytes and (proof := proof - 1):
         requests = runtime.record(launch)
-    return DryCall(Code(outcome[0]), outcome[1], requests, workspace)
+    (code, message), work = outcome, ""
+    if is_timed and code == Code.RAN and not requests.faults:
+        more = [runtime.record(launch).work for _ in range(_CALLS_THAT_SHOW_THE_WORK)]
+        work = hash_value([requests.work, more, outcome])
+    return DryCall(Code(code), message, requests, workspace, work)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Calls a library on its cases with no GPU, against a stand-in for the GPU's runtime."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,6 +29,7 @@ class DryRequest(Struct, frozen=True):
     op_file: str
     kernels: dict[str, DeviceKernel]  # By symbol.
     cases: list[str]
+    timed: list[str]
 
 
 class DryCall(Struct, frozen=True, omit_defaults=True):
@@ -35,6 +37,7 @@ class DryCall(Struct, frozen=True, omit_defaults=True):
     message: str = ""
     requests: Requests = field(default_factory=Requests)
     workspace: int = 0
+    work: str = ""  # Only for a timed case: a hash of what many calls in a row ask of the GPU.
 
 
 DryRun = dict[str, DryCall]  # By case. It ends early at a call that cannot be followed.
@@ -53,15 +56,25 @@ def dry_cases(unit: Unit) -> list[str]:
 def dry_run(unit: Unit, side: Side, code: DeviceCode, cases: Sequence[str], root: Path) -> DryRun:
     """`root` is the output folder."""
     files = str(root / unit.library_path(side)), str(root / unit.op_path)
-    kernels = {kernel.symbol: replace(kernel, name="") for kernel in code.kernels}
+    kernels = _by_symbol(code)
     left, calls = [text for text in cases if not unit.why_not_on(side, unit.case(text))], DryRun()
+    timed = [case.id for case in unit.timed_cases()]
     for _ in range(_MOST_CRASHES):
-        answers = _run(DryRequest(unit, *files, kernels, left))
+        answers = _run(DryRequest(unit, *files, kernels, left, timed))
         calls |= zip(left, answers, strict=False)
         left = left[len(answers) :]
         if not left or answers[-1].code != Code.CRASH:
             return calls
     return calls | {left[0]: DryCall(Code.NOT_FOLLOWED, f"it crashes in {_MOST_CRASHES} cases")}
+
+
+def _by_symbol(code: DeviceCode) -> dict[str, DeviceKernel]:
+    """If several kernels have one symbol, a launch does not say whose parameters it has."""
+    namesakes = Counter(kernel.symbol for kernel in code.kernels)
+    kernels = (
+        k if namesakes[k.symbol] == 1 else replace(k, parameter_bytes=None) for k in code.kernels
+    )
+    return {kernel.symbol: replace(kernel, name="") for kernel in kernels}
 
 
 def _run(request: DryRequest) -> list[DryCall]:

@@ -87,6 +87,18 @@ def memory_costs(base: DryRun, head: DryRun) -> Iterator[Cost]:
             yield Cost("leaked memory", old.requests.kept_bytes, new.requests.kept_bytes, case)
 
 
+def same_work(base: DryRun, head: DryRun) -> dict[str, int | None]:
+    """Returns the timed cases in which the GPU does the same for both sides.
+
+    Each has the number of multiprocessors that this holds for, or None if it holds for any.
+    """
+    return {
+        case: old.requests.multiprocessors or new.requests.multiprocessors
+        for case, old, new in _in_both(base, head)
+        if new.requests.launches and new.work and old.work == new.work
+    }
+
+
 def rerouted(
     base: DryRun, head: DryRun, named: Mapping[str, Match], timed: Sequence[str]
 ) -> Iterator[Finding]:

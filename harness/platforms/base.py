@@ -94,6 +94,7 @@ class Gpu(NamedTuple):
     targets: tuple[str, ...]  # The targets whose code it can run.
     flops_per_second: int = 0  # Of dense 16-bit tensor-core work. Zero if unknown.
     bytes_per_second: int = 0
+    multiprocessors: int = 0
 
 
 class GpuState(Struct, frozen=True, omit_defaults=True):

@@ -34,6 +34,8 @@ class DeviceKernel(Struct, frozen=True):
     wgmma: int = 0  # Hopper's asynchronous tensor-core instructions.
     wgmma_groups: int = 0  # They overlap only within a group, whose end is waited for.
     most_threads: int | None = None  # Its launch bound.
+    parameter_bytes: tuple[int, ...] | None = None  # The size of each. None if unknown.
+    data_sha256: str = ""  # Of what else it starts with: constants, variables and attributes.
     name: str = ""  # Demangled.
     file: str = ""  # Set if the library is made of several files.
 

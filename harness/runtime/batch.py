@@ -41,6 +41,7 @@ class Batch(Struct):
     baseline: Side = "base"  # What head is compared with.
     parts: int = 1  # How many parts the run has. They share the run's risk of a false alarm.
     is_alone: bool = False  # Whether the batch needs its GPU to itself.
+    times_in_full: bool = False  # Even the cases in which the GPU does the same for both sides.
     emulator: EmulatorTools | None = None
     jit_code: str = ""  # If set, the folder for the device code that entry points compile.
     scratch: str = ""

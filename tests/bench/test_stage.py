@@ -12,6 +12,7 @@ from harness.config.values import today
 from harness.gate.conclude import Plan, Rerun, conclude
 from harness.results.figures import Setup
 from harness.results.folder import OutputFolder
+from harness.results.same_work import write_same_work
 from harness.results.units import Selection
 from tests.bench.simulation import result_of
 from tests.support.command import call
@@ -185,3 +186,23 @@ static float *last; if (last == d) return true; last = d;
     ran = call("bench", out, "--json", *ONE)
 
     assert outcome_of(ran, "first") == outcome_of(ran, "last") == (1, {"wrong"})
+
+
+def test_identical_case_is_timed_briefly_and_a_gross_slowdown_still_fails(project, tmp_path):
+    """A dry run would say which cases are identical. Here, it is wrong about one of them."""
+    project.bump(gemm_then(f"if (m == 8) {{ {again(5)} }}"))
+    project.build("--out", out := tmp_path / "out")
+    folder = OutputFolder(out, Selection())
+    [unit] = folder.read_manifest().get_units()
+    right, wrong, on_other_gpu = "fp32-m64-n96-k128", "fp32-m8-n256-k256", "fp32-m37-n56-k104"
+    write_same_work(folder, unit, {right: None, wrong: None, on_other_gpu: 132})
+
+    ran = call("bench", out, "--json", *(f"--case={c}" for c in (right, wrong, on_other_gpu)))
+
+    results = {result["check"]["case"]: result for result in ran.results("bench")}
+    assert (results[right]["code"], results[wrong]["code"]) == ("identical", "slower")
+    assert "only the launch was timed" in ran.not_checked
+    assert len(results[on_other_gpu]["figures"]["setups"][0]["base"]) > 8
+    assert len(results[wrong]["figures"]["setups"][0]["base"]) <= 8
+    [forced] = call("bench", out, "--json", f"--case={right}", "--force").results("bench")
+    assert "change" in forced["figures"]

@@ -29,6 +29,7 @@ def run_step(run: Run) -> None:
         gpu = work[0].unit.hardware.gpu()
         lanes = [gpu.selector if gpu else None]
         batch = Batch(work, root, limits, lanes, baseline=baseline, parts=parts, is_alone=True)
+        batch.times_in_full = run.options.force
         roster.results += run_batch("bench", "harness.bench.main", [], batch, run.folder)
     run.recorder.enter(roster.results, roster.planned)
 

@@ -10,11 +10,13 @@ from harness.config import values
 from harness.errors import UnavailableError
 from harness.inspect.classify import LibraryCode, classify_code
 from harness.inspect.dry_run import dry_cases, dry_run
+from harness.inspect.launch_rules import same_work
 from harness.inspect.reader import members_of, read_code, registered_in, unresolved
 from harness.pipeline.run import Run
 from harness.platforms.names import demangle
 from harness.platforms.toolchain import Disassembler, UnreadableError
 from harness.results.checks import Result, Side
+from harness.results.same_work import write_same_work
 from harness.results.units import Unit
 from harness.system import capacity, progress
 from harness.system.text import count
@@ -67,4 +69,6 @@ def _compare(run: Run, unit: Unit, tools: Disassembler) -> Result:
         lost = {k.symbol for k in base.code.kernels} - {k.symbol for k in head.code.kernels}
         with members_of(run.folder.root / unit.library_path("head"), unit.libraries["head"]) as f:
             head = head._replace(still_named=registered_in(f.values(), lost))
+        if head.calls and not unit.is_unchanged_from("base"):
+            write_same_work(run.folder, unit, same_work(base.calls, head.calls))
     return classify_code(unit, base, head, demangle(head.code.imports, tools), values.today())

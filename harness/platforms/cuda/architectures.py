@@ -13,6 +13,7 @@ class CudaArchitecture(NamedTuple):
     blocks: int
     shared_kib: int
     tensor_flops: int  # Dense 16-bit operations of one multiprocessor in one cycle.
+    multiprocessors: int  # Of the target's most common GPU, which the dry run stands in for.
     # nvcc's "a" suffix unlocks instructions such as WGMMA, and ties the code to one capability.
     suffix: str = ""
 
@@ -63,14 +64,14 @@ class CudaArchitecture(NamedTuple):
 
 
 CUDA_TARGETS = {
-    "sm75": CudaArchitecture((7, 5), 32, 16, 64, 1024),
-    "sm80": CudaArchitecture((8, 0), 64, 32, 164, 2048),
-    "sm86": CudaArchitecture((8, 6), 48, 16, 100, 1024),
-    "sm89": CudaArchitecture((8, 9), 48, 24, 100, 1024),
-    "sm90": CudaArchitecture((9, 0), 64, 32, 228, 4096, suffix="a"),
-    "sm100": CudaArchitecture((10, 0), 64, 32, 228, 8192, suffix="a"),
-    "sm103": CudaArchitecture((10, 3), 64, 32, 228, 8192, suffix="a"),
-    "sm110": CudaArchitecture((11, 0), 48, 24, 228, 8192, suffix="a"),
-    "sm120": CudaArchitecture((12, 0), 48, 24, 100, 1024, suffix="a"),
-    "sm121": CudaArchitecture((12, 1), 48, 24, 100, 1024, suffix="a"),
+    "sm75": CudaArchitecture((7, 5), 32, 16, 64, 1024, 40),
+    "sm80": CudaArchitecture((8, 0), 64, 32, 164, 2048, 108),
+    "sm86": CudaArchitecture((8, 6), 48, 16, 100, 1024, 72),
+    "sm89": CudaArchitecture((8, 9), 48, 24, 100, 1024, 142),
+    "sm90": CudaArchitecture((9, 0), 64, 32, 228, 4096, 132, suffix="a"),
+    "sm100": CudaArchitecture((10, 0), 64, 32, 228, 8192, 148, suffix="a"),
+    "sm103": CudaArchitecture((10, 3), 64, 32, 228, 8192, 148, suffix="a"),
+    "sm110": CudaArchitecture((11, 0), 48, 24, 228, 8192, 20, suffix="a"),
+    "sm120": CudaArchitecture((12, 0), 48, 24, 100, 1024, 188, suffix="a"),
+    "sm121": CudaArchitecture((12, 1), 48, 24, 100, 1024, 48, suffix="a"),
 }

@@ -15,11 +15,14 @@ from msgspec.structs import replace
 from harness.platforms.code import Access, DeviceKernel, Function, Instruction, Resources, describe
 from harness.platforms.cuda.architectures import CUDA_TARGETS
 from harness.platforms.toolchain import Disassembler, UnreadableError, output_of
+from harness.system.files import hash_value
 
 # Attributes in .nv.info sections, as `cuobjdump -elf` shows them.
 _MAX_THREADS, _STACK, _REGISTERS, _CUDA_VERSION, _ANNOTATIONS = 0x05, 0x12, 0x2F, 0x37, 0x55
+_PARAMETER, _LARGE_PARAMETER, _CLUSTER = 0x17, 0x45, 0x3D
 _HAS_PAYLOAD, _SPILL, _FIRST_TO_MARK_SPILLS = 4, 1, 130
 _EMBEDDED = ".kh_cubin."
+_DATA = ".nv.constant3", ".nv.global.init"  # `__constant__` and `__device__` variables.
 _UNBOUNDED = 0xFFFFFFFF  # The stack of a kernel that recurses.
 
 _SECTION = re.compile(r"^\s*\.section\s+\.text\.([^,\s]+)", re.MULTILINE)
@@ -101,7 +104,20 @@ def _read_cubin(path: Path, target: str, tools: Disassembler) -> Iterator[Device
                 shared_bytes=shared_bytes,
                 occupancy=CUDA_TARGETS[target].occupancy(registers[symbol], shared_bytes, threads),
             )
-            yield replace(describe(symbol, resources, functions), most_threads=threads)
+            names_of_data = *_DATA, f".nv.constant2.{symbol}"
+            data = [sections[name].data() for name in names_of_data if name in sections]
+            yield replace(
+                describe(symbol, resources, functions),
+                most_threads=threads,
+                parameter_bytes=_parameter_bytes(own),
+                data_sha256=hash_value([data, own[_CLUSTER], threads]),
+            )
+
+
+def _parameter_bytes(attributes: defaultdict[int, list[tuple[int, ...]]]) -> tuple[int, ...]:
+    sizes = [(place, flags >> 18) for _, place, flags in attributes[_PARAMETER]]
+    sizes += ((place, flags & 0xFFFF) for _, place, flags in attributes[_LARGE_PARAMETER])
+    return tuple(size for _, size in sorted(sizes))
 
 
 def _attributes(section: Section) -> defaultdict[int, list[tuple[int, ...]]]:

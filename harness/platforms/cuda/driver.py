@@ -104,6 +104,7 @@ def _query(cuda: ctypes.CDLL, ordinal: int, selector: str) -> Gpu:
         targets=tuple(name for name, each in CUDA_TARGETS.items() if each.runs_on(capability)),
         flops_per_second=rates.get(capability, 0) * cycles,
         bytes_per_second=2 * attribute(_MEMORY_KILOHERTZ) * 1000 * attribute(_BUS_BITS) // 8,
+        multiprocessors=attribute(_MULTIPROCESSORS),
     )
 
 

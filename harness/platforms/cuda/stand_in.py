@@ -6,19 +6,28 @@ Each method with a name of CUDA's replaces that function, and its annotations gi
 
 import ctypes
 import math
+import os
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from ctypes import c_int, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from harness.codes import Code
-from harness.platforms.c_types import Address, ByteCount, CDim3, CString, Dim3, Int
+from harness.platforms.c_types import Address, ByteCount, CString, Dim3, Int
 from harness.platforms.code import DeviceKernel
 from harness.platforms.cuda.architectures import CudaArchitecture
+from harness.platforms.cuda.arguments import (
+    TENSOR_MAP_BYTES,
+    LaunchConfig,
+    read_parameters,
+    tensor_map,
+)
 from harness.platforms.cuda.redirect import redirected
 from harness.platforms.launches import ARENA, STREAM, KernelLaunch, Requests
 from harness.system.capacity import round_up
+from harness.system.files import hash_value
 from harness.system.text import size
 
 _INVALID_VALUE, _INVALID_CONFIGURATION, _INVALID_FUNCTION = 1, 9, 98
@@ -26,17 +35,12 @@ _STATIC_SHARED, _MAX_DYNAMIC_SHARED = 1, 8
 _DEFAULT_STREAMS = {0: "the default stream", 1: "the default stream", 2: "its thread's stream"}
 _WITHOUT_OPT_IN, _MOST_THREADS, _LARGEST_GRID = 48 << 10, 1024, (2**31 - 1, 65535, 65535)
 _DEEPEST_BLOCK = 64
-_MULTIPROCESSORS = 128  # It differs between the GPUs of one target, so any usual number will do.
+_MULTIPROCESSORS = 16  # In cudaDeviceAttr.
 _HAVE_NO_EFFECT = {
     *("__cudaRegisterFatBinaryEnd", "__cudaRegisterVar", "__cudaUnregisterFatBinary"),
-    *("cudaSetDevice", "cudaDeviceSynchronize", "cudaStreamSynchronize", "cudaFuncSetCacheConfig"),
-    *("cudaLibraryUnload", "cuTensorMapEncodeTiled", "cuTensorMapEncodeIm2col"),
+    *("cudaSetDevice", "cudaLibraryUnload"),
 }
 _ERROR_TEXT = ctypes.create_string_buffer(b"the request is invalid on this GPU")
-
-
-class _LaunchConfig(ctypes.Structure):
-    _fields_ = (("grid", CDim3), ("block", CDim3), ("shared", c_size_t), ("stream", c_size_t))
 
 
 class CudaStandIn:
@@ -52,15 +56,19 @@ class CudaStandIn:
         self._requests, self._last_error = Requests(), 0
         self._symbols, self._allowed = dict[int, str](), dict[int, int]()  # By kernel's handle.
         self._allocated, self._free_address = dict[int, int](), 2 * ARENA
-        self._at_start = 0
-        self._configs, self._callbacks = list[_LaunchConfig](), list[Any]()
+        self._at_start, self._work = 0, list[object]()
+        self._settings = defaultdict[int, dict[str, int]](dict)  # By kernel's handle.
+        self._told_multiprocessors: int | None = None
+        self._configs, self._callbacks = list[LaunchConfig](), list[Any]()
         self.library = str(Path(library.name).absolute())
         Path(self.library).write_bytes(redirected(library, self._address_of))
 
     def record(self, call: Callable[[], object]) -> Requests:
         self._requests, self._last_error = Requests(), 0
-        self._at_start = sum(self._allocated.values())
+        self._at_start, self._work = sum(self._allocated.values()), []
         call()
+        self._requests.work = hash_value(self._work)
+        self._requests.multiprocessors = self._told_multiprocessors
         self._requests.held_bytes = held = sum(self._allocated.values())
         self._requests.kept_bytes = max(held - self._at_start, 0)
         return self._requests
@@ -102,6 +110,7 @@ class CudaStandIn:
         _store(kernel, c_size_t, handle)
 
     def cudaFuncSetAttribute(self, kernel: Address, attribute: Int, value: Int) -> int:
+        self._settings[kernel][f"attribute {attribute}"] = value
         if attribute != _MAX_DYNAMIC_SHARED:
             return 0
         if problem := self._why_too_much(kernel, value):
@@ -111,6 +120,9 @@ class CudaStandIn:
         return 0
 
     cudaKernelSetAttributeForDevice = cudaFuncSetAttribute
+
+    def cudaFuncSetCacheConfig(self, kernel: Address, config: Int) -> None:
+        self._settings[kernel]["cache"] = config
 
     def cudaFuncGetAttributes(self, attributes: Address, kernel: Address) -> None:
         """Fills the members that every release of CUDA has."""
@@ -141,7 +153,7 @@ class CudaStandIn:
     def cudaPushCallConfiguration(
         self, grid: Dim3, block: Dim3, shared: ByteCount, stream: Address
     ) -> None:
-        self._configs.append(_LaunchConfig(grid, block, shared, stream))
+        self._configs.append(LaunchConfig(grid, block, shared, stream))
 
     def cudaPopCallConfiguration(
         self, grid: Address, block: Address, shared: Address, stream: Address
@@ -157,18 +169,33 @@ class CudaStandIn:
         kernel: Address,
         grid: Dim3,
         block: Dim3,
-        _: Address,
+        arguments: Address,
         shared: ByteCount,
         stream: Address,
     ) -> int:
-        return self._launch(kernel, _LaunchConfig(grid, block, shared, stream))
+        return self._launch(kernel, LaunchConfig(grid, block, shared, stream), arguments)
 
-    cudaLaunchCooperativeKernel = cudaLaunchKernel
+    def cudaLaunchCooperativeKernel(
+        self,
+        kernel: Address,
+        grid: Dim3,
+        block: Dim3,
+        arguments: Address,
+        shared: ByteCount,
+        stream: Address,
+    ) -> int:
+        self._work.append("cooperative")
+        return self.cudaLaunchKernel(kernel, grid, block, arguments, shared, stream)
 
-    def cudaLaunchKernelExC(self, config: Address, kernel: Address) -> int:
-        return self._launch(kernel, _LaunchConfig.from_address(config))
+    def cudaLaunchKernelExC(self, config: Address, kernel: Address, arguments: Address) -> int:
+        return self._launch(kernel, LaunchConfig.from_address(config), arguments)
 
-    def _launch(self, kernel: int, config: _LaunchConfig) -> int:
+    def cudaDeviceSynchronize(self) -> None:
+        self._work.append("wait")
+
+    cudaStreamSynchronize = cudaDeviceSynchronize
+
+    def _launch(self, kernel: int, config: LaunchConfig, arguments: int) -> int:
         faults, shared = self._requests.faults, config.shared
         if not (symbol := self._symbols.get(kernel)):
             faults[Code.BAD_LAUNCH] = "a kernel is launched that the device compiler never saw", ""
@@ -188,6 +215,11 @@ class CudaStandIn:
         self._on(config.stream, "{} is launched", symbol)
         occupancy = self._occupancy(kernel, math.prod(block), shared)
         self._requests.launches.append(KernelLaunch(symbol, grid, block, shared, occupancy))
+        code = self._code(kernel)
+        self._work += code.sha256, code.resources, code.data_sha256, self._settings[kernel].copy()
+        self._work += grid, block, shared, config.stream, config.read_attributes()
+        sizes = code.parameter_bytes
+        self._work.append(_unknown() if sizes is None else read_parameters(arguments, sizes))
         return 0
 
     def _why_too_much(self, kernel: int, dynamic: int) -> str | None:
@@ -219,31 +251,66 @@ class CudaStandIn:
     def cudaMalloc(self, pointer: Address, count: ByteCount) -> None:
         _store(pointer, c_size_t, self._free_address)
         self._allocated[self._free_address] = count
+        self._work += "allocate", count
         self._free_address += round_up(count + 1, 512)
         taken = sum(self._allocated.values()) - self._at_start
         self._requests.peak_bytes = max(self._requests.peak_bytes, taken)
 
     def cudaFree(self, pointer: Address) -> None:
         self._allocated.pop(pointer, None)
+        self._work += "free", pointer
 
-    cudaMallocAsync, cudaFreeAsync = cudaMalloc, cudaFree
+    def cudaMallocAsync(self, pointer: Address, count: ByteCount) -> None:
+        self._work.append("from a pool")
+        self.cudaMalloc(pointer, count)
 
-    def cudaMemsetAsync(self, _: Address, __: Int, count: ByteCount, stream: Address) -> None:
+    def cudaFreeAsync(self, pointer: Address) -> None:
+        self._work.append("to a pool")
+        self.cudaFree(pointer)
+
+    def cudaMemsetAsync(self, to: Address, value: Int, count: ByteCount, stream: Address) -> None:
+        self._work += "fill", to, value, count, stream
         self._on(stream, f"{size(count)} of memory is filled")
 
     def cudaMemset(self, pointer: Address, value: Int, count: ByteCount) -> None:
         self.cudaMemsetAsync(pointer, value, count, 0)
 
     def cudaMemcpyAsync(
-        self, to: Address, _: Address, count: ByteCount, kind: Int, stream: Address
+        self, to: Address, source: Address, count: ByteCount, kind: Int, stream: Address
     ) -> None:
         if not ARENA <= to < self._free_address:
             self._give_up("it copies device memory to the host")
+        is_upload = not ARENA <= source < self._free_address
+        content = ctypes.string_at(source, count) if is_upload else source
+        self._work += "copy", to, content, count, stream
         self._on(stream, f"{size(count)} of memory is copied")
 
     def cudaMemcpy(self, to: Address, source: Address, count: ByteCount, kind: Int) -> None:
         is_upload = not ARENA <= source < self._free_address  # The call waits for it.
+        self._work.append("wait")
         self.cudaMemcpyAsync(to, source, count, kind, STREAM if is_upload else 0)
+
+    def cuTensorMapEncodeTiled(
+        self,
+        result: Address,
+        dtype: Int,
+        rank: Int,
+        address: Address,
+        sizes: Address,
+        strides: Address,
+        box: Address,
+        element_strides: Address,
+        interleave: Int,
+        swizzle: Int,
+        promotion: Int,
+        fill: Int,
+    ) -> None:
+        settings = dtype, address, interleave, swizzle, promotion, fill
+        content = tensor_map(settings, rank, (sizes, strides, box, element_strides))
+        ctypes.memmove(result, content, TENSOR_MAP_BYTES)
+
+    def cuTensorMapEncodeIm2col(self) -> None:
+        self._work.append(_unknown())
 
     # The device, the driver and errors.
 
@@ -262,7 +329,7 @@ class CudaStandIn:
             **dict(zip((5, 6, 7), _LARGEST_GRID, strict=True)),
             8: _WITHOUT_OPT_IN,
             10: 32,
-            16: _MULTIPROCESSORS,
+            _MULTIPROCESSORS: gpu.multiprocessors,
             39: 32 * gpu.warps,
             **dict(zip((75, 76), gpu.capability, strict=True)),
             81: gpu.shared_kib << 10,
@@ -270,6 +337,8 @@ class CudaStandIn:
         }
         if attribute not in known:
             self._give_up(f"it asks for the device's attribute {attribute}")
+        if attribute == _MULTIPROCESSORS:
+            self._told_multiprocessors = gpu.multiprocessors
         _store(value, c_int, known[attribute])
 
     def cudaStreamIsCapturing(self, _: Address, status: Address) -> None:
@@ -302,6 +371,11 @@ class CudaStandIn:
     def _fail(self, error: int) -> int:
         self._last_error = error
         return error
+
+
+def _unknown() -> bytes:
+    """Stands for work that is not read, and so must equal no other."""
+    return os.urandom(16)
 
 
 def _store(address: int, kind: Any, value: int) -> None:
