@@ -79,6 +79,18 @@ def test_faster_bump_whose_spills_moved_is_not_blocked(check):
 
 
 @pytest.mark.shipped
+def test_each_release_of_cuda_builds_its_own_side(check, tmp_path):
+    (tmp_path / "pins/cuda.yaml").write_text("compiler: cuda\nversion: 13.2.2")
+    scope = "--kernel flash_fwd --instance hdim128_bf16 --target sm90 --no-run"
+
+    ran = check(f"--base-pin cuda=13.0.2 {scope}")
+
+    [inspected] = ran.results("inspect")
+    assert (ran.code, inspected["figures"]["compiler"][:9]) == (0, "nvcc 13.2")
+    assert {kernel["state"] for kernel in inspected["figures"]["kernels"]} == {"changed"}
+
+
+@pytest.mark.shipped
 def test_real_ck_bump_passes_with_each_sides_own_glue_and_warns_of_its_spills(check):
     base = "--base-pin ck=2.7.4.post1 --base-pin flash-attention=2.7.4.post1"
 

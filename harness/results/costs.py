@@ -29,6 +29,7 @@ _RULES: dict[CostKind, _CostRule] = {
     "leaked memory": _CostRule(Code.LEAK, "", 0),
     "device code size": _CostRule(Code.MORE_CODE, "code_growth", 256 * _KIB),
     "compile time": _CostRule(Code.SLOW_COMPILE, "compile_growth", 10),
+    "JIT compile time": _CostRule(Code.SLOW_COMPILE, "compile_growth", 10),
     "compiler memory": _CostRule(Code.SLOW_COMPILE, "compile_growth", 2 * _GIB),
 }
 _LEAK_GROWTH = 7  # A leak is head's alone if base leaks less than an eighth as much.
@@ -57,9 +58,7 @@ def worst_of_each_kind(costs: Iterable[Cost], limits: CostLimits) -> list[Cost]:
 
 def amounts(cost: Cost) -> str:
     """Such as "12 s -> 40 s", or one amount if both read the same."""
-    both = (
-        f"{n:,.0f} s" if cost.kind == "compile time" else size(n) for n in (cost.base, cost.head)
-    )
+    both = (f"{n:,.0f} s" if "time" in cost.kind else size(n) for n in (cost.base, cost.head))
     return " -> ".join(dict.fromkeys(both))
 
 

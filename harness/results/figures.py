@@ -167,7 +167,14 @@ class SourceLine(Struct, frozen=True):
     line: int | None
 
 
-CostKind = Literal["memory", "leaked memory", "device code size", "compile time", "compiler memory"]
+CostKind = Literal[
+    "memory",
+    "leaked memory",
+    "device code size",
+    "compile time",
+    "JIT compile time",
+    "compiler memory",
+]
 
 
 class Cost(Struct, frozen=True, omit_defaults=True):

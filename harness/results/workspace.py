@@ -64,6 +64,9 @@ class Workspace(Struct, frozen=True, kw_only=True):
     def tree_of(self, pin: str) -> Path:
         return Path(self.root, "pins", pin)
 
+    def jit_folder(self, name: str) -> Path:
+        return Path(self.root, "jit", name)
+
     @property
     def seal(self) -> Seal:
         """Detects changes to what the build made, ignoring caches, results and bytecode."""
@@ -98,7 +101,7 @@ class Workspace(Struct, frozen=True, kw_only=True):
 
     def variables(self, temporary: Path, jit: str = "own") -> dict[str, str]:
         """Returns the variables to add for a command. The same `jit` gives the same JIT caches."""
-        target, private = TARGETS[self.target], Path(self.root, "jit", jit)
+        target, private = TARGETS[self.target], self.jit_folder(jit)
         usual = self.python.variables() | {
             "PWD": str(self.home),
             "GIT_CEILING_DIRECTORIES": self.root,  # The cache may lie in the user's checkout.

@@ -48,6 +48,7 @@ class Worker:
     def __init__(self, command: WorkerCommand, sanitizer: Sanitizer | None = None) -> None:
         self._command, self._sanitizer = command, sanitizer
         self._running: contextlib.ExitStack | None = None
+        self.cpu_seconds = 0.0  # Of all its loads and launches so far.
 
     @property
     def is_running(self) -> bool:
@@ -135,6 +136,7 @@ class Worker:
                 self._wait_for_exit()
             message = reply.error == Code.LOAD_ERROR and symbol_error(reply.message)
             raise self._lost(reply.error, message or mask(reply.message))
+        self.cpu_seconds += reply.cpu_seconds
         return reply
 
     def _wait_for_exit(self) -> tuple[Code, str]:

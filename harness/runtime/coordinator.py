@@ -6,6 +6,7 @@ import itertools
 import math
 import os
 import random
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from harness.ops.dtypes import FORMATS
 from harness.platforms import showing_only
 from harness.platforms.base import GpuState, KernelError
 from harness.results.checks import Side
+from harness.results.provenance import Library
 from harness.results.units import Unit
 from harness.runtime.arena import Arena
 from harness.runtime.batch import Batch
@@ -95,6 +97,23 @@ class Coordinator:
         worker, memchecker = self._workers[side][number], self._memcheckers.get(side)
         return Implementation(library, function or unit.op, worker, memchecker)
 
+    def jit_folder(self, side: Side) -> Path:
+        """Where an entry point's JIT caches are. They last from run to run."""
+        workspace = _libraries(self._batch, side)[0].workspace
+        assert workspace
+        return workspace.jit_folder(_jit_name(self._batch, side))
+
+    @contextlib.contextmanager
+    def with_empty_jit(self, unit: Unit, side: Side) -> Iterator[Implementation]:
+        """Yields the entry point in a new worker, which has to compile everything again."""
+        name = f"empty-{os.urandom(4).hex()}"
+        worker = Worker(_worker_command(replace(self._batch, jit_code=""), side, name))
+        try:
+            yield self.contender(unit, side)._replace(worker=worker)
+        finally:
+            worker.stop()
+            shutil.rmtree(self.jit_folder(side).with_name(name), ignore_errors=True)
+
     @contextlib.contextmanager
     def trial(self, unit: Unit, case: Case, timeout: float | None = None) -> Iterator[PreparedCase]:
         """Makes the case's inputs and reference. Raises StoppedError if the case cannot run."""
@@ -161,23 +180,30 @@ class Coordinator:
         return (EmulatedCase if unit.emulated else PreparedCase)(operands, oracle, bitwise, timeout)
 
 
-def _worker_command(batch: Batch, side: Side) -> WorkerCommand:
+def _worker_command(batch: Batch, side: Side, jit: str | None = None) -> WorkerCommand:
     """A batch has only compiled kernels, or only Python entry points that share one workspace."""
-    libraries = [library for item in batch.work if (library := item.unit.libraries.get(side))]
-    temporary = Path(batch.scratch, TEMPORARY_PREFIX + side)
+    libraries = _libraries(batch, side)
+    temporary = Path(batch.scratch, TEMPORARY_PREFIX + (jit or side))
     if not libraries or not (workspace := libraries[0].workspace):
         command, variables = process.python(_WORKER_MODULE)
         variables |= private_folders(temporary / "home", temporary)
         return WorkerCommand([*command, batch.target.name], variables, emulator=batch.emulator)
-    # The workspace's key leaves out the glue, so the JIT cache needs a key that covers the glue.
-    glue = hash_value(sorted({library.sha256 for library in libraries}))[:16]
     command = [*workspace.python.command(_WORKER_MODULE), batch.target.name]
-    variables = workspace.variables(temporary, jit=glue)
+    variables = workspace.variables(temporary, jit or _jit_name(batch, side))
     if batch.jit_code:
         variables[FOLDER_VARIABLE] = batch.jit_code
         # The CuTe DSL writes its cubins only on request.
         variables = {"CUTE_DSL_KEEP": "cubin", "CUTE_DSL_DUMP_DIR": str(temporary)} | variables
     return WorkerCommand(command, variables, workspace.home, batch.limits.jit_seconds)
+
+
+def _libraries(batch: Batch, side: Side) -> list[Library]:
+    return [library for item in batch.work if (library := item.unit.libraries.get(side))]
+
+
+def _jit_name(batch: Batch, side: Side) -> str:
+    """The workspace's key leaves out the glue, so the JIT cache needs a key that covers it."""
+    return hash_value(sorted({library.sha256 for library in _libraries(batch, side)}))[:16]
 
 
 @contextlib.contextmanager

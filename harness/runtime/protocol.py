@@ -126,3 +126,4 @@ class Reply(Struct, frozen=True):
     kernels: list[str] = []
     hazards: list[Hazard] = []
     memory: MemoryUse = MemoryUse()
+    cpu_seconds: float = 0.0  # Of a load or a launch, with the programs that it ran.

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
+from msgspec.structs import replace
 
 from harness.codes import Code
 from harness.errors import HarnessError
@@ -52,7 +53,10 @@ class Session:
 
     def handle(self, request: Request) -> Reply:
         try:
-            return self._do(request) or Reply()
+            if not isinstance(request, protocol.Load | protocol.Launch):
+                return self._do(request) or Reply()
+            before, reply = _cpu_seconds(), self._do(request) or Reply()
+            return replace(reply, cpu_seconds=_cpu_seconds() - before)
         except KernelError as error:
             return Reply(error.code, one_line(error.message))
         except (MemoryError, OSError) as error:
@@ -171,6 +175,11 @@ class Session:
     def _detach(self) -> None:
         self._device.detach()
         self._arena = None
+
+
+def _cpu_seconds() -> float:
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
 
 
 def _set_affinity(cores: set[int]) -> set[int]:

@@ -24,6 +24,7 @@ from harness.runtime.outcome import ENDS_WORKER, NO_EVIDENCE, Outcome, StoppedEr
 from harness.runtime.prepared_case import PreparedCase
 from harness.test.classify import classify_case, where_base_is_right
 from harness.test.hazards import HazardReview, HazardReviewer, with_hazards
+from harness.test.jit_time import JitTimeReviewer
 from harness.test.memory import MemoryReviewer
 from harness.test.shrink import shrink
 
@@ -44,6 +45,7 @@ class CaseRunner:
         self._reproduced = dict[tuple[str, KnownBug], bool]()
         self._hazards = HazardReviewer()
         self._memory = MemoryReviewer(lambda: coordinator.start(self._sides))
+        self._jit_time = JitTimeReviewer(coordinator, self._claim)
         self._sides: list[Side] = ["head"]
         if any("base" in item.unit.libraries for item in batch.work):
             self._sides.append("base")
@@ -55,7 +57,8 @@ class CaseRunner:
         check, bug = unit.check("test", case.id), _bug_of(unit, case)
         result = self._crash_budget.result_without_run(check, bug) or self._test(unit, case, bug)
         self._journal.add(result := replace(result, seconds=time.monotonic() - start))
-        if self._batch.shrinks and _is_worth_shrinking(result) and self._claim_shrinking(result):
+        kind = f"{check.where} {result.status} {result.code}"
+        if self._batch.shrinks and _is_worth_shrinking(result) and self._claim(kind):
             result = result.with_figures(smallest=self._find_smallest(unit, case, result))
             self._journal.add(result := replace(result, seconds=time.monotonic() - start))
         return result
@@ -66,10 +69,12 @@ class CaseRunner:
         review, costs = HazardReview(), list[Cost]()
         try:
             with self._coordinator.trial(unit, case, timeout) as prepared:
-                head, base = self._run_sides(unit, case, prepared)
+                with self._jit_time.watching(unit):
+                    head, base = self._run_sides(unit, case, prepared)
                 new, old = (self._coordinator.contender(unit, s) for s in ("head", "base"))
                 if base and head.code == base.code == Code.RIGHT:
                     costs = self._memory.costs(unit, case.id, prepared, old, new)
+                    costs += self._jit_time.costs(unit, case.id, prepared)
                 if isinstance(prepared, EmulatedCase) and head.deviations:
                     has_base = base and base.deviations
                     review = self._hazards.review(unit, prepared, new, old if has_base else None)
@@ -122,11 +127,10 @@ class CaseRunner:
             head = replace(head, unlike_base=prepared.count_unlike(new, old))
         return head, base
 
-    def _claim_shrinking(self, result: Result) -> bool:
-        """Returns True only for an instance's first failure of this kind, across all lanes."""
-        marker = Path(self._batch.scratch, f"{result.check.where} {result.status} {result.code}")
+    def _claim(self, name: str) -> bool:
+        """Returns True only the first time that any lane claims this name."""
         try:
-            marker.touch(exist_ok=False)
+            Path(self._batch.scratch, name).touch(exist_ok=False)
         except FileExistsError:
             return False
         return True
@@ -188,7 +192,7 @@ def _waived(result: Result, unit: Unit, name: str) -> Result:
 def _is_worth_shrinking(result: Result) -> bool:
     """A declared bug already names a small case, and a known hang is too slow to shrink."""
     is_cheap = not (result.figures.known or result.figures.hazard) and result.code != Code.HANG
-    if result.code == Code.LEAK:  # It is searched for only until it is found.
+    if result.code in (Code.LEAK, Code.SLOW_COMPILE):  # Each is confirmed only a few times.
         return False
     return result.status == "failed" or (result.status == "known" and is_cheap)
 

@@ -102,6 +102,16 @@ def test_variants_are_inspected_even_if_a_new_case_fails_on_base(example, monkey
     assert "matmul_aligned_" in ran.message
 
 
+@pytest.mark.shipped
+def test_slow_trace_is_confirmed_and_blocks(example):
+    example.write({SOURCE: MATMUL + "\nimport time\nwhile time.process_time() < 40: pass\n"})
+
+    ran = example.run("build", "--target=sm90")
+
+    assert (ran.code, ran.codes) == (1, {"slow-compile"})
+    assert sum("again, to confirm" in line for line in ran.began("trace")) == 2
+
+
 @pytest.mark.parametrize("flags", ON_EACH_VENDOR)
 def test_custom_op_with_scratch_memory_imports_its_kernels_from_a_pin(example, upstream, flags):
     description = """\

@@ -22,6 +22,7 @@ KERNEL = "kernels/mm/kernel.yaml"
         ("device code size", MIB, MIB * 5 // 4, 2 * MIB, "more-code"),
         ("compile time", 2, 4.5, 12, "slow-compile"),
         ("compile time", 60, 90, 180, "slow-compile"),
+        ("JIT compile time", 2, 4.5, 12, "slow-compile"),
         ("compiler memory", GIB // 2, GIB, GIB * 5 // 2, "slow-compile"),
         ("leaked memory", 100, 800, 800, "leak"),
     ],

@@ -1,5 +1,6 @@
 """The builder for kernels that are written in Python: install, trace, and then compile as usual."""
 
+import functools
 import posixpath
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -100,7 +101,17 @@ class AotBuilder(CompiledBuilder):
         )
         compiler = " and ".join(answer.compilers)
         pins = [pin.name for pin in packages.pins if pin.project in answer.imported]
-        return Generation(as_compiled, traced.folder, traced.read, compiler, traced.seconds, pins)
+        again = functools.partial(tracer.measure, label, request, packages, links)
+        return Generation(
+            as_compiled,
+            traced.folder,
+            traced.read,
+            compiler,
+            traced.seconds,
+            pins,
+            traced.effort,
+            again,
+        )
 
     def _more_cases(self, unit: Unit) -> tuple[str, ...]:
         usual = set(unit.cases("pr"))

@@ -15,6 +15,7 @@ from msgspec import Struct
 from harness.build.aot import reads
 from harness.build.aot.environment import SidePackages
 from harness.build.aot.request import ANSWER, USED_PATHS, TraceAnswer, TraceRequest
+from harness.build.compiled.effort import Effort, effort_in, measured
 from harness.build.compiled.footprint import Disk, Trees
 from harness.build.compiled.recipe import lay_out
 from harness.build.diagnostics import Broken, Diagnosis, diagnose_machine, until_certain, user_paths
@@ -45,6 +46,7 @@ class _TraceRecord(Struct, frozen=True):
     folder: str  # The entry among the cache's sources.
     answer: TraceAnswer
     read: dict[str, str | None]  # The state of each file and folder, by its path in the sandbox.
+    effort: Effort
 
 
 class TraceOutput(NamedTuple):
@@ -52,6 +54,7 @@ class TraceOutput(NamedTuple):
     answer: TraceAnswer
     read: list[str]  # The project's and the pins' files, by their paths in the sandbox.
     seconds: float | None  # None if it came from the cache.
+    effort: Effort
 
 
 class FunctionTracer:
@@ -74,6 +77,23 @@ class FunctionTracer:
                 attempt = functools.partial(self._attempt, key, request, folder, roots)
                 return until_certain(attempt, self._cache, is_certain=lambda _: False)
 
+    def measure(
+        self, label: str, request: TraceRequest, packages: SidePackages, roots: Mapping[str, Path]
+    ) -> Effort | None:
+        """Traces even if the cache has the output."""
+        if isinstance(folder := packages.install(), Broken):
+            return None
+        task = progress.task(f"trace {label} again, to confirm its cost")
+        with task, self._sandbox(roots) as sandbox:
+            return None if self._run(request, folder, sandbox).returncode else effort_in(sandbox)
+
+    @contextlib.contextmanager
+    def _sandbox(self, roots: Mapping[str, Path]) -> Iterator[Path]:
+        with self._cache.scratch() as sandbox:
+            lay_out({name: root for name, root in roots.items() if ".." not in name}, sandbox)
+            (sandbox / "out").mkdir()
+            yield sandbox
+
     def _records(self, key: str) -> Iterator[_TraceRecord]:
         for line in self._cache.recall("trace", key) or ():
             with contextlib.suppress(msgspec.DecodeError):
@@ -90,14 +110,13 @@ class FunctionTracer:
     def _traced(self, record: _TraceRecord, seconds: float | None) -> TraceOutput:
         files = [path for path, state in record.read.items() if state and reads.is_content(path)]
         folder = self._cache.path("sources", record.folder)
-        return TraceOutput(folder, record.answer, files, seconds)
+        return TraceOutput(folder, record.answer, files, seconds, record.effort)
 
     def _attempt(
         self, key: str, request: TraceRequest, packages: Path, roots: Mapping[str, Path]
     ) -> TraceOutput | Broken:
-        with self._cache.scratch() as sandbox:
-            lay_out({name: root for name, root in roots.items() if ".." not in name}, sandbox)
-            (out := sandbox / "out").mkdir()
+        with self._sandbox(roots) as sandbox:
+            out = sandbox / "out"
             started, clock = out.stat().st_ctime_ns, time.monotonic()
             finished = self._run(request, packages, sandbox)
             if finished.returncode or not (sandbox / ANSWER).exists():
@@ -114,8 +133,8 @@ class FunctionTracer:
                     )
             name = f"generated-{hash_files(out, files_under(out, ['.']))[:32]}"
             self._cache.ensure("sources", name, out.replace)
-        record = _TraceRecord(name, answer, read)
-        records = [record, *(old for old in self._records(key) if old != record)][:_KEPT_TRACES]
+            record = _TraceRecord(name, answer, read, effort_in(sandbox))
+        records = [record, *(old for old in self._records(key) if old.read != read)][:_KEPT_TRACES]
         self._cache.note([msgspec.json.encode(each).decode() for each in records], "trace", key)
         return self._traced(record, time.monotonic() - clock)
 
@@ -138,7 +157,7 @@ class FunctionTracer:
         alone = "env", "-i", *(f"{name}={value}" for name, value in variables.items())
         command = [*alone, sys.executable, "-S", "-P", "-c", _START, *places]
         feed = msgspec.json.encode(request)
-        return process.run(command, cwd=sandbox, feed=feed, timeout=self._timeout)
+        return process.run(measured(command), cwd=sandbox, feed=feed, timeout=self._timeout)
 
 
 def _broken(finished: process.Finished) -> Broken:

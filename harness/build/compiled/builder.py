@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -15,7 +15,8 @@ from harness.build.builder import (
     instance_on,
     is_copy_of_head,
 )
-from harness.build.compiled.compiler import Built, Compiler, Effort
+from harness.build.compiled.compiler import Built, Compiler
+from harness.build.compiled.effort import Effort
 from harness.build.compiled.generate import Generator
 from harness.build.compiled.recipe import Recipe, in_sandbox, roots_of, write_recipe
 from harness.build.diagnostics import Broken
@@ -47,6 +48,8 @@ class Generation(NamedTuple):
     compiler: str = ""  # Set if the device code has been compiled already.
     seconds: float | None = None  # How long that took, unless it came from the cache.
     imported: Sequence[str] = ()  # The pins that were used as installed packages.
+    effort: Effort | None = None  # Of compiling the device code.
+    measure: Callable[[], Effort | None] | None = None  # Compiles it again.
 
 
 class Compilation(NamedTuple):
@@ -84,14 +87,17 @@ class CompiledBuilder(Builder):
         compiled = iter(self._compiler.build_all(recipes))
         for unit, sides in zip(units, prepared, strict=True):
             attempts, read = dict[Side, Attempt](), dict[Side, list[str]]()
-            efforts = dict[Side, tuple[Recipe, Effort | None]]()
+            efforts = dict[Side, tuple[Compilation, Effort | None]]()
             for side, each in sides.items():
                 if not isinstance(each, Compilation):
                     attempts[side] = each
                 elif isinstance(built := next(compiled), Built):
                     attempts[side] = self._product(unit, side, each, built)
                     read[side] = each.project_files(built)
-                    efforts[side] = each.recipe, built.effort
+                    efforts[side] = (
+                        each,
+                        each.generation.effort if each.generation.measure else built.effort,
+                    )
                 else:
                     attempts[side] = built
             if isinstance(head := attempts["head"], Product) and "base" in efforts:
@@ -99,12 +105,16 @@ class CompiledBuilder(Builder):
                 attempts["head"] = head._replace(costs=costs)
             yield self._check_files(unit, attempts, read)
 
-    def _costs(self, unit: Unit, *sides: tuple[Recipe, Effort | None]) -> list[Cost]:
+    def _costs(self, unit: Unit, *sides: tuple[Compilation, Effort | None]) -> list[Cost]:
         """The cache's figures may be another machine's, so a large growth is measured again."""
         costs = _as_costs(*(effort for _, effort in sides))
         if any(is_too_large(cost, unit.costs) for cost in costs):
-            return _as_costs(*(self._compiler.measure(recipe) for recipe, _ in sides))
+            return _as_costs(*(self._measure(each) for each, _ in sides))
         return costs
+
+    def _measure(self, each: Compilation) -> Effort | None:
+        measure = each.generation.measure
+        return measure() if measure else self._compiler.measure(each.recipe)
 
     def _prepare_all(self, wanted: Sequence[tuple[Unit, Side]]) -> list[Compilation | Attempt]:
         return [self._prepare(unit, side) for unit, side in wanted]

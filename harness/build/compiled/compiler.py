@@ -7,7 +7,6 @@ after a compile, so a lookup tries each footprint of the recipe against the tree
 import contextlib
 import os
 import re
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +16,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
+from harness.build.compiled.effort import Effort, effort_in, measured
 from harness.build.compiled.footprint import Disk, Footprint, Trees, is_in_a_tree
 from harness.build.compiled.includes import parse_depfile, trace
 from harness.build.compiled.recipe import LIBRARY, Recipe, lay_out
@@ -28,15 +28,7 @@ from harness.system.cache import Cache
 from harness.system.files import hash_file, hash_value
 
 _RECORD = "record.json"
-_MEASURED = Path(__file__).with_name("measured.py")
 _MOST_NESTING = 8  # How deep response files (@FILE) may include each other.
-
-
-class Effort(Struct, frozen=True):
-    """What a compile and its link took."""
-
-    cpu_seconds: float
-    peak_bytes: int
 
 
 class _CacheEntry(Struct):
@@ -135,8 +127,9 @@ class Compiler:
         started, clock = sandbox.stat().st_ctime_ns, time.monotonic()
         environment = {"TMPDIR": str(sandbox), "LC_ALL": "C"}
         for command in (*recipe.compile_commands(), recipe.link_command()):
-            measured = sys.executable, "-IS", str(_MEASURED), "effort", *command
-            finished = process.run(measured, cwd=sandbox, env=environment, timeout=recipe.timeout)
+            finished = process.run(
+                measured(command), cwd=sandbox, env=environment, timeout=recipe.timeout
+            )
             if finished.returncode:
                 diagnosis = diagnose(finished)
                 capacity.require_disk_space(self.cache.root)
@@ -145,8 +138,7 @@ class Compiler:
                 return Broken(diagnosis, f"{' '.join(command)}\n\n{finished.output}")
 
         footprint = _footprint(recipe, sandbox, started)
-        figures = list(map(float, (sandbox / "effort").read_text().split()))
-        effort = Effort(sum(figures[::2]), int(max(figures[1::2])) << 10)
+        effort = effort_in(sandbox)
         record = _CacheEntry(hash_file(sandbox / LIBRARY), footprint, effort)
         (sandbox / "entry").mkdir()
         (sandbox / LIBRARY).rename(sandbox / "entry" / LIBRARY)

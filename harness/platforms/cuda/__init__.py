@@ -66,7 +66,7 @@ class _CudaPlatform(GpuPlatform):
         self, target: str, toolchains: Toolchains, cuda_headers: bool, pinned: Path | None
     ) -> Toolchain:
         host, cuda = toolchains.host_and("NVCC_CCBIN", find_cuda, pinned)
-        require_suitable_glibc(cuda, host)
+        require_suitable_glibc(cuda, host, is_pinned=bool(pinned))
         runtime = ["-Lcuda/lib"] if cuda.from_wheels else []
         number = CUDA_TARGETS[target].number
         generate = f"-gencode=arch=compute_{number},code=sm_{number}"

@@ -79,7 +79,7 @@ def download_readers(packages: Packages) -> Path:
     return _download("cuda-readers", _READERS, packages) / "nvidia/cu13/bin"
 
 
-def require_suitable_glibc(cuda: CudaToolkit, host: HostCompiler) -> None:
+def require_suitable_glibc(cuda: CudaToolkit, host: HostCompiler, is_pinned: bool) -> None:
     """Raises UnavailableError if nvcc can compile nothing against this glibc's headers.
 
     We do not fall back on the wheels: their libraries may need a newer driver than the user has.
@@ -88,10 +88,11 @@ def require_suitable_glibc(cuda: CudaToolkit, host: HostCompiler) -> None:
     # Users often patch those headers, so only a compile can tell. Other machines skip its cost.
     release = tuple(map(int, cuda.version.split(".")))
     if host.glibc >= (2, 41) and release < (13, 2) and _clashes_with_glibc(cuda.nvcc, host):
+        advice = f"Install CUDA {WHEELS_VERSION} or newer, or set KERNEL_HARNESS_CUDA=wheels"
         raise UnavailableError(
             Code.NO_COMPILER,
             f"nvcc {cuda.version} cannot compile against the headers of glibc 2.{host.glibc[1]}. "
-            f"Install CUDA {WHEELS_VERSION} or newer, or set KERNEL_HARNESS_CUDA=wheels",
+            + ("Build this release on an older system" if is_pinned else advice),
         )
 
 
