@@ -81,7 +81,7 @@ def classify_timing(subject: TimedCase, conclusion: Conclusion) -> Result:
             result = max(result, launch, key=_severity)
     if subject.is_identical and result.code == Code.SAME:
         why = "both sides launch the same machine code with the same arguments"
-        message = f"only the launch was timed, since {why}. --force times the kernel too"
+        message = f"timed only briefly, since {why}. --force times it in full"
         identical = Result.of(subject.check, Code.IDENTICAL, message)
         return identical.with_figures(launch=evidence.launch)
     peak, first_look = subject.peak, conclusion.first_look

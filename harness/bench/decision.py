@@ -14,6 +14,7 @@ from harness.results.figures import Comparison, Paired, TimingFinding, TimingRea
 LOOKS = 10, 15, 20, 30, 45, 90  # The numbers of setups at which the rule is applied.
 _TRIM, _TRIM_ROUNDS = 0.2, 4  # Trim this share from each end, and at least this many rounds.
 _MAY_HIDE = 3  # A result is too noisy if it could hide a slowdown of this many times the limit.
+_HINT_RISK, _ROUNDING = 0.3, 1e-6  # A hint only earns more samples, so it may often be wrong.
 _PAIRS_PER_DISSENTER = 5  # One pair of workers in this many may disagree with the others.
 
 
@@ -28,12 +29,6 @@ class CaseLimits(NamedTuple):
     launch: Limit
 
 
-class _Interval(NamedTuple):
-    low: float
-    change: float
-    high: float
-
-
 def compare(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison:
     """Compares the usual launch.
 
@@ -41,21 +36,18 @@ def compare(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison:
     Each setup is one observation, because a setup has a bias that more rounds do not remove.
     """
     ratios = [_log_ratio(setup) for setup in setups]
-    low, change, high = _interval(ratios, risk)
+    low, change, high = map(math.expm1, _interval(ratios, risk))
     base = median(seconds for setup in setups for seconds in setup.base)
     head = median(seconds for setup in setups for seconds in setup.head)
     share = max(limit.threshold, limit.floor / base)
-    decision = _decide(min(low, _agreed(setups, ratios)), high, share, limit)
+    decision = _decide(min(low, math.expm1(_agreed(setups, ratios))), high, share, limit)
     return Comparison(*decision, base, head, change, low, high, share)
 
 
-def has_slow_launches(setups: Sequence[Paired], limit: Limit, risk: float) -> bool:
-    """Whether the launches that `compare` drops put head's mean time past the threshold."""
-    ratios = [_log_ratio_of_means(setup) for setup in setups]
-    if _interval(ratios, risk).low <= limit.threshold:
-        return False
-    dropped = [ratio - _log_ratio(setup) for ratio, setup in zip(ratios, setups, strict=True)]
-    return _interval(dropped, risk).low > limit.threshold / 2
+def hints_at_slow_launches(setups: Sequence[Paired], limit: Limit) -> bool:
+    """Whether more samples could show that the launches which `compare` drops are a slowdown."""
+    changes = _changes_of_the_mean(setups)
+    return fmean(changes) > limit.threshold and _dropped(setups, changes, _HINT_RISK) > _ROUNDING
 
 
 def compare_means(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison | None:
@@ -63,22 +55,37 @@ def compare_means(setups: Sequence[Paired], limit: Limit, risk: float) -> Compar
 
     A stall of the machine looks the same, so means are too noisy to prove that nothing changed.
     """
-    ratios = [_log_ratio_of_means(setup) for setup in setups]
-    low, change, high = _interval(ratios, risk)
+    changes = _changes_of_the_mean(setups)
+    low, change, high = _interval(changes, risk)
     base = fmean(seconds for setup in setups for seconds in setup.base)
-    head = fmean(seconds for setup in setups for seconds in setup.head)
-    share, least = max(limit.threshold, limit.floor / base), min(low, _agreed(setups, ratios))
-    if least <= share or not has_slow_launches(setups, limit, risk):
+    share, least = max(limit.threshold, limit.floor / base), min(low, _agreed(setups, changes))
+    if least <= share or _dropped(setups, changes, risk) <= limit.threshold / 2:
         return None
-    reason: TimingReason = "beyond-limit" if least > limit.waived else "within-waiver"
-    return Comparison("slower", reason, base, head, change, low, high, share, of_means=True)
+    decision: tuple[TimingFinding, TimingReason] = "slower", "beyond-limit"
+    if high <= limit.waived:
+        decision = "slower", "within-waiver"
+    elif least <= limit.waived:
+        decision = "inconclusive", "near-limit" if change <= limit.waived else "noisy"
+    return Comparison(*decision, base, base * (1 + change), change, low, high, share, of_means=True)
 
 
-def _interval(ratios: Sequence[float], risk: float) -> _Interval:
-    mean = fmean(ratios)
-    error = math.dist(ratios, [mean] * len(ratios)) / math.sqrt(len(ratios) * (len(ratios) - 1))
-    width = min(student_t(risk / len(LOOKS), len(ratios) - 1) * error, 100)
-    return _Interval(*(math.expm1(mean + offset) for offset in (-width, 0, width)))
+def _changes_of_the_mean(setups: Sequence[Paired]) -> list[float]:
+    base = fmean(fmean(setup.base) for setup in setups)
+    return [(fmean(setup.head) - fmean(setup.base)) / base for setup in setups]
+
+
+def _dropped(setups: Sequence[Paired], changes: Sequence[float], risk: float) -> float:
+    """Returns the least share of the time that head's slowest launches add."""
+    pairs = zip(changes, setups, strict=True)
+    return _interval([change - math.expm1(_log_ratio(setup)) for change, setup in pairs], risk)[0]
+
+
+def _interval(values: Sequence[float], risk: float) -> tuple[float, float, float]:
+    """Returns the lower end, the mean and the upper end."""
+    mean = fmean(values)
+    error = math.dist(values, [mean] * len(values)) / math.sqrt(len(values) * (len(values) - 1))
+    width = min(student_t(risk / len(LOOKS), len(values) - 1) * error, 100)
+    return mean - width, mean, mean + width
 
 
 def could_hide_much(high: float, share: float, limit: Limit) -> bool:
@@ -100,16 +107,16 @@ def _decide(
     return "inconclusive", "noisy" if could_hide_much(high, share, limit) else "near-limit"
 
 
-def _agreed(setups: Sequence[Paired], ratios: Sequence[float]) -> float:
-    """Returns the change that nearly every pair of workers shows by itself.
+def _agreed(setups: Sequence[Paired], values: Sequence[float]) -> float:
+    """Returns the value that nearly every pair of workers shows by itself.
 
     A process can run a kernel a few percent slower for its whole life. More setups on the same
     workers narrow the confidence interval, but do not remove that bias.
     """
     by_pair = defaultdict(list)
-    for setup, ratio in zip(setups, ratios, strict=True):
-        by_pair[setup.workers].append(ratio)
-    return math.expm1(sorted(map(fmean, by_pair.values()))[len(by_pair) // _PAIRS_PER_DISSENTER])
+    for setup, value in zip(setups, values, strict=True):
+        by_pair[setup.workers].append(value)
+    return sorted(map(fmean, by_pair.values()))[len(by_pair) // _PAIRS_PER_DISSENTER]
 
 
 def _log_ratio(setup: Paired) -> float:
@@ -118,10 +125,6 @@ def _log_ratio(setup: Paired) -> float:
     )
     cut = min(max(int(len(ratios) * _TRIM), _TRIM_ROUNDS), (len(ratios) - 1) // 2)
     return fmean(ratios[cut : len(ratios) - cut])
-
-
-def _log_ratio_of_means(setup: Paired) -> float:
-    return math.log(sum(setup.head) / sum(setup.base))
 
 
 @functools.cache

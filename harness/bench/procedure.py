@@ -13,13 +13,12 @@ from harness.bench.decision import (
     compare,
     compare_means,
     could_hide_much,
-    has_slow_launches,
+    hints_at_slow_launches,
 )
 from harness.results.figures import Comparison, Setup, TimingReason
 
 FALSE_ALARM_RISK = 0.001  # The chance that a run calls any case `slower` that is within its limit.
 MISS_RISK = 0.01  # The chance that a case beyond its limit is called `same`.
-_HINT_RISK = 0.3  # Slow launches that show at this risk earn a case more samples.
 
 # Numbers of setups. The unused part of a case's allowance goes to a reserve for doubtful cases.
 _ALLOWANCE, _FIRST_RESERVE, _TO_CONFIRM = 15, 70, 45
@@ -162,7 +161,7 @@ def _weigh(setups: Sequence[Setup], limits: CaseLimits, risk: float) -> Evidence
     launches = [setup.launch for setup in kept if setup.launch]
     launch = compare(launches, limits.launch, risk) if launches else None
     time = compare(kept, limits.time, risk)
-    if time.is_suspect or not has_slow_launches(kept, limits.time, _HINT_RISK):
+    if time.is_suspect or not hints_at_slow_launches(kept, limits.time):
         return Evidence(time, launch, setups)
     means = compare_means(kept, limits.time, risk)
     if means and (means.is_suspect or not time.is_open):

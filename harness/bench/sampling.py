@@ -86,7 +86,13 @@ class Sampler:
         for _ in range(rounds // 2):
             one, other = self._random.sample(list(pair), 2)
             order += one, other, other, one
-        turns = [(side, self._turn(pair, side, launches)) for side in order]
+        # One round has one more launch to discard. Or a kernel whose every second or fourth launch
+        # is slow could have all of those among the discarded ones.
+        middle = len(order) // 4 * 2
+        longer = range(middle, middle + 2 * (launches > 1))
+        turns = [
+            (side, self._turn(pair, side, launches + (n in longer))) for n, side in enumerate(order)
+        ]
         # When a side runs twice in a row, its second turn waits only if something else has the GPU.
         probes = [turn for (last, _), (side, turn) in itertools.pairwise(turns) if side == last]
 
@@ -97,7 +103,7 @@ class Sampler:
             )
             return Paired(base, head, number)
 
-        times = paired(lambda turn: turn.seconds[launches > 1 :])
+        times = paired(lambda turn: turn.seconds[-max(launches - 1, 1) :])
         return Setup(
             times.base,
             times.head,

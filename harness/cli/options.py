@@ -111,7 +111,7 @@ shard = click.option(
 )
 cases = _together(case, shard)
 seed = number("--seed", 0, 2**31 - 1, "The seed for random shapes and data. Default: 0.", default=0)
-force = click.option("--force", is_flag=True, help="Time a library even if it did not change.")
+force = click.option("--force", is_flag=True, help="Time even the cases that did not change.")
 no_run = click.option(
     "--no-run", is_flag=True, help="Stop after inspection. Needs no GPU and no torch."
 )

@@ -146,6 +146,9 @@ def _choose(entries: list[Entry], pin_file: PinFile, files: ProjectFiles) -> lis
             return exact or [entry for entry in found if entry.bound] or found
     if not keys.compiler and not evident and (images := [e for e in entries if e.compiler]):
         raise ValueError(f"the file pins only a compiler. Add `compiler: {images[0].compiler}`")
+    if keys.compiler and not any(entry.compiler for entry in evident):
+        advice = "Name a variable with `entry:`, or give a `pattern:`"
+        raise ValueError(f"no image of {keys.compiler} was found in the file. {advice}")
     if not listed:
         advice = "Name a variable with `entry:`, or give a `pattern:`"
         raise ValueError(f"no pin was found in the file. {advice}")

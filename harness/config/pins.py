@@ -99,6 +99,10 @@ class ReleasePin(_PinBase, frozen=True, kw_only=True):
     def upstream(self) -> str:
         return self.project
 
+    def spelling(self, listed: str) -> str:
+        """Returns how to write a version that the index lists."""
+        return listed
+
     def moved_to(self, revision: str, origin: str) -> "ReleasePin":
         version = check_version(revision)
         if is_same_version(version, self.version):
@@ -115,6 +119,10 @@ class CompilerPin(ReleasePin, frozen=True, kw_only=True):
     def of(cls, compiler: str, version: str, fields: dict[str, Any]) -> "CompilerPin":
         project = COMPILERS[compiler].package or compiler
         return cls(**fields, compiler=compiler, project=project, version=version, sha256=None)
+
+    def spelling(self, listed: str) -> str:
+        """The index has CUDA 13.0.3 as 13.0.3.0, which no image has in its tag."""
+        return re.sub(r"^(\d+\.\d+\.\d+)\.0$", r"\1", listed)
 
     def builds_for(self, target: str) -> bool:
         return self.compiler in TARGETS[target].platform.compilers

@@ -3,10 +3,12 @@
 import os
 import resource
 import sys
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
 import msgspec
+from msgspec.structs import replace
 
 from harness.codes import Code
 from harness.inspect.dry_run import DryCall, DryRequest
@@ -42,10 +44,8 @@ def main() -> None:
         give_up(str(error))
     except KernelError as error:
         give_up(f"it does not load ({error.message})")
-    proof = _CALLS_THAT_PROVE_A_LEAK
-    for text, case in zip(request.cases, cases, strict=True):
-        _print(lines, call := _call(runtime, library, case, proof, text in request.timed))
-        proof = 10 if call.requests.kept_bytes else proof  # It is known to leak.
+    for call in (_hash_work if request.hashes_work else _find_faults)(runtime, library, cases):
+        _print(lines, call)
     os._exit(0)  # The library's destructors would call into a Python that has ended.
 
 
@@ -53,10 +53,39 @@ def _print(lines: BinaryIO, call: DryCall) -> None:
     lines.write(msgspec.json.encode(call) + b"\n")
 
 
-def _call(
-    runtime: StandInRuntime, library: SharedLibrary, case: Case, proof: int, is_timed: bool
-) -> DryCall:
-    layout, outcome = lay_out(case), [Code.RAN, ""]
+def _find_faults(
+    runtime: StandInRuntime, library: SharedLibrary, cases: Sequence[Case]
+) -> Iterator[DryCall]:
+    leaks = False
+    for case in cases:
+        call = _bind(runtime, library, case)
+        last = call()
+        if last.requests.peak_bytes or Code.WRONG_STREAM in last.requests.faults:
+            last = call()  # What is set up only once does not count.
+        for _ in range(10 if leaks else _CALLS_THAT_PROVE_A_LEAK):
+            if not last.requests.kept_bytes:
+                break
+            last = call()
+        leaks |= bool(last.requests.kept_bytes)
+        yield last
+
+
+def _hash_work(
+    runtime: StandInRuntime, library: SharedLibrary, cases: Sequence[Case]
+) -> Iterator[DryCall]:
+    """What a library does only once, such as filling a table, counts for all later cases too."""
+    set_up = list[str]()
+    for case in cases:
+        call = _bind(runtime, library, case)
+        calls = [call() for _ in range(_CALLS_THAT_SHOW_THE_WORK)]
+        works = [each.requests.work for each in calls]
+        is_sound = all(each.code == Code.RAN and not each.requests.faults for each in calls)
+        yield replace(calls[-1], work=hash_value([set_up, works]) if is_sound else "")
+        set_up += (work for work in works if work != works[-1])
+
+
+def _bind(runtime: StandInRuntime, library: SharedLibrary, case: Case) -> Callable[[], DryCall]:
+    layout, failure = lay_out(case), list[KernelError]()
     workspace = library.workspace_bytes(layout.arguments)
     span = layout.end, layout.end + workspace
     bound = library.bind(layout.arguments, span, ARENA.__add__, STREAM)
@@ -65,18 +94,14 @@ def _call(
         try:
             bound()
         except KernelError as error:
-            outcome[:] = error.code, error.message
+            failure[:] = [error]
 
-    requests = runtime.record(launch)
-    if requests.peak_bytes or Code.WRONG_STREAM in requests.faults:
-        requests = runtime.record(launch)  # What is set up only once does not count.
-    while requests.kept_bytes and (proof := proof - 1):
+    def call() -> DryCall:
         requests = runtime.record(launch)
-    (code, message), work = outcome, ""
-    if is_timed and code == Code.RAN and not requests.faults:
-        more = [runtime.record(launch).work for _ in range(_CALLS_THAT_SHOW_THE_WORK)]
-        work = hash_value([requests.work, more, outcome])
-    return DryCall(Code(code), message, requests, workspace, work)
+        code, message = (failure[0].code, failure[0].message) if failure else (Code.RAN, "")
+        return DryCall(code, message, requests, workspace)
+
+    return call
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ class DryRequest(Struct, frozen=True):
     op_file: str
     kernels: dict[str, DeviceKernel]  # By symbol.
     cases: list[str]
-    timed: list[str]
+    hashes_work: bool = False
 
 
 class DryCall(Struct, frozen=True, omit_defaults=True):
@@ -37,7 +37,7 @@ class DryCall(Struct, frozen=True, omit_defaults=True):
     message: str = ""
     requests: Requests = field(default_factory=Requests)
     workspace: int = 0
-    work: str = ""  # Only for a timed case: a hash of what many calls in a row ask of the GPU.
+    work: str = ""  # Only on request: a hash of what many calls in a row give the GPU.
 
 
 DryRun = dict[str, DryCall]  # By case. It ends early at a call that cannot be followed.
@@ -55,17 +55,29 @@ def dry_cases(unit: Unit) -> list[str]:
 
 def dry_run(unit: Unit, side: Side, code: DeviceCode, cases: Sequence[str], root: Path) -> DryRun:
     """`root` is the output folder."""
-    files = str(root / unit.library_path(side)), str(root / unit.op_path)
-    kernels = _by_symbol(code)
-    left, calls = [text for text in cases if not unit.why_not_on(side, unit.case(text))], DryRun()
-    timed = [case.id for case in unit.timed_cases()]
+    request, calls = _request(unit, side, code, cases, root), DryRun()
+    left = request.cases
     for _ in range(_MOST_CRASHES):
-        answers = _run(DryRequest(unit, *files, kernels, left, timed))
+        answers = _run(replace(request, cases=left))
         calls |= zip(left, answers, strict=False)
         left = left[len(answers) :]
         if not left or answers[-1].code != Code.CRASH:
             return calls
     return calls | {left[0]: DryCall(Code.NOT_FOLLOWED, f"it crashes in {_MOST_CRASHES} cases")}
+
+
+def work_of(unit: Unit, side: Side, code: DeviceCode, cases: Sequence[str], root: Path) -> DryRun:
+    """Calls each case many times. That is a run of its own, so that its end hides no fault."""
+    request = replace(_request(unit, side, code, cases, root), hashes_work=True)
+    return dict(zip(request.cases, _run(request), strict=False))
+
+
+def _request(
+    unit: Unit, side: Side, code: DeviceCode, cases: Sequence[str], root: Path
+) -> DryRequest:
+    files = str(root / unit.library_path(side)), str(root / unit.op_path)
+    taken = [text for text in cases if not unit.why_not_on(side, unit.case(text))]
+    return DryRequest(unit, *files, _by_symbol(code), taken)
 
 
 def _by_symbol(code: DeviceCode) -> dict[str, DeviceKernel]:

@@ -87,6 +87,20 @@ def memory_costs(base: DryRun, head: DryRun) -> Iterator[Cost]:
             yield Cost("leaked memory", old.requests.kept_bytes, new.requests.kept_bytes, case)
 
 
+def may_have_same_work(
+    base: DryRun,
+    head: DryRun,
+    old: Sequence[DeviceKernel],
+    new: Sequence[DeviceKernel],
+    timed: Sequence[str],
+) -> bool:
+    """Whether some timed case launches only machine code that base has too."""
+    known = {kernel.sha256 for kernel in old}
+    unchanged = {kernel.symbol for kernel in new if kernel.sha256 in known}
+    calls = (call for case, _, call in _in_both(base, head) if case in timed)
+    return any({launch.symbol for launch in call.requests.launches} <= unchanged for call in calls)
+
+
 def same_work(base: DryRun, head: DryRun) -> dict[str, int | None]:
     """Returns the timed cases in which the GPU does the same for both sides.
 

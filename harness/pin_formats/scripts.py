@@ -38,6 +38,7 @@ class _Script:
     def __init__(self, text: str, form: PinFormat) -> None:
         self._text, self._form = blanked(text, _NOISE), form
         self._values: dict[str, Traced] = {}
+        self._global: dict[str, Traced] | None = None
         self._assigned: list[Variable] = []
         self._clones: dict[str, Entry] = {}  # By folder.
         self._clone: Entry | None = None  # The clone that was last made or entered.
@@ -52,7 +53,8 @@ class _Script:
         for entry in used:
             place = entry.ref.offset if entry.ref else None
             if place is not None and (holder := holders.get(place)):
-                entry = replace(entry, name=holder.name, variable=holder.variable)
+                name = entry.name if entry.compiler else holder.name
+                entry = replace(entry, name=name, variable=holder.variable)
             if not (entry.archive and place in paired):
                 yield entry
         yield from named
@@ -68,11 +70,11 @@ class _Script:
 
     def _run(self, words: list[Traced]) -> Iterator[Entry]:
         offset = words[0].offset or 0
+        if self._form == "dockerfile" and words[0].text.upper() == "FROM":
+            yield from self._images(words[1:], offset)
+            return
         words = [self._expanded(word) for word in self._without_assignments(words)]
         texts = [word.text.lstrip("@") for word in words]
-        if self._form == "dockerfile" and texts and texts[0].upper() == "FROM":
-            yield from filter(None, (image_entry(word, offset) for word in words[1:]))
-            return
         if folder := _option(words, "cd", "pushd", "-C"):
             self._clone = self._clones.get(posixpath.basename(folder.text.rstrip("/")), self._clone)
         if "git" in texts:
@@ -85,6 +87,15 @@ class _Script:
                 yield from self._download(word, at)
             elif "git+" in word.text or (installs and "==" in word.text):
                 yield from filter(None, [requirement(word, at)])
+
+    def _images(self, words: list[Traced], offset: int) -> list[Entry]:
+        """A FROM sees only the variables that were set before the first FROM."""
+        of_stage = self._values
+        self._global = dict(of_stage) if self._global is None else self._global
+        self._values = self._global
+        found = [image_entry(self._expanded(word), offset) for word in words]
+        self._values = of_stage
+        return list(filter(None, found))
 
     def _without_assignments(self, words: list[Traced]) -> list[Traced]:
         declares = words[0].text.lower() in _DECLARES

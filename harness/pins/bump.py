@@ -96,7 +96,10 @@ def _release(pin: ReleasePin, wanted: str | None, upstreams: Upstreams) -> BumpT
     if not is_listed(pin):
         if not wanted:
             raise ValueError(f"the harness has no list of the releases of {pin.project}. Give --to")
-        return BumpTarget(wanted, Version(wanted) == version_of(pin), lambda: None)
+        old, new = version_of(pin), Version(wanted)
+        return BumpTarget(
+            wanted, new == old, lambda: f"{new} is older than {old}" if new < old else None
+        )
     releases, current = upstreams.releases(pin), version_of(pin)
     if not releases.files:
         raise InputError(f"the package index has no {pin.project}", Code.BAD_PIN)
@@ -113,10 +116,7 @@ def _release(pin: ReleasePin, wanted: str | None, upstreams: Upstreams) -> BumpT
         return f"{version} is older than {current}" if version < current else None
 
     remark = None if wanted else out_of_reach(pin, version, releases)
-    # The index has CUDA 13.0.3 as 13.0.3.0, which no image has in its tag.
-    spelled = re.sub(r"^(\d+\.\d+\.\d+)\.0$", r"\1", str(version))
-    revision = spelled if isinstance(pin, CompilerPin) else str(version)
-    return BumpTarget(revision, version == current, objection, remark)
+    return BumpTarget(pin.spelling(str(version)), version == current, objection, remark)
 
 
 class Bump(Struct, frozen=True, kw_only=True):

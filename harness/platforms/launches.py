@@ -30,7 +30,7 @@ class Requests(Struct, omit_defaults=True):
     peak_bytes: int = 0  # Of the device memory that it allocated.
     kept_bytes: int = 0
     held_bytes: int = 0  # What this and all earlier calls have kept.
-    work: str = ""  # A hash of all that the GPU would do: machine code, shapes and arguments.
+    work: str = ""  # A hash of all that the GPU was given since the last call returned.
     multiprocessors: int | None = None  # How many the library was told of, if it has ever asked.
 
 

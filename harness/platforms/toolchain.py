@@ -65,7 +65,8 @@ class PinnableCompiler(NamedTuple):
     package: str | None  # The package on the index that has the same releases as the compiler.
     home_variables: tuple[str, ...]  # They tell a project's build where the toolkit is.
     program_variable: str  # It tells CMake where the compiler is.
-    program: str  # This and `header` are relative to the toolkit.
+    program: str  # This and the next two are relative to the toolkit.
+    path_folder: str  # Goes first on PATH.
     header: str  # Every compile of device code reads it.
 
 

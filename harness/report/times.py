@@ -13,7 +13,7 @@ def timed(results: Sequence[Result]) -> list[Result]:
 def tabulate(results: Sequence[Result], most: int | None) -> tuple[str, list[str]]:
     """Returns a title and lines: the `most` largest changes that did not fail, or all with None."""
     every = timed(results)
-    shown, title = every, "Median times"
+    shown, title = every, "Times" if any(r.figures.of_means for r in every) else "Median times"
     if most is not None:
         others = (result for result in every if result.status != "failed")
         largest = sorted(others, key=lambda result: -abs(result.figures.time.change))[:most]

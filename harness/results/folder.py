@@ -24,6 +24,7 @@ from harness.errors import InputError, UnavailableError
 from harness.ops import OPS
 from harness.ops.takes import check_takes
 from harness.platforms import TARGETS
+from harness.results import same_work
 from harness.results.checks import Check, Result, Side, Stage
 from harness.results.manifest import Manifest
 from harness.results.provenance import Library, SideRecord
@@ -232,6 +233,8 @@ class OutputFolder:
                 return mark.encode() in file.read(4096)
         shapes: dict[Path, type[Struct]]
         shapes = {self._manifest: Manifest, self._record: Record, self._verdict: Verdict}
+        if path.name.endswith(same_work.SUFFIX):
+            shapes[path] = same_work.SameWork
         if path.suffix == ".json":
             with contextlib.suppress(ValueError):
                 stored = read_stored(path, shapes.get(path, Report))

@@ -2,37 +2,36 @@
 
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
-from harness.results.folder import OutputFolder
 from harness.results.stored import FORMAT, read_stored
 from harness.results.units import Unit
 
+SUFFIX = ".same-work.json"
 
-class _SameWork(Struct, kw_only=True):
+
+class SameWork(Struct, kw_only=True):
     format: int = FORMAT
     libraries: list[str]  # The hashes of base's and head's.
     cases: dict[str, int | None]  # With the number of multiprocessors, if that matters.
 
+    @classmethod
+    def of(cls, unit: Unit, cases: dict[str, int | None]) -> "SameWork":
+        return cls(libraries=_hashes(unit), cases=cases)
 
-def write_same_work(folder: OutputFolder, unit: Unit, cases: dict[str, int | None]) -> None:
-    stored = _SameWork(libraries=_hashes(unit), cases=cases)
-    folder.add(_path(unit), msgspec.json.encode(stored))
+    @staticmethod
+    def path_of(unit: Unit) -> str:
+        return f"inputs/{unit.kernel}.{unit.target}.{unit.instance}{SUFFIX}"
 
 
 def read_same_work(root: Path, unit: Unit, multiprocessors: int) -> set[str]:
     """A file that is missing, damaged or stale only means that every case is timed in full."""
     try:
-        stored = read_stored(root / _path(unit), _SameWork)
+        stored = read_stored(root / SameWork.path_of(unit), SameWork)
     except ValueError:
         return set()
     cases = stored.cases if stored.libraries == _hashes(unit) else {}
     return {case for case, needed in cases.items() if needed in (None, multiprocessors)}
-
-
-def _path(unit: Unit) -> str:
-    return f"inputs/{unit.kernel}.{unit.target}.{unit.instance}.same-work.json"
 
 
 def _hashes(unit: Unit) -> list[str]:

@@ -69,12 +69,12 @@ class CaseRunner:
         review, costs = HazardReview(), list[Cost]()
         try:
             with self._coordinator.trial(unit, case, timeout) as prepared:
-                with self._jit_time.watching(unit):
+                with self._jit_time.watching(unit, case.id):
                     head, base = self._run_sides(unit, case, prepared)
                 new, old = (self._coordinator.contender(unit, s) for s in ("head", "base"))
                 if base and head.code == base.code == Code.RIGHT:
                     costs = self._memory.costs(unit, case.id, prepared, old, new)
-                    costs += self._jit_time.costs(unit, case.id, prepared)
+                    costs += self._jit_time.costs(unit, prepared)
                 if isinstance(prepared, EmulatedCase) and head.deviations:
                     has_base = base and base.deviations
                     review = self._hazards.review(unit, prepared, new, old if has_base else None)

@@ -1,7 +1,13 @@
-"""Compares the CPU time that each side's entry point compiles for, and confirms any growth."""
+"""Compares the CPU time that each side's entry point compiles for, and confirms any growth.
+
+The figures are kept beside the JIT's caches, or a rerun that those caches serve would pass.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
 
 from harness.codes import Code
 from harness.results.checks import Side
@@ -21,38 +27,55 @@ class JitTimeReviewer:
     def __init__(self, coordinator: Coordinator, claim: Callable[[str], bool]) -> None:
         """`claim` returns True only the first time that any lane gives it a name."""
         self._coordinator, self._claim = coordinator, claim
-        self._seconds = dict[Side, float]()
+        self._hints = dict[str, Cost]()  # Each instance's largest growth that is not confirmed yet.
 
     @contextlib.contextmanager
-    def watching(self, unit: Unit) -> Iterator[None]:
-        """The block runs a case on both sides."""
+    def watching(self, unit: Unit, case: str) -> Iterator[None]:
+        """The block runs the case on both sides."""
         workers = {side: self._coordinator.contender(unit, side).worker for side in _SIDES}
         before = {side: worker.cpu_seconds for side, worker in workers.items()}
         yield
-        self._seconds = {side: workers[side].cpu_seconds - before[side] for side in _SIDES}
+        if _is_compared(unit):
+            spent = {side: workers[side].cpu_seconds - before[side] for side in _SIDES}
+            base, head = (self._longest(unit, side, case, spent[side]) for side in _SIDES)
+            hint = Cost("JIT compile time", base, head)
+            self._hints[unit.label] = max(hint, self._hints.get(unit.label, hint), key=_growth)
 
-    def costs(self, unit: Unit, case: str, prepared: PreparedCase) -> list[Cost]:
+    def costs(self, unit: Unit, prepared: PreparedCase) -> list[Cost]:
+        """Call it for a case that both sides get right."""
+        if not _is_compared(unit):
+            return []
+        base, earlier = unit.libraries["base"], list[Cost]()
+        file = self._file("head", "confirmed", unit.label, base.sha256, base.glue_sha256)
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            earlier.append(msgspec.json.decode(file.read_bytes(), type=Cost))
+        # Any case may have filled the caches, so the first one reports what earlier runs found.
+        found = earlier[:] if self._claim(f"{unit.label} jit") else []
+        if confirmed := self._confirm(unit, prepared):
+            write_atomically(file, msgspec.json.encode(max([confirmed, *earlier], key=_growth)))
+            found.append(confirmed)
+        return sorted(found, key=_growth)[-1:]
+
+    def _confirm(self, unit: Unit, prepared: PreparedCase) -> Cost | None:
         """What was watched is only a hint: a cache or another lane may have served one side."""
-        if not unit.in_project_build or unit.is_unchanged_from("base"):
-            return []
-        before, after = (self._longest(unit, side, case) for side in _SIDES)
-        hint = Cost("JIT compile time", before, after)
-        turns = range(_MOST_CONFIRMATIONS) if is_too_large(hint, unit.costs) else ["note"]
-        is_due = is_worth_a_note(hint) or is_too_large(hint, unit.costs)
-        if not is_due or not any(self._claim(f"{unit.label} jit {turn}") for turn in turns):
-            return []
+        hint = self._hints.pop(unit.label)
+        is_large = is_too_large(hint, unit.costs)
+        turns = range(_MOST_CONFIRMATIONS) if is_large else ["note"] * is_worth_a_note(hint)
+        if not any(self._claim(f"{unit.label} jit {turn}") for turn in turns):
+            return None
         base, head = (self._from_nothing(unit, side, prepared) for side in _SIDES)
-        return [] if base is None or head is None else [Cost(hint.kind, base, head)]
+        return None if base is None or head is None else Cost(hint.kind, base, head)
 
-    def _longest(self, unit: Unit, side: Side, case: str) -> float:
-        """The time is kept beside the JIT's caches, or a rerun that they serve would pass."""
-        file = self._coordinator.jit_folder(side) / f"seconds-{hash_value([unit.label, case])[:16]}"
-        seconds = self._seconds[side]
+    def _longest(self, unit: Unit, side: Side, case: str, seconds: float) -> float:
+        file = self._file(side, "seconds", unit.label, case)
         with contextlib.suppress(OSError, ValueError):
             seconds = max(seconds, float(file.read_text()))
         if seconds >= _SHORTEST_KEPT:
             write_atomically(file, str(seconds).encode())
         return seconds
+
+    def _file(self, side: Side, what: str, *subject: str) -> Path:
+        return self._coordinator.jit_folder(side) / f"{what}-{hash_value(subject)[:16]}"
 
     def _from_nothing(self, unit: Unit, side: Side, prepared: PreparedCase) -> float | None:
         """Returns how much longer the load and the first call take than the second call."""
@@ -62,3 +85,11 @@ class JitTimeReviewer:
             second_seconds = fresh.worker.cpu_seconds - after_first
         is_right = first.code == second.code == Code.RIGHT
         return max(after_first - second_seconds, 0) if is_right else None
+
+
+def _is_compared(unit: Unit) -> bool:
+    return unit.in_project_build and "base" in unit.libraries and not unit.is_unchanged_from("base")
+
+
+def _growth(cost: Cost) -> float:
+    return cost.head - cost.base

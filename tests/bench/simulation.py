@@ -78,8 +78,9 @@ class Machine:
         self._clock = clock
         if kernel.period:
             first = self._launches.setdefault((case, pair), dice.randrange(kernel.period)) + 1
-            self._launches[case, pair] = first + kernel.rounds * kernel.counted
-            numbers = range(first, self._launches[case, pair], kernel.counted)
+            shift = [kernel.counted > 1 and 2 * n >= kernel.rounds for n in range(kernel.rounds)]
+            numbers = [first + n * kernel.counted + shift[n] for n in range(kernel.rounds)]
+            self._launches[case, pair] = numbers[-1] + kernel.counted
             head = [t * (1 if n % kernel.period else 3) for t, n in zip(head, numbers, strict=True)]
         return Setup(base, head, pair, waiting=float(is_disturbed))
 

@@ -79,7 +79,6 @@ def test_disturbance_that_falls_on_head_alone_is_never_slower():
     ("rounds", "counted", "at_least"), [(30, 1, 1), (30, 2, 1), (6, 1, 0.9), (6, 2, 0.85)]
 )
 def test_every_eighth_launch_three_times_as_slow_shows_in_the_mean(rounds, counted, at_least):
-    """If every second launch is discarded, half of the setups have no slow launch at all."""
     ran = runs([Kernel(period=8, rounds=rounds, counted=counted, outliers=0.002)], 60)
     found = [evidence.time for [evidence] in ran if evidence.is_suspect]
     assert len(found) >= at_least * 60
@@ -87,8 +86,15 @@ def test_every_eighth_launch_three_times_as_slow_shows_in_the_mean(rounds, count
     assert 0.2 < median(time.change for time in found) < 0.3
 
 
-def test_slow_launches_can_be_waived_and_an_even_slowdown_is_not_taken_for_them():
-    terms = TERMS._replace(time=TERMS.time._replace(waived=0.3))
-    ran = runs([Kernel(period=8, rounds=30, outliers=0.002), Kernel(change=0.1)], 30, terms=terms)
-    found = {(n, each.time.reason, each.time.of_means) for run in ran for n, each in enumerate(run)}
-    assert found == {(0, "within-waiver", True), (1, "within-waiver", False)}
+@pytest.mark.parametrize(
+    ("kernel", "waived", "expected"),
+    [
+        (Kernel(period=8, rounds=30, outliers=0.002), 0.3, ("within-waiver", True)),
+        (Kernel(period=8, rounds=30, outliers=0.002), 0.15, ("beyond-limit", True)),
+        (Kernel(change=0.1), 0.3, ("within-waiver", False)),
+    ],
+)
+def test_waiver_covers_slow_launches_only_up_to_its_size(kernel, waived, expected):
+    terms = TERMS._replace(time=TERMS.time._replace(waived=waived))
+    ran = runs([kernel], 30, terms=terms)
+    assert {(each.time.reason, each.time.of_means) for [each] in ran} == {expected}

@@ -12,8 +12,9 @@ from harness.config.values import today
 from harness.gate.conclude import Plan, Rerun, conclude
 from harness.results.figures import Setup
 from harness.results.folder import OutputFolder
-from harness.results.same_work import write_same_work
+from harness.results.same_work import SameWork
 from harness.results.units import Selection
+from harness.system.files import as_json
 from tests.bench.simulation import result_of
 from tests.support.command import call
 from tests.support.repositories import GEMM_H, HEADER, KERNEL_YAML, gemm_then
@@ -195,13 +196,14 @@ def test_identical_case_is_timed_briefly_and_a_gross_slowdown_still_fails(projec
     folder = OutputFolder(out, Selection())
     [unit] = folder.read_manifest().get_units()
     right, wrong, on_other_gpu = "fp32-m64-n96-k128", "fp32-m8-n256-k256", "fp32-m37-n56-k104"
-    write_same_work(folder, unit, {right: None, wrong: None, on_other_gpu: 132})
+    same = SameWork.of(unit, {right: None, wrong: None, on_other_gpu: 132})
+    folder.add(SameWork.path_of(unit), as_json(same))
 
     ran = call("bench", out, "--json", *(f"--case={c}" for c in (right, wrong, on_other_gpu)))
 
     results = {result["check"]["case"]: result for result in ran.results("bench")}
     assert (results[right]["code"], results[wrong]["code"]) == ("identical", "slower")
-    assert "only the launch was timed" in ran.not_checked
+    assert "timed only briefly" in ran.not_checked
     assert len(results[on_other_gpu]["figures"]["setups"][0]["base"]) > 8
     assert len(results[wrong]["figures"]["setups"][0]["base"]) <= 8
     [forced] = call("bench", out, "--json", f"--case={right}", "--force").results("bench")

@@ -40,6 +40,8 @@ def test_bump_of_an_image_shows_what_only_the_new_compiler_does(project):
     assert compilers(ran) == ["13.0.88", "13.2.78"]
     assert (ran.code, ran.codes) == (1, {"lost-vectorisation"})
     assert project.build("--target=sm90", "--pin=cuda=13.0.77").code == 2
+    unfit = project.build("--target=sm90", NVCC_APPEND_FLAGS="-include=no/such.h")
+    assert (unfit.code, unfit.codes) == (3, {"no-compiler"})
 
 
 def test_own_build_gets_the_pinned_compiler_and_must_compile_with_it(project):
@@ -65,7 +67,7 @@ def test_release_of_rocm_is_found_beside_the_usual_one_and_never_replaced(projec
             (folder / part.name).symlink_to(part)
     bump(project, "gfx942", COPY, COPY + "\n")
     project.commit({"pins/rocm.yaml": "compiler: rocm\nversion: '6.4'"})
-    usual = {"ROCM_PATH": str(tmp_path / "rocm-6.4.1")}
+    usual = {"ROCM_PATH": str(tmp_path / "rocm-6.4.1"), "KERNEL_HARNESS_CACHE": str(tmp_path / "c")}
 
     ran = project.build("--target=gfx942", "--pin=rocm=6.4.1", **usual)
     assert (ran.code, ran.compiles) == (0, 2)
@@ -78,6 +80,7 @@ def test_release_of_rocm_is_found_beside_the_usual_one_and_never_replaced(projec
     ("target", "compiler", "releases", "expected"),
     [
         ("sm90", "cuda", ("12.8.1", "13.5.1"), ["12.8.93", "13.5.79"]),
+        ("sm90", "cuda", ("13.0.0", "13.0.2"), ["13.0.48", "13.0.88"]),
         ("gfx942", "clang", ("19.1.7", "22.1.0"), ["19.1.7", "22.1.0"]),
     ],
 )

@@ -19,6 +19,7 @@ IN_DOCKERFILE = "compiler: cuda\nfile: Dockerfile\n"
     [
         (STAGES, ("cuda", "12.8.1")),
         ('ARG BASE="nvidia/cuda:13.0.2-devel-ubi9"\nfrom $BASE', ("cuda", "13.0.2")),
+        ("ARG V=13.0.2\nFROM ubuntu\nENV V=12.8.1\nFROM nvidia/cuda:$V-base", ("cuda", "13.0.2")),
         ("FROM pytorch/pytorch:2.9.0-cuda13.0-cudnn9-devel", ("cuda", "13.0")),
         ("FROM pytorch/manylinux2_28-builder:cuda12.8", ("cuda", "12.8")),
         ("FROM rocm/dev-ubuntu-22.04:6.4.1-complete", ("rocm", "6.4.1")),
@@ -45,7 +46,7 @@ def test_image_does_not_hide_the_only_other_pin_of_its_file(project):
 
     found = project.pins("discover", "--offline").json["pins"]
     [image] = (pin for pin in found if pin["compiler"])
-    assert (image["compiler"], image["state"], image["line"]) == ("cuda", "pinned", 1)
+    assert (image["name"], image["state"], image["line"]) == ("cuda-image", "pinned", 1)
 
 
 def test_cuda_follows_the_index_and_its_images_move_together(project, index):
@@ -103,7 +104,7 @@ def test_image_that_a_new_version_would_break_is_not_edited(project, index, imag
         ({"pins/a.yaml": "compiler: cuda"}, "'version' is missing"),
         ({"pins/a.yaml": "compiler: nvcc\nversion: 13.0.2"}, "cuda"),
         ({"pins/a.yaml": "compiler: cuda\nversion: 13.0.2\nsubdir: x"}, "'subdir' does not"),
-        ({"pins/a.yaml": "compiler: rocm\nfile: Dockerfile", "Dockerfile": STAGES}, "Dockerfile"),
+        ({"pins/a.yaml": "compiler: rocm\nfile: Dockerfile", "Dockerfile": STAGES}, "no image"),
         (
             {"pins/a.yaml": "file: Dockerfile", "Dockerfile": "FROM nvidia/cuda:13.0.2-base"},
             "Add `compiler: cuda`",

@@ -24,7 +24,7 @@ def compiling_for(library, seconds):
     files = {"kernels/mm/kernel.yaml": GEMM, "mylib/__init__.py": JIT}
     library.adopt(files, build=f"cat csrc/tiny/{HEADER}", suite=None)
     library.bump({"README": str(seconds)})
-    return lambda: library.check("--case=m1-n1-k1")
+    return lambda case="m1-n1-k1": library.check(f"--case={case}")
 
 
 def test_small_growth_is_measured_with_empty_caches_and_is_a_note(library):
@@ -35,6 +35,8 @@ def test_small_growth_is_measured_with_empty_caches_and_is_a_note(library):
 
 
 @pytest.mark.shipped
-def test_large_growth_blocks_and_a_rerun_from_the_cache_still_does(library):
+def test_large_growth_blocks_and_another_case_that_the_cache_serves_still_does(library):
     check = compiling_for(library, 11)
-    assert [(ran.code, ran.codes) for ran in (check(), check())] == [(1, {"slow-compile"})] * 2
+    assert [(ran.code, ran.codes) for ran in (check(), check("m2-n2-k2"))] == [
+        (1, {"slow-compile"})
+    ] * 2

@@ -22,7 +22,7 @@ class PinnedCompiler(NamedTuple):
         return {
             **dict.fromkeys(kind.home_variables, str(self.toolkit)),
             kind.program_variable: str(self.toolkit / kind.program),
-            "PATH": f"{self.toolkit / 'bin'}{os.pathsep}{search_path}",
+            "PATH": f"{self.toolkit / kind.path_folder}{os.pathsep}{search_path}",
         }
 
     @contextlib.contextmanager

@@ -133,7 +133,8 @@ def steps_between(good: Pin, bad: Pin, upstreams: Upstreams) -> Steps:
         raise InputError(f"{good.name}: the good {old} and the bad {new} are the same release")
     allowed = upstreams.releases(bad).allowed()
     between = (each for each in allowed if min(old, new) < each < max(old, new))
-    inner = map(str, sorted(between, reverse=old > new))  # A downgrade is searched backwards.
+    ordered = sorted(between, reverse=old > new)  # A downgrade is searched backwards.
+    inner = (bad.spelling(str(version)) for version in ordered)
     return Steps(
         [Step(version) for version in (good.version, *inner, bad.version)], None, old > new
     )

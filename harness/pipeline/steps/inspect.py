@@ -9,16 +9,17 @@ from harness.codes import Code
 from harness.config import values
 from harness.errors import UnavailableError
 from harness.inspect.classify import LibraryCode, classify_code
-from harness.inspect.dry_run import dry_cases, dry_run
-from harness.inspect.launch_rules import same_work
+from harness.inspect.dry_run import dry_cases, dry_run, work_of
+from harness.inspect.launch_rules import may_have_same_work, same_work
 from harness.inspect.reader import members_of, read_code, registered_in, unresolved
 from harness.pipeline.run import Run
 from harness.platforms.names import demangle
 from harness.platforms.toolchain import Disassembler, UnreadableError
 from harness.results.checks import Result, Side
-from harness.results.same_work import write_same_work
+from harness.results.same_work import SameWork
 from harness.results.units import Unit
 from harness.system import capacity, progress
+from harness.system.files import as_json
 from harness.system.text import count
 
 
@@ -70,5 +71,16 @@ def _compare(run: Run, unit: Unit, tools: Disassembler) -> Result:
         with members_of(run.folder.root / unit.library_path("head"), unit.libraries["head"]) as f:
             head = head._replace(still_named=registered_in(f.values(), lost))
         if head.calls and not unit.is_unchanged_from("base"):
-            write_same_work(run.folder, unit, same_work(base.calls, head.calls))
+            _note_same_work(run, unit, base, head)
     return classify_code(unit, base, head, demangle(head.code.imports, tools), values.today())
+
+
+def _note_same_work(run: Run, unit: Unit, base: LibraryCode, head: LibraryCode) -> None:
+    timed, root = [case.id for case in unit.timed_cases() if case.id in head.calls], run.folder.root
+    if may_have_same_work(base.calls, head.calls, base.code.kernels, head.code.kernels, timed):
+        old, new = (
+            work_of(unit, "base", base.code, timed, root),
+            work_of(unit, "head", head.code, timed, root),
+        )
+        stored = SameWork.of(unit, same_work(old, new))
+        run.folder.add(SameWork.path_of(unit), as_json(stored))

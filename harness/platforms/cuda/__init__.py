@@ -18,6 +18,7 @@ from harness.platforms.cuda.toolchain import (
     find_cuda,
     find_readers,
     require_suitable_glibc,
+    require_working,
 )
 from harness.platforms.gpu_device import GpuPlatform
 from harness.platforms.launches import StandInRuntime
@@ -66,7 +67,7 @@ class _CudaPlatform(GpuPlatform):
         self, target: str, toolchains: Toolchains, cuda_headers: bool, pinned: Path | None
     ) -> Toolchain:
         host, cuda = toolchains.host_and("NVCC_CCBIN", find_cuda, pinned)
-        require_suitable_glibc(cuda, host, is_pinned=bool(pinned))
+        (require_working if pinned else require_suitable_glibc)(cuda, host)
         runtime = ["-Lcuda/lib"] if cuda.from_wheels else []
         number = CUDA_TARGETS[target].number
         generate = f"-gencode=arch=compute_{number},code=sm_{number}"

@@ -53,12 +53,13 @@ def tensor_map(settings: Sequence[int], rank: int, arrays: Sequence[int]) -> byt
 def _without_leftovers(parameter: bytes) -> bytes:
     """A struct's padding keeps what was on the stack: mostly the upper half of a host address.
 
-    That differs in each process. Any other leftover only makes two equal launches look different.
+    That differs in each process, so a mark takes its place. A real number that looks like one
+    then still differs from other numbers. Any other leftover only makes equal launches differ.
     """
     cleaned = bytearray(parameter)
     for at in range(4, len(parameter) - 3, 8):
         if int.from_bytes(parameter[at : at + 4], "little") in _upper_halves():
-            cleaned[at : at + 4] = bytes(4)
+            cleaned[at : at + 4] = b"host"
     return bytes(cleaned)
 
 

@@ -15,6 +15,7 @@ from harness.system import conda, progress
 
 _NVCC, _RUNTIME = "nvidia-cuda-nvcc", "nvidia-cuda-runtime"
 _WHEELS = _NVCC, _RUNTIME, "nvidia-nvvm", "nvidia-cuda-crt", "nvidia-cuda-cccl"
+_INCOMPLETE_NVCC, _NEXT_NVCC = "13.0.48", "13.0.88"  # Of CUDA 13.0.0 and 13.0.1.
 _REQUIREMENT = re.compile(r"^Requires-Dist: ([\w-]+?)(?:-cu\d+)?==(\d+(?:\.\d+)*)", re.MULTILINE)
 
 
@@ -45,8 +46,18 @@ def _from_wheels(versions: Mapping[str, str], packages: Packages, root: Path) ->
         packages.unpack_wheel(Wheel(name, version, None), unpacked)
     for folder in unpacked.glob("nvidia/cu*/*"):
         folder.rename(root / folder.name)
+    if versions[_NVCC] == _INCOMPLETE_NVCC:
+        _complete(packages, root)
     (root / "lib64").symlink_to("lib")
     (root / "lib/libcudart.so").symlink_to(min(root.glob("lib/libcudart.so.*")).name)
+
+
+def _complete(packages: Packages, root: Path) -> None:
+    """These wheels have cicc where nvcc does not look, and lack the stubs that a link needs."""
+    (root / "nvvm/bin").symlink_to("../bin")
+    (later := root.with_name("later")).mkdir()
+    packages.unpack_wheel(Wheel(_NVCC, _NEXT_NVCC, None), later)
+    (later / "nvidia/cu13/bin/crt").rename(root / "bin/crt")
 
 
 def _from_conda(versions: Mapping[str, str], root: Path) -> None:
@@ -60,6 +71,7 @@ def _from_conda(versions: Mapping[str, str], root: Path) -> None:
 CUDA = PinnableCompiler(
     _toolkit,
     package="cuda-toolkit",
+    path_folder="bin",
     home_variables=("CUDA_HOME", "CUDA_PATH"),
     program_variable="CUDACXX",
     program="bin/nvcc",

@@ -65,9 +65,9 @@ class CudaStandIn:
 
     def record(self, call: Callable[[], object]) -> Requests:
         self._requests, self._last_error = Requests(), 0
-        self._at_start, self._work = sum(self._allocated.values()), []
+        self._at_start = sum(self._allocated.values())
         call()
-        self._requests.work = hash_value(self._work)
+        self._requests.work, self._work = hash_value(self._work), []
         self._requests.multiprocessors = self._told_multiprocessors
         self._requests.held_bytes = held = sum(self._allocated.values())
         self._requests.kept_bytes = max(held - self._at_start, 0)

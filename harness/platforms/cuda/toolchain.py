@@ -79,7 +79,7 @@ def download_readers(packages: Packages) -> Path:
     return _download("cuda-readers", _READERS, packages) / "nvidia/cu13/bin"
 
 
-def require_suitable_glibc(cuda: CudaToolkit, host: HostCompiler, is_pinned: bool) -> None:
+def require_suitable_glibc(cuda: CudaToolkit, host: HostCompiler) -> None:
     """Raises UnavailableError if nvcc can compile nothing against this glibc's headers.
 
     We do not fall back on the wheels: their libraries may need a newer driver than the user has.
@@ -88,21 +88,33 @@ def require_suitable_glibc(cuda: CudaToolkit, host: HostCompiler, is_pinned: boo
     # Users often patch those headers, so only a compile can tell. Other machines skip its cost.
     release = tuple(map(int, cuda.version.split(".")))
     if host.glibc >= (2, 41) and release < (13, 2) and _clashes_with_glibc(cuda.nvcc, host):
-        advice = f"Install CUDA {WHEELS_VERSION} or newer, or set KERNEL_HARNESS_CUDA=wheels"
         raise UnavailableError(
             Code.NO_COMPILER,
             f"nvcc {cuda.version} cannot compile against the headers of glibc 2.{host.glibc[1]}. "
-            + ("Build this release on an older system" if is_pinned else advice),
+            f"Install CUDA {WHEELS_VERSION} or newer, or set KERNEL_HARNESS_CUDA=wheels",
         )
 
 
+def require_working(cuda: CudaToolkit, host: HostCompiler) -> None:
+    """A pinned release that does not suit this machine must neither blame head nor excuse base."""
+    if (finished := _compile_nothing(cuda.nvcc, host)).returncode:
+        lines = finished.output.strip().splitlines() or [process.describe_exit(finished.returncode)]
+        cause = one_line(next((line for line in lines if "error" in line), lines[-1]))
+        advice = "Build on another system, or name another host compiler in NVCC_CCBIN"
+        message = f"nvcc {cuda.version} compiles nothing with {host.description}: {cause}. {advice}"
+        raise UnavailableError(Code.NO_COMPILER, message)
+
+
+def _clashes_with_glibc(nvcc: Path, host: HostCompiler) -> bool:
+    """Other errors do not count, since a kernel's flags may avoid them."""
+    return bool(re.search(r"mathcalls\.h\(\d+\): error", _compile_nothing(nvcc, host).output))
+
+
 @functools.cache
-def _clashes_with_glibc(nvcc: Path, _host: HostCompiler) -> bool:
-    """Compiles an empty file. Other errors do not count, since a kernel's flags may avoid them."""
+def _compile_nothing(nvcc: Path, _host: HostCompiler) -> process.Finished:
     with tempfile.TemporaryDirectory() as folder:
-        flags = "-allow-unsupported-compiler", "-ptx", "-x", "cu", os.devnull, "-o", "empty.ptx"
-        finished = process.run([str(nvcc), *flags], cwd=Path(folder), timeout=300)
-    return bool(re.search(r"mathcalls\.h\(\d+\): error", finished.output))
+        flags = "-allow-unsupported-compiler", "-shared", "-Xcompiler=-fPIC", "-x", "cu", os.devnull
+        return process.run([str(nvcc), *flags], cwd=Path(folder), timeout=300)
 
 
 def _installed_nvcc() -> Path | None:

@@ -86,9 +86,10 @@ ROCM = PinnableCompiler(
     home_variables=("ROCM_PATH", "ROCM_HOME", "HIP_PATH"),
     program_variable="HIPCXX",
     program="llvm/bin/clang++",
+    path_folder="bin",
     header="include/hip/hip_runtime.h",
 )
-CLANG = ROCM._replace(toolkit=_with_clang)
+CLANG = ROCM._replace(toolkit=_with_clang, path_folder="llvm/bin")
 
 
 def _major(version: str) -> int:
