@@ -82,7 +82,7 @@ def copy(tmp_path):
 
 
 def test_target_is_one_line(copy, project):
-    line = '"sm87": CudaArchitecture((8, 7), 48, 16, 164, 2048),'
+    line = '"sm87": CudaArchitecture((8, 7), 48, 16, 164, 2048, 16),'
     copy.add("platforms/cuda/architectures.py", "CUDA_TARGETS = {", line)
     project.write({"kernels/mm/kernel.yaml": KERNEL_YAML.replace("[cpu]", "[cpu, sm87]")})
     assert project.run("plan").code == 2

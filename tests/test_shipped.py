@@ -55,6 +55,7 @@ def check(tmp_path):
     return lambda flags, **env: harness("-C", tmp_path, "check", "--json", *flags.split(), **env)
 
 
+@pytest.mark.shipped
 def test_demo_passes_and_says_what_it_left_out():
     ran = harness("demo", "--json", "--force", CUDA_VISIBLE_DEVICES="")
     assert (ran.code, ran.json["skipped"]) == (0, 0)

@@ -76,9 +76,10 @@ def example(tmp_path):
     return example
 
 
+@pytest.mark.parametrize("tier", ["smoke", pytest.param("pr", marks=pytest.mark.shipped)])
 @pytest.mark.parametrize("flags", ON_EACH_VENDOR)
-def test_sound_kernel_passes_and_a_seeded_fault_fails(example, flags):
-    ran = example.run("check", *flags)
+def test_sound_kernel_passes_and_a_seeded_fault_fails(example, flags, tier):
+    ran = example.run("check", f"--tier={tier}", *flags)
     assert ran.code == 0
     assert {result["code"] for result in ran.results("test")} == {"right"}
 

@@ -12,19 +12,14 @@ from harness.platforms.rocm.versions import read_needs
 from harness.platforms.toolchain import Toolchains
 from tests.support.command import ROOT, call
 
-pytestmark = pytest.mark.upstream
+pytestmark = [pytest.mark.upstream, pytest.mark.shipped]
 
-QUICK = "ck_gemm gfx942 fp16"
 # The shim serves the first. CK imports the second for its own timer, which is never started.
 NEEDS_NO_METHOD = {"__hipUnregisterFatBinary", "hipEventElapsedTime"}
-UNITS = [
-    pytest.param(unit, id=unit.label, marks=() if unit.label == QUICK else pytest.mark.shipped)
-    for unit in units_of(read_project(ROOT))
-    if unit.can_be_emulated
-]
+UNITS = [unit for unit in units_of(read_project(ROOT)) if unit.can_be_emulated]
 
 
-@pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.parametrize("unit", UNITS, ids=lambda unit: unit.label)
 def test_every_opcode_and_call_is_modelled(unit, cache, tmp_path):
     scope = "--kernel", unit.kernel, "--target", unit.target, "--instance", unit.instance
     assert call("-C", ROOT, "build", "--base=HEAD", *scope, "--out", tmp_path).code == 0

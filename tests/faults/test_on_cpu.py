@@ -26,7 +26,7 @@ def test_each_kind_has_several_faults():
 
 
 @pytest.mark.parametrize(
-    "tier", ["smoke", "pr", pytest.param("nightly", marks=pytest.mark.shipped)]
+    "tier", ["smoke", *(pytest.param(t, marks=pytest.mark.shipped) for t in ("pr", "nightly"))]
 )
 def test_faults_are_diagnosed_and_their_smallest_cases_fail_again(tmp_path, monkeypatch, tier):
     if tier == "nightly" and memory_bytes() < 6 << 30:
@@ -123,17 +123,14 @@ SOUND = {
 }
 
 
-def test_sound_kernels_pass_with_every_feature(tmp_path):
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.shipped)])
+def test_sound_kernels_pass_with_every_feature(tmp_path, seed):
     (tmp_path / "harness.yaml").touch()
     for name, description in SOUND.items():
         write_kernel(tmp_path, name, textwrap.dedent(description))
 
-    ran = harness("-C", tmp_path, "check", "--json", "--seed=1")
-    assert_all_passed(ran)
-    assert_all_passed(harness("test", ran.json["out"], "--json", "--seed=2", "--workers=1"))
+    ran = harness("-C", tmp_path, "check", "--json", f"--seed={seed}")
 
-
-def assert_all_passed(ran):
     assert (ran.code, ran.json["reasons"]) == (0, [])
     tests = ran.results("test")
     assert len(tests) > 1500
