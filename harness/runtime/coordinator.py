@@ -171,7 +171,7 @@ class Coordinator:
         except (MemoryError, torch.OutOfMemoryError):
             device = "the GPU" if self._on_gpu else "this machine"
             message = f"too large for the free memory of {device}"
-            detail = f"(needs about {size(need)}, and {size(self._arena.free_bytes())} is free)"
+            detail = f"(needs about {size(need)})"  # What is free varies, and would split a group.
             raise StoppedError(Outcome(Code.TOO_LARGE, message, detail)) from None
         except ValueError as error:
             raise StoppedError(Outcome(Code.BAD_REFERENCE, str(error))) from None
