@@ -19,7 +19,7 @@ _STRETCHED = """\
 op: gemm
 targets: [sm90]
 sources: [stretched.cu]
-include: ["cutlass:include", ../cutlass_gemm]
+include: ["cutlass:include", ../cutlass_gemm, ../cutlass_common]
 flags: [-DNDEBUG, --expt-relaxed-constexpr]
 takes: {dtype: bf16}
 defines: {ELEMENT: cutlass::bfloat16_t}
