@@ -15,9 +15,9 @@ from harness.inspect.matching import Match, match, repeated_names
 from harness.inspect.reader import Unresolved
 from harness.platforms.code import DeviceCode, DeviceKernel, ResourceWords
 from harness.platforms.names import short_names
-from harness.results.checks import Result, with_findings
+from harness.results.checks import Result, under_waiver, with_findings
 from harness.results.costs import cost_findings, worst_of_each_kind
-from harness.results.figures import ComparedKernel, Cost, Finding, KernelCode, WaiverUsed
+from harness.results.figures import ComparedKernel, Cost, Finding, KernelCode
 from harness.results.units import Unit
 from harness.system.text import count
 
@@ -103,13 +103,9 @@ def _with_waiver(finding: Finding, unit: Unit, today: datetime.date) -> Finding:
     waivers = unit.inspection.waivers
     if not finding.blocks or all(waiver.code != finding.code for waiver in waivers):
         return finding
-    if not (waiver := best_waiver(waivers, finding.code, finding.kernel, today)):
-        why_not = "No waiver's `kernel` pattern matches this kernel"
-    elif waiver.has_expired(today):
-        why_not = f"Its waiver expired on {waiver.expires}"
-    else:
-        used = WaiverUsed(waiver.expires, waiver.reason)
-        return replace(finding, waiver=waiver.citation, waived_by=used)
+    if waiver := best_waiver(waivers, finding.code, finding.kernel, today):
+        return under_waiver(finding, waiver, today)
+    why_not = "No waiver's `kernel` pattern matches this kernel"
     return replace(finding, message=f"{finding.message}. {why_not}")
 
 

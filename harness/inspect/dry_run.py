@@ -44,12 +44,9 @@ DryRun = dict[str, DryCall]  # By case. It ends early at a call that cannot be f
 
 
 def dry_cases(unit: Unit) -> list[str]:
-    """Those of the `pr` tier, timed cases first. How a case is launched makes no difference."""
+    """Those of the `pr` tier, timed cases first."""
     cases = (*unit.timed_cases(), *unit.cases("pr"))
-    plain = (
-        replace(case, repeat=2, is_refill=False, graph=False, memcheck=False) for case in cases
-    )
-    ids = dict.fromkeys(case.id for case in plain)
+    ids = dict.fromkeys(case.plainly_launched().id for case in cases)
     return [text for text in ids if not any(bug.concerns(text) for bug in unit.testing.known)]
 
 

@@ -22,7 +22,7 @@ def inspect_jit_code(
     units: Sequence[Unit], top: Path, toolchains: Toolchains, cache: Cache
 ) -> Iterator[Result]:
     """Yields a result for each unit whose head compiled device code."""
-    for unit in (unit for unit in units if _files(unit, "head", top)):
+    for unit in (unit for unit in units if _paths(unit, "head", top)):
         check = unit.jit_check()
         try:
             tools = unit.hardware.platform.disassembler(toolchains)
@@ -40,7 +40,8 @@ def _read(
     unit: Unit, side: Side, top: Path, tools: Disassembler, cache: Cache
 ) -> LibraryCode | str:
     """Returns the side's device code, or the reason for having none."""
-    if not (by_hash := _files(unit, side, top)):
+    # Each worker has copied what it loaded, so many files are the same.
+    if not (by_hash := {hash_file(path): path for path in _paths(unit, side, top)}):
         return unit.missing.get(side, f"{side} compiled no device code at run time")
     files = {path.stem: path for path in by_hash.values()}
     try:
@@ -51,7 +52,5 @@ def _read(
     return LibraryCode(replace(code, imports=[]), Unresolved(frozenset(), ()))
 
 
-def _files(unit: Unit, side: Side, top: Path) -> dict[str, Path]:
-    """By their hashes. Each worker has copied what it loaded, so many are the same."""
-    paths = folder_of(top, Path(unit.library_path(side))).glob("*")
-    return {hash_file(path): path for path in sorted(paths)}
+def _paths(unit: Unit, side: Side, top: Path) -> list[Path]:
+    return sorted(folder_of(top, Path(unit.library_path(side))).glob("*"))

@@ -83,10 +83,10 @@ def _read(files: Mapping[str, Path], target: Target, tools: Disassembler) -> Dev
 
 def registered_in(files: Iterable[Path], symbols: Collection[str]) -> set[str]:
     """Host code registers each kernel by its name, whichever GPUs it was compiled for."""
-    found = set[str]()
-    for path in files if symbols else ():
-        from elftools.elf.elffile import ELFFile  # Slow to import, and few bumps lose a kernel.
+    from elftools.elf.elffile import ELFFile  # Slow to import, and few bumps lose a kernel.
 
+    found = set[str]()
+    for path in files:
         with path.open("rb") as file:
             constants = (s for s in ELFFile(file).iter_sections() if s.name.startswith(".rodata"))
             content = b"".join(b"\0" + section.data() for section in constants)

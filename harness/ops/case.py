@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from harness.ops import ids
 from harness.ops.dtypes import FORMATS, Dtype, Storage
@@ -208,6 +209,10 @@ class Case(ids.IdFields, frozen=True, kw_only=True, dict=True):
     def seed_of_inputs(self) -> str:
         """A refill must not bring back an earlier case's data, which a kernel may have kept."""
         return f"{self.seed} refill" if self.is_refill else str(self.seed)
+
+    def plainly_launched(self) -> Self:
+        """How often a case is launched, and in which way, makes no difference to its arguments."""
+        return replace(self, repeat=2, is_refill=False, graph=False, memcheck=False)
 
     @property
     def is_extreme(self) -> bool:

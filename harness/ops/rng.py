@@ -4,6 +4,8 @@ import random
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+from harness.system.capacity import round_up
+
 T = TypeVar("T")
 
 _DEEPEST_PIPELINE = 8  # In tiles.
@@ -56,4 +58,4 @@ class Rng:
 
     def at_least(self, name: str, size: int) -> int:
         """The next size that the kernel's `multiple` allows."""
-        return size + -size % self.multiple[name]
+        return round_up(size, self.multiple[name])

@@ -135,9 +135,8 @@ def _found(entry: Entry, file: str) -> DiscoveredPin:
         state = "pinned"
     elif not ref or entry.is_range:
         state = "floating"
-    elif (
-        entry.package or entry.compiler
-    ):  # A script may replace a placeholder, such as ==PREV_VERSION.
+    elif entry.package or entry.compiler:
+        # A script may replace a placeholder, such as ==PREV_VERSION.
         state = "pinned" if _is_version(ref.text) else "unresolved"
     elif FULL_HASH.fullmatch(ref.text):
         state = "pinned"

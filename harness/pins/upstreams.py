@@ -39,9 +39,8 @@ class Upstreams:
         from harness.upstream.index import list_releases  # Its HTTP client is slow to import.
 
         if not is_listed(pin):
-            raise InputError(
-                f"{pin.name}: the harness has no list of the releases of {pin.project}"
-            )
+            problem = f"{pin.name}: the harness has no list of the releases of {pin.project}"
+            raise InputError(f"{problem}. Try a release with `check --pin {pin.name}=VERSION`")
         key = Releases, pin.project, needs_all
         found = self._once(key, lambda: list_releases(pin.project, needs_all))
         return found.without_excluded(ranges_of(pin))

@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.codes import SEVERITY, Code, Status
-from harness.results.figures import Figures, Finding
+from harness.config.waivers import Waiver
+from harness.results.figures import Figures, Finding, WaiverUsed
 
 Side = Literal["base", "head", "anchor"]  # The anchor is an older state, which is only timed.
 
@@ -105,6 +106,15 @@ class PlannedWaiver(Struct, frozen=True):
 def absence_of(side: Side | None) -> Code:
     """The code for a check that has no base, or no anchor, to compare with."""
     return Code.NO_ANCHOR if side == "anchor" else Code.NO_BASE
+
+
+def under_waiver(finding: Finding, waiver: Waiver, today: datetime.date) -> Finding:
+    """Returns the finding as waived, or with a word on why the waiver no longer counts."""
+    if waiver.has_expired(today):
+        message = f"{finding.message}. Its waiver expired on {waiver.expires}"
+        return replace(finding, message=message)
+    used = WaiverUsed(waiver.expires, waiver.reason)
+    return replace(finding, waiver=waiver.citation, waived_by=used)
 
 
 def with_findings(result: Result, findings: Sequence[Finding]) -> Result:

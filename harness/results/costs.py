@@ -10,8 +10,8 @@ from harness.codes import Code
 from harness.config import values
 from harness.config.costs import CostLimits
 from harness.config.waivers import best_waiver
-from harness.results.checks import Result
-from harness.results.figures import Cost, CostKind, Finding, WaiverUsed
+from harness.results.checks import Result, under_waiver
+from harness.results.figures import Cost, CostKind, Finding
 from harness.system.text import size
 
 _KIB, _MIB, _GIB = 1 << 10, 1 << 20, 1 << 30
@@ -72,13 +72,9 @@ def cost_findings(
             limit = f"costs.{key} is {getattr(limits, key):.0%}"
             message = f"{cost.kind} grew, {amounts(cost)}, where {limit}"
         message += f", in {cost.case} of the dry run" if cost.case else ""
-        if not (waiver := best_waiver(limits.waivers, code, cost.case or case, today)):
-            yield Finding(code, message, True)
-        elif waiver.has_expired(today):
-            yield Finding(code, f"{message}. Its waiver expired on {waiver.expires}", True)
-        else:
-            used = WaiverUsed(waiver.expires, waiver.reason)
-            yield Finding(code, message, True, waiver=waiver.citation, waived_by=used)
+        waiver = best_waiver(limits.waivers, code, cost.case or case, today)
+        finding = Finding(code, message, True)
+        yield under_waiver(finding, waiver, today) if waiver else finding
 
 
 def with_costs(

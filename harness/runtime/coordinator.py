@@ -171,7 +171,8 @@ class Coordinator:
         except (MemoryError, torch.OutOfMemoryError):
             device = "the GPU" if self._on_gpu else "this machine"
             message = f"too large for the free memory of {device}"
-            detail = f"(needs about {size(need)})"  # What is free varies, and would split a group.
+            # The free amount is left out: it varies, and a report groups only equal messages.
+            detail = f"(needs about {size(need)})"
             raise StoppedError(Outcome(Code.TOO_LARGE, message, detail)) from None
         except ValueError as error:
             raise StoppedError(Outcome(Code.BAD_REFERENCE, str(error))) from None

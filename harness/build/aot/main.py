@@ -162,12 +162,8 @@ def _examples(request: TraceRequest) -> Iterator[tuple[Case, bool]]:
         cases += replace(unit, emulated=True).cases("pr")
     cases += map(unit.case, [*(bug.case for bug in unit.testing.known), *request.more_cases])
     usable = (case for case in cases if not case.why_invalid() and accepts(request.takes, case))
-    # How often a case is launched, and in which way, makes no difference to its arguments.
-    plain = (
-        replace(case, repeat=2, is_refill=False, graph=False, memcheck=False) for case in usable
-    )
     special = {*timed, *unit.cases("smoke")[:2]}  # For a built-in op, these include a size of 1.
-    for case in dict.fromkeys(plain):
+    for case in dict.fromkeys(case.plainly_launched() for case in usable):
         yield without_data(case, Path(request.op_file or "")), case in special
 
 

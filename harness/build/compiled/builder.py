@@ -94,10 +94,7 @@ class CompiledBuilder(Builder):
                 elif isinstance(built := next(compiled), Built):
                     attempts[side] = self._product(unit, side, each, built)
                     read[side] = each.project_files(built)
-                    efforts[side] = (
-                        each,
-                        each.generation.effort if each.generation.measure else built.effort,
-                    )
+                    efforts[side] = each, each.generation.effort or built.effort
                 else:
                     attempts[side] = built
             if isinstance(head := attempts["head"], Product) and "base" in efforts:

@@ -75,7 +75,8 @@ def _propose(
     if name not in before.pins:
         raise InputError(f"the pin {name} is not committed. Commit its file in pins/")
     if not is_listed(before.pins[name]):
-        return Proposal(name, "current", "the harness has no list of this compiler's releases")
+        problem = "the harness has no list of this compiler's releases"
+        return Proposal(name, "current", f"{problem}. Run `pins bump {name} --to VERSION`")
     if not (moved := bump(before, name, location.now(), None, upstreams, False)).changed:
         return Proposal(name, "current", f"{short(moved.base)} is the newest allowed")
     after = read_project(folder, location.now(), kernels=False)

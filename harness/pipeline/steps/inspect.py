@@ -67,9 +67,10 @@ def _compare(run: Run, unit: Unit, tools: Disassembler) -> Result:
     # An unreadable base counts as no base, so that the change that repairs it can pass.
     base = head if unit.is_unchanged_from("base") else read("base")
     if not isinstance(base, str):
-        lost = {k.symbol for k in base.code.kernels} - {k.symbol for k in head.code.kernels}
-        with members_of(run.folder.root / unit.library_path("head"), unit.libraries["head"]) as f:
-            head = head._replace(still_named=registered_in(f.values(), lost))
+        if lost := {k.symbol for k in base.code.kernels} - {k.symbol for k in head.code.kernels}:
+            path = run.folder.root / unit.library_path("head")
+            with members_of(path, unit.libraries["head"]) as files:
+                head = head._replace(still_named=registered_in(files.values(), lost))
         if head.calls and not unit.is_unchanged_from("base"):
             _note_same_work(run, unit, base, head)
     return classify_code(unit, base, head, demangle(head.code.imports, tools), values.today())

@@ -44,8 +44,11 @@ def read_parameters(arguments: int, sizes: Sequence[int]) -> list[bytes]:
 
 
 def tensor_map(settings: Sequence[int], rank: int, arrays: Sequence[int]) -> bytes:
-    """Returns bytes that differ whenever the driver's would. `arrays` are the addresses of four."""
-    lengths = 8 * rank, 8 * (rank - 1), 4 * rank, 4 * rank  # Sizes, strides, box, element strides.
+    """Returns bytes that differ whenever the driver's would.
+
+    `arrays` has the addresses of the sizes, the strides, the box and the element strides.
+    """
+    lengths = 8 * rank, 8 * (rank - 1), 4 * rank, 4 * rank
     contents = [ctypes.string_at(*each) for each in zip(arrays, lengths, strict=True)]
     return hashlib.shake_128(repr((settings, contents)).encode()).digest(TENSOR_MAP_BYTES)
 

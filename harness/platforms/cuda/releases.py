@@ -26,7 +26,8 @@ def _toolkit(version: str, packages: Packages, release: Path | None) -> Path:
     major = int(re.split(r"\D", version)[0])
     needed = _WHEELS if major >= 13 else (_NVCC, _RUNTIME)
     if major < 12 or not parts.keys() >= set(needed):
-        raise UnavailableError(Code.NO_COMPILER, f"CUDA {version} has no packages with nvcc")
+        message = f"CUDA {version} has no packages with nvcc. Pin a release from 12.0 on"
+        raise UnavailableError(Code.NO_COMPILER, message)
     wanted = {name: parts[name] for name in needed}
 
     def install(root: Path) -> None:
