@@ -91,6 +91,8 @@ def planned_waivers(pins: Iterable[Pin], units: Sequence[Unit]) -> list[PlannedW
             covered[subject, "inspect", each.expires, each.reason] += [unit.label]
         for each in unit.costs.waivers:
             subject, stage = f"{each.code} in {unit.kernel}", _MEASURED_BY.get(each.code)
+            if unit.role == "entry":  # Its JIT compiles in the tests, and not in every case.
+                stage = None
             covered[subject, stage or "test", each.expires, each.reason] += (
                 [unit.label] if stage else []
             )

@@ -4,9 +4,14 @@ import datetime
 
 import pytest
 
+from harness.codes import Code
 from harness.config.costs import CostLimits
+from harness.config.waivers import Waiver
+from harness.gate.waivers import audit_waivers, planned_waivers
+from harness.results.checks import Result
 from harness.results.costs import cost_findings, is_worth_a_note
 from harness.results.figures import Cost
+from harness.results.units import Unit
 from tests.support.repositories import GLUE, HEADER, KERNEL_YAML
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -75,3 +80,14 @@ def test_slow_compile_is_confirmed_and_blocks(project):
 
     assert (ran.code, ran.codes) == (1, {"slow-compile"})
     assert sum("again, to confirm" in line for line in ran.began("compile")) == 2
+
+
+@pytest.mark.parametrize(("role", "notes"), [("compiled", ["waiver-unused"]), ("entry", [])])
+def test_clean_build_does_not_show_that_a_jit_needs_no_waiver(role, notes):
+    waiver = Waiver(code=Code.SLOW_COMPILE, subject="*", expires=datetime.date.max, reason="why")
+    unit = Unit("mm", "cpu", "default", "gemm", {}, role=role, costs=CostLimits(waivers=(waiver,)))
+    built = Result.of(unit.build_check("head"), Code.COMPILED)
+
+    found = audit_waivers(planned_waivers([], [unit]), [built], datetime.date.min)
+
+    assert [note.code for note in found] == notes
