@@ -25,6 +25,7 @@ from harness.results.units import Work
 from harness.runtime.batch import Batch
 from harness.runtime.coordinator import Coordinator
 from harness.runtime.protocol import PrepareTiming, Time
+from harness.runtime.worker_pool import WorkerPool
 
 FLAGS = ["--force", "--kernel=cutlass_gemm", "--kernel=flash_fwd", "--case=*-d128-*", "--case=*-m*"]
 REST_SECONDS, SHORTEST_SECONDS, ROUNDS = 0.1, 100e-6, 20
@@ -51,8 +52,8 @@ def bare_loop(program: Path, direct: Direct) -> Iterator[Stopwatch]:
 
 
 @contextlib.contextmanager
-def worker(coordinator: Coordinator, direct: Direct) -> Iterator[Stopwatch]:
-    head = coordinator.contender(direct.unit, "head")
+def worker(coordinator: Coordinator, pool: WorkerPool, direct: Direct) -> Iterator[Stopwatch]:
+    head = pool.contender(direct.unit, "head")
     with coordinator.trial(direct.unit, direct.case) as trial:
         call, flush = trial.scatter(trial.load(head), random.Random(0))
         head.worker.ask(PrepareTiming(call, flush, core=0), trial.timeout)
@@ -78,19 +79,17 @@ if __name__ == "__main__":
         program, source = Path(scratch, "bare_loop"), ROOT / "benchmarks" / "bare_loop.cu"
         run("nvcc", "-O2", "-arch=sm_90", "-I", ROOT / "harness" / "include", source, "-o", program)
         work = [Work(Direct(built, results[0]).unit, [])]
-        coordinator = Coordinator(
-            Batch(work, str(built), Limits.of(Settings()), ["0"], scratch=scratch)
-        )
-        coordinator.start(["head"])
+        batch = Batch(work, str(built), Limits.of(Settings()), ["0"], scratch=scratch)
+        coordinator = Coordinator(batch, pool := WorkerPool(batch))
         for result in results:
             figures, direct = result["figures"], Direct(built, result)
             times = in_turns({"ours": direct.launch("head")} | torchs_launches(direct))
             words = [f"{times['ours'] / t:.2f} x {name}" for name, t in [*times.items()][1:]]
             if figures["head_seconds"] > SHORTEST_SECONDS:
-                with bare_loop(program, direct) as bare, worker(coordinator, direct) as ours:
+                with bare_loop(program, direct) as bare, worker(coordinator, pool, direct) as ours:
                     words.append(f"against the bare loop {against_bare(ours, bare, figures)}")
             print(
                 f"{label(result):48}{figures['head_seconds'] * 1e6:8.1f} us{figures['tflops']:7.1f}"
                 f" TFLOP/s {figures['peak_share']:4.0%} of {figures['bound']:8}{', '.join(words)}"
             )
-        coordinator.close()
+        pool.close()

@@ -4,12 +4,13 @@ from contextlib import closing
 
 from harness.runtime import import_torch
 from harness.runtime.batch import Batch
+from harness.runtime.worker_pool import WorkerPool
 
 if __name__ == "__main__":
-    import_torch()  # Before the modules below, which would import torch the slow way.
-    from harness.bench.timer import Timer
-    from harness.runtime.coordinator import Coordinator
-
     batch = Batch.read()
-    with closing(Coordinator(batch)) as coordinator:
-        Timer(batch, coordinator).time_all()
+    with closing(WorkerPool(batch)) as workers:
+        workers.start(batch.sides, workers.room_for_pairs)
+        import_torch()  # Before the module below, which would import torch the slow way.
+        from harness.bench.timer import Timer
+
+        Timer(batch, workers).time_all()

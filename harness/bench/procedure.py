@@ -29,8 +29,8 @@ Enough = Callable[[Sequence[Setup]], bool]
 
 
 class Bench(Protocol[AnyKey]):
-    def restart(self, confirming: bool) -> None:
-        """Starts new workers. When confirming, the two sides start in the opposite order."""
+    def restart(self) -> None:
+        """Replaces the workers. The two sides start in the opposite order."""
 
     def sample(self, case: AnyKey, enough: Enough) -> list[Setup] | None:
         """Returns None if the case could not be timed. The bench then reports the case itself."""
@@ -90,7 +90,6 @@ class Procedure(Generic[Key]):
         yield from self._confirm(suspects)
 
     def _survey(self) -> Iterator[tuple[Key, Evidence]]:
-        self._bench.restart(confirming=False)
         for case in self._cases:
             if evidence := self._measure(case, [], _ALLOWANCE, MISS_RISK):
                 self._reserve += max(0, _ALLOWANCE - len(evidence.setups))
@@ -113,7 +112,7 @@ class Procedure(Generic[Key]):
     def _confirm(self, suspects: Mapping[Key, Evidence]) -> Iterator[tuple[Key, Conclusion]]:
         """Times the suspects again. The samples are new, so only the suspects share the risk."""
         if suspects:
-            self._bench.restart(confirming=True)
+            self._bench.restart()
         tests = sum(len(each.comparisons) + 1 for each in suspects.values())  # With the means.
         risk = self._risk / max(1, tests)
         for case, first in suspects.items():

@@ -10,8 +10,9 @@ from harness.codes import Code
 from harness.platforms.base import GpuState, Turn
 from harness.results.checks import Side
 from harness.results.figures import Paired, Setup
+from harness.runtime.client import Implementation
 from harness.runtime.outcome import Outcome, SideFailedError, StoppedError
-from harness.runtime.prepared_case import Implementation, PreparedCase
+from harness.runtime.prepared_case import PreparedCase
 from harness.runtime.protocol import ListKernels, PrepareTiming, Reply, Request, Time
 from harness.system import capacity
 

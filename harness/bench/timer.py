@@ -12,19 +12,22 @@ from harness.bench.procedure import FALSE_ALARM_RISK, Enough, Procedure
 from harness.bench.sampling import Sampler
 from harness.codes import Code
 from harness.config import values
-from harness.results.checks import Check, Result, Side
+from harness.results.checks import Check, Result
 from harness.results.figures import Setup
 from harness.results.same_work import read_same_work
 from harness.results.units import Unit
 from harness.runtime.batch import Batch, Journal
-from harness.runtime.coordinator import UNPAIRED_WORKER, Coordinator
+from harness.runtime.coordinator import Coordinator
 from harness.runtime.crash_budget import CrashBudget
 from harness.runtime.outcome import SideFailedError, StoppedError
+from harness.runtime.worker_pool import UNPAIRED_WORKER, WorkerPool
 
 
 class Timer:
-    def __init__(self, batch: Batch, coordinator: Coordinator) -> None:
-        self._batch, self._coordinator, self._journal = batch, coordinator, Journal(batch)
+    def __init__(self, batch: Batch, workers: WorkerPool) -> None:
+        """`workers` have been started, in the order of the batch's sides."""
+        self._batch, self._workers, self._journal = batch, workers, Journal(batch)
+        self._coordinator, self._order = Coordinator(batch, workers), batch.sides
         self._crash_budget = CrashBudget(batch.limits.case_seconds, fail_fast=False)
         self._cases = {
             unit.check("bench", text, batch.baseline): (unit, text) for unit, text in batch.cases()
@@ -32,10 +35,11 @@ class Timer:
         self._identical = set() if batch.times_in_full else set(self._with_the_same_work())
         self._spent = Counter[Check]()  # Nanoseconds.
         self._launched = dict[Check, list[str]]()
+        self._warm = set[str]()  # Units that the workers have launched.
         self._uncapturable = set[str]()  # Units that cannot be captured in a graph.
 
     def _with_the_same_work(self) -> Iterator[Check]:
-        gpu, root = self._coordinator.gpu, Path(self._batch.folder)
+        gpu, root = self._batch.target.gpu(), Path(self._batch.folder)
         for unit in (item.unit for item in self._batch.work if self._batch.baseline == "base"):
             cases = read_same_work(root, unit, gpu.multiprocessors if gpu else 0)
             yield from (unit.check("bench", text) for text in cases)
@@ -47,10 +51,10 @@ class Timer:
             result = classify_timing(subjects[check], conclusion)
             self._report(result.with_figures(launched=self._launched.get(check, [])))
 
-    def restart(self, confirming: bool) -> None:
-        order: list[Side] = [self._batch.baseline, "head"]
-        self._order = order[:: -1 if confirming else 1]
-        self._coordinator.start(self._order, self._coordinator.room_for_pairs)
+    def restart(self) -> None:
+        self._order.reverse()
+        self._warm.clear()
+        self._workers.restart(self._order, self._workers.room_for_pairs)
 
     def sample(self, case: Check, enough: Enough) -> list[Setup] | None:
         self._crash_budget.note(self._journal.read_new())
@@ -75,16 +79,21 @@ class Timer:
     def _sample(self, case: Check, enough: Enough) -> list[Setup]:
         unit, text = self._cases[case]
         pairs = [
-            {side: self._coordinator.contender(unit, side, number) for side in self._order}
-            for number in range(self._coordinator.room_for_pairs)
+            {side: self._workers.contender(unit, side, number) for side in self._order}
+            for number in range(self._workers.room_for_pairs)
         ]
+        unpaired = self._workers.contender(unit, "head", UNPAIRED_WORKER)
+        lists_kernels = self._could_override(unit, text) and case not in self._identical
+        lists_kernels &= case not in self._launched
         with self._coordinator.trial(unit, unit.case(text)) as prepared:
-            sampler = Sampler(prepared, pairs, self._coordinator.gpu_state)
+            if unit.label not in self._warm:
+                self._warm.add(unit.label)
+                paired = [side for pair in pairs for side in pair.values()]
+                prepared.warm_up([*paired, unpaired] if lists_kernels else paired)
+            sampler = Sampler(prepared, pairs, self._workers.gpu_state)
             setups = sampler.sample(enough, briefly=case in self._identical)
-            is_wanted = self._could_override(unit, text) and case not in self._identical
-            if is_wanted and case not in self._launched:
-                head = self._coordinator.contender(unit, "head", UNPAIRED_WORKER)
-                symbols = sampler.launched(head)
+            if lists_kernels:
+                symbols = sampler.launched(unpaired)
                 self._launched[case] = symbols or []
                 if symbols is None:
                     self._uncapturable.add(unit.label)
@@ -97,7 +106,7 @@ class Timer:
         return is_changed and is_worth_trying and text not in unit.timing.added
 
     def _subject(self, check: Check, unit: Unit, text: str) -> TimedCase:
-        case, gpu = unit.case(text), self._coordinator.gpu
+        case, gpu = unit.case(text), self._batch.target.gpu()
         peak = gpu and peak_of(gpu, case)
         bounds = unit.timing.bounds_of(text, self._batch.limits.bounds(unit.hardware))
         waivers, is_identical = unit.timing.waivers, check in self._identical

@@ -88,7 +88,8 @@ def planned_waivers(pins: Iterable[Pin], units: Sequence[Unit]) -> list[PlannedW
     for unit in units:
         for each in unit.inspection.waivers:
             subject = f"{each.code} in {unit.kernel}"
-            covered[subject, "inspect", each.expires, each.reason] += [unit.label]
+            labels = [] if each.code == Code.WRONG_STREAM else [unit.label]  # A test may need it.
+            covered[subject, "inspect", each.expires, each.reason] += labels
         for each in unit.costs.waivers:
             subject, stage = f"{each.code} in {unit.kernel}", _MEASURED_BY.get(each.code)
             if unit.role == "entry":  # Its JIT compiles in the tests, and not in every case.

@@ -103,6 +103,11 @@ class Case(ids.IdFields, frozen=True, kw_only=True, dict=True):
         """The features that a kernel must take to be given this case."""
         return wanted(strides=self.pad or self.offset or self.far, graphs=self.graph)
 
+    @property
+    def choices(self) -> Axes:
+        """The values of the fields that choose between behaviours."""
+        return {name: getattr(self, name) for name in self.axes}
+
     @functools.cached_property
     def unused_arguments(self) -> list[str]:
         arguments = self.arguments()

@@ -118,6 +118,11 @@ class CustomOpCase(Case, frozen=True, kw_only=True):
         return None
 
     @property
+    def choices(self) -> Axes:
+        given = {name: getattr(self, name) for name in ("dtype", *self.op.parameters)}
+        return {name: value for name, value in given.items() if isinstance(value, bool | str)}
+
+    @property
     def work(self) -> int:
         """Only a guess, which keeps the generated cases small."""
         sizes = [getattr(self, axis.name) for axis in self.op.size_axes]

@@ -136,7 +136,7 @@ class Gemm(Case, frozen=True, kw_only=True):
 
     def why_invalid(self) -> str | None:
         if "e2m1" in self._input_dtypes:
-            if why := self.why_impossible({name: getattr(self, name) for name in self.axes}):
+            if why := self.why_impossible(self.choices):
                 return why
             if self.k % 2:
                 return "FP4 needs an even k"

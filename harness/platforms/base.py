@@ -71,6 +71,14 @@ class Device(Protocol):
 
     def synchronize(self) -> None: ...
 
+    def launch_when_busy(
+        self, launch: Callable[[int], None], memory: range, seconds: float
+    ) -> None:
+        """Gives `launch` a stream that is busy, and only then puts the operands into `memory`.
+
+        So the result is right only if all the work is in order with that stream.
+        """
+
     def capture(self, launch: Action) -> Action:
         """Returns a function that replays the launch."""
 
@@ -202,6 +210,9 @@ class Platform(Protocol):
     def loadable(self, library: str) -> str:
         """Returns the file that a worker loads for this library, given the machine's runtime."""
         return library
+
+    def free_gpu_bytes(self) -> int:
+        return 0
 
     def allocate_shared(self, size: int) -> SharedBlock: ...
 

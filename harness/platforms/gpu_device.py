@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import time
+from collections.abc import Callable
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 from typing import Any
 
@@ -11,6 +12,7 @@ from harness.platforms.base import Action, KernelError, Platform, Shared, Target
 
 _KERNEL_NODE = 0
 _LAZY_PEER_ACCESS = 1
+_NON_BLOCKING = 1  # Such a stream does not wait for the default stream, nor that for it.
 _OUT_OF_MEMORY = 2
 
 
@@ -95,10 +97,36 @@ class GpuDevice:
             self._driver.call("free", self._allocations.pop())
 
     def copy(self, to: int, source: int, size: int) -> None:
-        self._driver.call("copy", c_uint64(to), c_uint64(source), c_size_t(size), self._stream)
+        self._copy(self._stream, to, source, size)
 
     def synchronize(self) -> None:
         self._driver.call("synchronize")
+
+    def launch_when_busy(
+        self, launch: Callable[[int], None], memory: range, seconds: float
+    ) -> None:
+        stream, size = self._non_blocking_stream, len(memory)
+
+        def launch_and_wait() -> None:
+            launch(stream.value or 0)
+            self.synchronize()
+
+        try:
+            self._copy(stream, spare := self.allocate(size), memory.start, size)
+            # This call also sets up whatever a library keeps for each stream.
+            microseconds = int(1e6 * (seconds + 2 * time_on_host(launch_and_wait)))
+            self._zero(stream, memory)
+            self.synchronize()
+            # The driver calls libc, since a Python function could wait for the GIL for ever.
+            self._driver.call("on_host", stream, ctypes.CDLL(None).usleep, c_void_p(microseconds))
+            self._copy(stream, memory.start, spare, size)
+            launch(stream.value or 0)
+            self._copy(stream, spare, memory.start, size)  # Work that ends later does not count.
+            self.synchronize()
+            self._copy(stream, memory.start, spare, size)
+        finally:
+            self.synchronize()
+            self.free_all()
 
     def capture(self, launch: Action) -> Action:
         if self._graph:
@@ -130,17 +158,26 @@ class GpuDevice:
             self._events.append(self._driver.create("new_event", 0))
         first, *marks = self._events[: 2 * count + 1]
         brackets = list(zip(marks[::2], marks[1::2], strict=True))
-        address, words = c_uint64(flush.start), c_size_t(len(flush) // 4)
         host, began = [], time.perf_counter()
         self._driver.call("record", first, self._stream)
         for start, end in brackets:
-            self._driver.call("fill", address, 0, words, self._stream)
+            self._zero(self._stream, flush)
             self._driver.call("record", start, self._stream)
             host.append(time_on_host(launch))
             self._driver.call("record", end, self._stream)
         self.synchronize()
         wall, span = time.perf_counter() - began, self._between(first, marks[-1])
         return Turn([self._between(*events) for events in brackets], span, host, wall - span)
+
+    @functools.cached_property
+    def _non_blocking_stream(self) -> c_void_p:
+        return self._driver.create("new_stream", _NON_BLOCKING)
+
+    def _copy(self, stream: c_void_p, to: int, source: int, size: int) -> None:
+        self._driver.call("copy", c_uint64(to), c_uint64(source), c_size_t(size), stream)
+
+    def _zero(self, stream: c_void_p, memory: range) -> None:
+        self._driver.call("fill", c_uint64(memory.start), 0, c_size_t(len(memory) // 4), stream)
 
     def _graph_of(self, launch: Action) -> c_void_p:
         graph = c_void_p()
@@ -203,6 +240,11 @@ class GpuPlatform(Platform):
 
     def loadable(self, library: str) -> str:
         return self._driver.loadable(library)
+
+    def free_gpu_bytes(self) -> int:
+        free, total = c_size_t(), c_size_t()
+        self._driver.call("memory", byref(free), byref(total))
+        return free.value
 
     def allocate_shared(self, size: int) -> GpuBlock:
         return GpuBlock(self._driver, size)

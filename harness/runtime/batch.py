@@ -56,6 +56,12 @@ class Batch(Struct):
         return self.work[0].unit.hardware
 
     @property
+    def sides(self) -> list[Side]:
+        """Head, after its baseline if any unit has one."""
+        has_baseline = any(self.baseline in item.unit.libraries for item in self.work)
+        return [self.baseline, "head"] if has_baseline else ["head"]
+
+    @property
     def workspaces(self) -> list[Workspace]:
         """The workspaces that the batch's entry points run in."""
         libraries = (library for item in self.work for library in item.unit.libraries.values())

@@ -159,3 +159,12 @@ class Worker:
         if self._sanitizer and (report := self._sanitizer.report.search(output)):
             message = report[1].strip()
         return StoppedError(Outcome(code, message, output=output, ended_worker=True))
+
+
+class Implementation(NamedTuple):
+    """One side's library, and the workers that run it."""
+
+    library: Path
+    function: str  # The name of an op or of an entry point.
+    worker: Worker
+    memchecker: Worker | None  # None if this machine cannot check memory accesses.

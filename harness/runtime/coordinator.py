@@ -1,13 +1,9 @@
-"""Owns one device, its arena and both sides' workers, and sets up each case on them."""
+"""Owns one device's arena, and sets up each case in it."""
 
 import contextlib
-import functools
-import itertools
 import math
-import os
 import random
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -17,102 +13,35 @@ from msgspec.structs import replace
 from harness.codes import Code
 from harness.ops.case import Case, Scale
 from harness.ops.dtypes import FORMATS
-from harness.platforms import showing_only
-from harness.platforms.base import GpuState, KernelError
-from harness.results.checks import Side
-from harness.results.provenance import Library
+from harness.platforms.base import KernelError
 from harness.results.units import Unit
 from harness.runtime.arena import Arena
 from harness.runtime.batch import Batch
-from harness.runtime.client import Worker, WorkerCommand
 from harness.runtime.emulated_case import EmulatedCase
 from harness.runtime.inputs import make_inputs
-from harness.runtime.jit_code import FOLDER_VARIABLE
 from harness.runtime.layout import Layout, lay_out
 from harness.runtime.operands import GuardedOperands
 from harness.runtime.oracle import Oracle
 from harness.runtime.outcome import Outcome, StoppedError
-from harness.runtime.prepared_case import Implementation, PreparedCase
-from harness.system import process
-from harness.system.files import hash_value
-from harness.system.home import TEMPORARY_PREFIX, private_folders
+from harness.runtime.prepared_case import PreparedCase
+from harness.runtime.worker_pool import WorkerPool
 from harness.system.text import one_line, size
 
-_WORKER_MODULE = "harness.runtime.worker"
 _LARGE_BYTES = 2 << 30  # Larger cases run one at a time, and leave this much for each other lane.
-_MOST_PAIRS, _BYTES_PER_PAIR = 5, 4 << 30  # Free memory for each pair, so most is left for cases.
 # How many multiplications add one timeout.
 _WORK_PER_TIMEOUT: dict[Scale, int] = {"gpu": 1 << 40, "cpu": 1 << 29, "emulator": 1 << 29}
 _MOST_EMULATED_WORK = 1 << 34  # Takes about a minute.
-UNPAIRED_WORKER = _MOST_PAIRS  # The number of a worker that is never used for timing.
 
 
 class Coordinator:
-    def __init__(self, batch: Batch, lane: int = 0) -> None:
-        self._batch, selector = batch, batch.lanes[lane % len(batch.lanes)]
-        os.environ.update(showing_only([selector or ""]))  # Before any driver starts.
-        self._target = target = batch.target
-        self.gpu, self._on_gpu = target.gpu(), target.needs_gpu
+    def __init__(self, batch: Batch, workers: WorkerPool) -> None:
+        self._batch, self._target, selector = batch, batch.target, workers.selector
+        self._on_gpu = batch.target.needs_gpu
         device_number = batch.lanes.index(selector)
         self._large_case_lock = FileLock(Path(batch.scratch, f"device-{device_number}.lock"))
         self._left_to_others = (batch.lanes.count(selector) - 1) * _LARGE_BYTES
-
-        sides: tuple[Side, ...] = batch.baseline, "head"
-        commands = {side: _worker_command(batch, side) for side in sides}
-        self._workers = {s: [Worker(commands[s]) for _ in range(_MOST_PAIRS + 1)] for s in sides}
-        self._memcheckers = {} if self._on_gpu else {side: self._workers[side][0] for side in sides}
-        if sanitizer := target.platform.sanitizer():
-            self._memcheckers = {side: Worker(commands[side], sanitizer) for side in sides}
-        all_workers = itertools.chain(*self._workers.values(), self._memcheckers.values())
-        self._all_workers = list(dict.fromkeys(all_workers))
-        self._arena = Arena(target, self._all_workers)
+        self._arena = Arena(batch.target, workers.members)
         self._device = self._arena.device
-
-    @functools.cached_property
-    def room_for_pairs(self) -> int:
-        """How many pairs of workers timing can use. A pair takes up to 1 GiB of GPU memory."""
-        if not self._on_gpu or not self._suits_torch():
-            return 1
-        return max(2, min(_MOST_PAIRS, self._arena.free_bytes() // _BYTES_PER_PAIR))
-
-    def gpu_state(self) -> GpuState | None:
-        own_processes = 1 + sum(worker.is_running for worker in self._all_workers)
-        return self.gpu and self._target.platform.gpu_state(self.gpu, own_processes)
-
-    def start(self, sides: Sequence[Side], each: int = 1) -> None:
-        """Stops all workers, and starts `each` new workers for each side."""
-        self.close()
-        for number, side in itertools.product(range(each), sides):
-            self._workers[side][number].start()
-
-    def close(self) -> None:
-        for worker in self._all_workers:
-            worker.send_kill()
-        for worker in self._all_workers:
-            worker.stop()
-
-    def contender(self, unit: Unit, side: Side, number: int = 0) -> Implementation:
-        library = Path(self._batch.folder, unit.library_path(side))
-        function = unit.libraries[side].call if side in unit.libraries else ""
-        worker, memchecker = self._workers[side][number], self._memcheckers.get(side)
-        return Implementation(library, function or unit.op, worker, memchecker)
-
-    def jit_folder(self, side: Side) -> Path:
-        """Where an entry point's JIT caches are. They last from run to run."""
-        workspace = _libraries(self._batch, side)[0].workspace
-        assert workspace
-        return workspace.jit_folder(_jit_name(self._batch, side))
-
-    @contextlib.contextmanager
-    def with_empty_jit(self, unit: Unit, side: Side) -> Iterator[Implementation]:
-        """Yields the entry point in a new worker, which has to compile everything again."""
-        name = f"empty-{os.urandom(4).hex()}"
-        worker = Worker(_worker_command(replace(self._batch, jit_code=""), side, name))
-        try:
-            yield self.contender(unit, side)._replace(worker=worker)
-        finally:
-            worker.stop()
-            shutil.rmtree(self.jit_folder(side).with_name(name), ignore_errors=True)
 
     @contextlib.contextmanager
     def trial(self, unit: Unit, case: Case, timeout: float | None = None) -> Iterator[PreparedCase]:
@@ -179,32 +108,6 @@ class Coordinator:
         timeout *= 1 + case.work // _WORK_PER_TIMEOUT[unit.scale]
         bitwise = {*case.bitwise, *unit.testing.bitwise}
         return (EmulatedCase if unit.emulated else PreparedCase)(operands, oracle, bitwise, timeout)
-
-
-def _worker_command(batch: Batch, side: Side, jit: str | None = None) -> WorkerCommand:
-    """A batch has only compiled kernels, or only Python entry points that share one workspace."""
-    libraries = _libraries(batch, side)
-    temporary = Path(batch.scratch, TEMPORARY_PREFIX + (jit or side))
-    if not libraries or not (workspace := libraries[0].workspace):
-        command, variables = process.python(_WORKER_MODULE)
-        variables |= private_folders(temporary / "home", temporary)
-        return WorkerCommand([*command, batch.target.name], variables, emulator=batch.emulator)
-    command = [*workspace.python.command(_WORKER_MODULE), batch.target.name]
-    variables = workspace.variables(temporary, jit or _jit_name(batch, side))
-    if batch.jit_code:
-        variables[FOLDER_VARIABLE] = batch.jit_code
-        # The CuTe DSL writes its cubins only on request.
-        variables = {"CUTE_DSL_KEEP": "cubin", "CUTE_DSL_DUMP_DIR": str(temporary)} | variables
-    return WorkerCommand(command, variables, workspace.home, batch.limits.jit_seconds)
-
-
-def _libraries(batch: Batch, side: Side) -> list[Library]:
-    return [library for item in batch.work if (library := item.unit.libraries.get(side))]
-
-
-def _jit_name(batch: Batch, side: Side) -> str:
-    """The workspace's key leaves out the glue, so the JIT cache needs a key that covers it."""
-    return hash_value(sorted({library.sha256 for library in _libraries(batch, side)}))[:16]
 
 
 @contextlib.contextmanager

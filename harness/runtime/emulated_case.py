@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from harness.codes import Code
 from harness.ops.case import Tensors
 from harness.platforms.emulation import STALE_HUGE, Hazard, Schedule
-from harness.runtime.client import Worker
+from harness.runtime.client import Implementation, Worker
 from harness.runtime.operands import GuardedOperands
 from harness.runtime.oracle import Oracle
 from harness.runtime.outcome import NO_EVIDENCE, StoppedError
-from harness.runtime.prepared_case import Implementation, PreparedCase
+from harness.runtime.prepared_case import PreparedCase
 from harness.runtime.protocol import Call, Emulate, LaunchMode
 
 _SLOWDOWN = 4  # Even the smallest case fills whole tiles, and may have to load the code first.

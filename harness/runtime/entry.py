@@ -51,6 +51,10 @@ class PythonFunction:
     def workspace_bytes(self, arguments: Sequence[Argument]) -> int:
         return 0
 
+    @staticmethod
+    def launching_on(stream: int) -> contextlib.AbstractContextManager[object]:
+        return torch.cuda.stream(torch.cuda.ExternalStream(stream))  # type: ignore[no-untyped-call]
+
     def bind(self, call: Call, locate: Locate) -> Callable[[], None]:
         values = {
             name: self._view(each, locate(each.start)) if isinstance(each, Buffer) else each

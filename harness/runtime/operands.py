@@ -1,5 +1,6 @@
 """One case's operands in the arena, with poison values wherever a kernel must not read or write."""
 
+import itertools
 from collections.abc import Callable
 from random import Random
 from typing import Literal
@@ -30,11 +31,16 @@ class GuardedOperands:
     def __init__(self, case: Case, layout: Layout, inputs: Tensors, arena: Arena) -> None:
         self.case, self.layout, self._inputs, self._arena = case, layout, inputs, arena
         self.earlier_inputs: Tensors = {}  # What the buffers held before they were refilled.
+        self._last_outputs: Tensors = {}
+        self._guard = torch.full(
+            (GUARD_BYTES,), _AFTER_WORKSPACE, dtype=torch.uint8, device=arena.device
+        )
         self._image = torch.empty(layout.end, dtype=torch.uint8, device=arena.device)
         self.poison()
 
     def poison(self, zeroed: PoisonedPart | None = None) -> None:
         """Fills the image that each launch starts from. The `zeroed` part gets zeros instead."""
+        self._ready_for: int | None = None  # The workspace's size, if a launch could start now.
         self._output_fill = 0 if zeroed == "outputs" else _UNWRITTEN
         self._workspace_fill = 0 if zeroed == "workspace" else _IN_WORKSPACE
         words, split = self._image.view(torch.int32), self.layout.inputs_end // 4
@@ -53,12 +59,14 @@ class GuardedOperands:
     def reset(self, workspace_bytes: int) -> Call:
         """Makes the arena ready for a launch."""
         start, end = self._workspace = self.layout.end, self.layout.end + workspace_bytes
-        self._arena.reserve(end + GUARD_BYTES)
-        memory = self._arena.bytes
-        memory[:start] = self._image
-        memory[start:end] = self._workspace_fill
-        memory[end : end + GUARD_BYTES] = _AFTER_WORKSPACE
-        self._arena.synchronize()
+        if self._ready_for != workspace_bytes:
+            self._arena.reserve(end + GUARD_BYTES)
+            memory = self._arena.bytes
+            memory[:start] = self._image
+            memory[start:end] = self._workspace_fill
+            memory[end : end + GUARD_BYTES] = self._guard
+            self._arena.synchronize()
+        self._ready_for = None
         return self._call(self.layout, self._workspace)
 
     def reset_to_earlier(self, workspace_bytes: int) -> Call:
@@ -74,7 +82,7 @@ class GuardedOperands:
         layout, flush = scatter(self.layout, rng), self._arena.platform.flush_bytes
         end = self.layout.end + SCATTER_BYTES + round_up(workspace_bytes, GUARD_BYTES)
         self._arena.reserve(end + flush)
-        self._scattered = layout.buffers
+        self._scattered, self._ready_for = layout.buffers, None
         self._refill()
         workspace = layout.end, layout.end + workspace_bytes
         return self._call(layout, workspace), (end, end + flush)
@@ -86,14 +94,26 @@ class GuardedOperands:
         return {name: self._take(self._scattered[name]) for name in self.case.outputs}
 
     def collect(self) -> tuple[Tensors, Outcome | None]:
-        """Returns the outputs, and a fault if the kernel changed any other memory."""
+        """Returns the outputs, and a fault if the kernel changed any other memory.
+
+        An output that has not changed since the last call is returned as the same object.
+        """
         (start, end), memory = self._workspace, self._arena.bytes
         outputs = {name: self._take(self.layout.buffers[name]) for name in self.case.outputs}
-        if not torch.equal(memory[:start].view(torch.int64), self._image.view(torch.int64)):
+        memory[start:end] = self._workspace_fill
+        is_intact, is_guarded, *are_unchanged = _are_equal(
+            (memory[:start].view(torch.int64), self._image.view(torch.int64)),
+            (memory[end : end + GUARD_BYTES], self._guard),
+            *((outputs[name], last) for name, last in self._last_outputs.items()),
+        )
+        outputs.update(itertools.compress(self._last_outputs.items(), are_unchanged))
+        self._last_outputs = outputs
+        if not is_intact:
             return outputs, self._stray_write(memory[:start] != self._image)
-        if (memory[end : end + GUARD_BYTES] != _AFTER_WORKSPACE).any():
+        if not is_guarded:
             detail = f"(the kernel asked for {end - start:,} bytes)"
             return outputs, Outcome(Code.OUT_OF_BOUNDS, "writes past its workspace", detail)
+        self._ready_for = end - start  # Taking the outputs has poisoned them again.
         return outputs, None
 
     def _call(self, layout: Layout, workspace: tuple[int, int]) -> Call:
@@ -137,9 +157,21 @@ class GuardedOperands:
 
 def differences(one: Tensors, other: Tensors) -> dict[str, Tensor]:
     """Returns a mask of the differing elements for each output that is not bitwise equal."""
-    bits = {name: _BITS[tensor.element_size()] for name, tensor in one.items()}
-    pairs = ((name, one[name].view(bits[name]), other[name].view(bits[name])) for name in one)
-    return {name: a != b for name, a, b in pairs if not torch.equal(a, b)}
+    pairs = {name: (one[name], other[name]) for name in one if one[name] is not other[name]}
+    found = zip(pairs.items(), _are_equal(*pairs.values()), strict=True)
+    return {name: _as_bits(a) != _as_bits(b) for (name, (a, b)), is_equal in found if not is_equal}
+
+
+def _are_equal(*pairs: tuple[Tensor, Tensor]) -> list[bool]:
+    """Compares bits. It waits for a GPU only once, since each wait hands it to another process."""
+    bits = [(_as_bits(one), _as_bits(other)) for one, other in pairs]
+    if bits and bits[0][0].is_cuda:
+        return torch.stack([(one == other).all() for one, other in bits]).tolist()
+    return [torch.equal(one, other) for one, other in bits]
+
+
+def _as_bits(tensor: Tensor) -> Tensor:
+    return tensor.view(_BITS[tensor.element_size()])
 
 
 def _bits(memory: Tensor, buffer: Buffer) -> Tensor:

@@ -1,34 +1,38 @@
 """Runs one case on either side: all the checks, and the diagnosis of a wrong result."""
 
+import contextlib
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from harness.codes import Code
 from harness.ops.case import Tensors
-from harness.runtime.client import Worker
+from harness.runtime.client import Implementation, Worker
 from harness.runtime.damage import count, region
 from harness.runtime.memory import MEASURING_CALLS
 from harness.runtime.operands import GuardedOperands, PoisonedPart, differences
 from harness.runtime.oracle import Oracle
-from harness.runtime.outcome import Outcome, StoppedError
+from harness.runtime.outcome import NO_EVIDENCE, Outcome, StoppedError
 from harness.runtime.protocol import (
     Call,
     Launch,
     LaunchMode,
+    LaunchOnBusyStream,
     MeasureGrowth,
     MemoryUse,
     SizeWorkspace,
+    WarmUp,
 )
 from harness.system.text import size
 
 _REPLAYS = 3
 _RETRIES = 6  # Launches of a wrong result, to see whether the result is always wrong.
 _SANITIZER_SLOWDOWN = 20
+_MOST_ON_A_BUSY_STREAM = 256 << 20  # Bytes. The worker needs a copy of them.
 # The fault, if the result becomes right when this part holds zeros instead of poison.
 _CURES: dict[PoisonedPart, tuple[Code, str]] = {
     "workspace": (Code.STALE_STATE, "is right only if its workspace starts as zeros"),
@@ -37,22 +41,13 @@ _CURES: dict[PoisonedPart, tuple[Code, str]] = {
 }
 
 
-class Implementation(NamedTuple):
-    """One side's library, and the workers that run it."""
-
-    library: Path
-    function: str  # The name of an op or of an entry point.
-    worker: Worker
-    memchecker: Worker | None  # None if this machine cannot check memory accesses.
-
-
 class PreparedCase:
     most_launches = sys.maxsize  # That one check repeats.
 
     def __init__(
         self, operands: GuardedOperands, oracle: Oracle, bitwise: Collection[str], timeout: float
     ) -> None:
-        self._case, self._operands, self._oracle = operands.case, operands, oracle
+        self.case, self._operands, self._oracle = operands.case, operands, oracle
         self._bitwise, self.timeout = bitwise, timeout
         self._last_compared: tuple[Tensors, Outcome] | None = None
         self._wrong: dict[Path, Tensors] = {}  # Each library's first outputs, if they are wrong.
@@ -79,7 +74,7 @@ class PreparedCase:
                 self._wrong[side.library], launches = first, max(launches, _RETRIES)
             if outcome.code in (Code.RIGHT, Code.WRONG):
                 for number in range(
-                    2, min(max(launches, self._case.repeat), self.most_launches) + 1
+                    2, min(max(launches, self.case.repeat), self.most_launches) + 1
                 ):
                     again = self._launch(side.worker)
                     self._require_same(first, again, f"on launch {number}")
@@ -87,13 +82,41 @@ class PreparedCase:
                         self._erratic.add(side.library)
             if outcome.code == Code.WRONG:
                 return self._diagnose(side.worker, outcome)
-            if outcome.code == Code.RIGHT and self._case.graph:
+            if outcome.code == Code.RIGHT and self.case.graph:
                 self._replay(side.worker, first)
-            if outcome.code == Code.RIGHT and self._case.memcheck:
+            if outcome.code == Code.RIGHT and self.case.memcheck:
                 self._memcheck(side)
         except StoppedError as error:
             return error.outcome
         return outcome
+
+    @property
+    def fits_on_busy_stream(self) -> bool:
+        workspace = max(use.workspace for use in self.memory.values())
+        return self._operands.layout.end + workspace <= _MOST_ON_A_BUSY_STREAM
+
+    def fails_on_busy_stream(self, side: Implementation, seconds: float) -> bool:
+        """Launches on a stream that delivers the operands only after at least `seconds`."""
+        try:
+            call = self._operands.reset(self.load(side))
+            side.worker.ask(LaunchOnBusyStream(call, seconds), self.timeout)
+            return self._compare(self._collect()).code != Code.RIGHT
+        except StoppedError as error:
+            if error.outcome.code in NO_EVIDENCE:
+                raise
+            return True
+
+    def warm_up(self, sides: Sequence[Implementation]) -> None:
+        """Has all these workers load and launch at once, which can take each of them seconds."""
+        request = WarmUp(self._operands.reset(0))
+
+        def warm(side: Implementation) -> None:
+            with contextlib.suppress(StoppedError):  # The next launch is checked, and reports it.
+                side.worker.load(side.library, side.function, self.timeout)
+                side.worker.ask(request, self.timeout * len(sides))
+
+        with ThreadPoolExecutor(len(sides)) as threads:
+            list(threads.map(warm, sides))
 
     def count_unlike(self, head: Implementation, base: Implementation) -> int:
         """Counts head's wrong elements that differ from base's. Call `check_fully` on both first.

@@ -57,6 +57,19 @@ class Launch(Struct, tag=True):
     mode: LaunchMode = "plain"
 
 
+class LaunchOnBusyStream(Struct, tag=True):
+    """The operands arrive on the call's stream only after at least `seconds`."""
+
+    call: Call
+    seconds: float
+
+
+class WarmUp(Struct, tag=True):
+    """A launch with a workspace of its own, so that many workers can make it at once."""
+
+    call: Call
+
+
 class MeasureGrowth(Struct, tag=True):
     """Repeat the call, and say how much memory each one keeps: at the `least`, or else at most."""
 
@@ -97,6 +110,8 @@ Request = (
     | Load
     | SizeWorkspace
     | Launch
+    | LaunchOnBusyStream
+    | WarmUp
     | MeasureGrowth
     | Emulate
     | Detach

@@ -97,6 +97,12 @@ class Session:
                 self._replay = self._device.capture(self._in_place(call))
             case protocol.Launch(_, "replay"):
                 self._run(self._replay)
+            case protocol.LaunchOnBusyStream(call, seconds):
+                self._attach(call.arena)
+                memory = range(self._base, self._base + call.workspace[1])
+                self._device.launch_when_busy(functools.partial(self._on, call), memory, seconds)
+            case protocol.WarmUp(call):
+                self._warm_up(call)
             case protocol.Emulate(call, schedule, watch) if self._emulator:
                 launch = self._in_place(call)
                 return Reply(
@@ -136,6 +142,24 @@ class Session:
         if isinstance(self._library, SharedLibrary):
             return self._library.bind(call.arguments, call.workspace, locate, self._device.stream)
         return self._library.bind(call, locate)
+
+    def _on(self, call: Call, stream: int) -> None:
+        """Launches on another stream than usual, and does not wait."""
+        if isinstance(self._library, SharedLibrary):
+            self._library.bind(call.arguments, call.workspace, self._base.__add__, stream)()
+            return
+        with self._library.launching_on(stream):
+            self._library.bind(call, self._base.__add__)()
+            self._library.deliver()
+
+    def _warm_up(self, call: Call) -> None:
+        self._attach(call.arena)
+        start, size = call.workspace[0], self._library.workspace_bytes(call.arguments)
+        own, call = self._device.allocate(size), replace(call, workspace=(start, start + size))
+        try:
+            self._run(self._bind(call, lambda at: own if at == start else self._base + at))
+        finally:
+            self._device.free_all()
 
     def _in_place(self, call: Call) -> Action:
         self._attach(call.arena)

@@ -12,7 +12,7 @@ from harness.config.waivers import best_waiver
 from harness.ops.case import Case
 from harness.ops.takes import accepts
 from harness.ops.tiers import KnownBug, rng_for
-from harness.results.checks import Result, Side
+from harness.results.checks import Result
 from harness.results.costs import with_costs
 from harness.results.figures import Cost, SmallestCase, WaiverUsed
 from harness.results.units import Unit
@@ -22,11 +22,13 @@ from harness.runtime.crash_budget import CrashBudget
 from harness.runtime.emulated_case import EmulatedCase
 from harness.runtime.outcome import ENDS_WORKER, NO_EVIDENCE, Outcome, StoppedError
 from harness.runtime.prepared_case import PreparedCase
+from harness.runtime.worker_pool import WorkerPool
 from harness.test.classify import classify_case, where_base_is_right
 from harness.test.hazards import HazardReview, HazardReviewer, with_hazards
 from harness.test.jit_time import JitTimeReviewer
 from harness.test.memory import MemoryReviewer
 from harness.test.shrink import shrink
+from harness.test.streams import StreamReviewer, with_wrong_stream
 
 _SHRINK_SECONDS = 8
 _PROBE_TIMEOUT = 2  # Seconds for each smaller case, while a hang is being shrunk.
@@ -38,18 +40,16 @@ _HOW_TO_WAIVE = "To leave such cases out, give `instruction: {}` a waiver in `em
 
 
 class CaseRunner:
-    def __init__(self, batch: Batch, coordinator: Coordinator) -> None:
-        self._batch, self._coordinator, self._journal = batch, coordinator, Journal(batch)
+    def __init__(self, batch: Batch, workers: WorkerPool) -> None:
+        self._batch, self._workers, self._journal = batch, workers, Journal(batch)
+        self._coordinator = Coordinator(batch, workers)
         self._crash_budget = CrashBudget(batch.limits.case_seconds, batch.fail_fast)
         self._base_losses = Counter[str]()
         self._reproduced = dict[tuple[str, KnownBug], bool]()
         self._hazards = HazardReviewer()
-        self._memory = MemoryReviewer(lambda: coordinator.start(self._sides))
-        self._jit_time = JitTimeReviewer(coordinator, self._claim)
-        self._sides: list[Side] = ["head"]
-        if any("base" in item.unit.libraries for item in batch.work):
-            self._sides.append("base")
-        self._coordinator.start(self._sides)
+        self._memory = MemoryReviewer(lambda: workers.restart(batch.sides))
+        self._jit_time = JitTimeReviewer(workers, self._claim)
+        self._streams = StreamReviewer(self._claim)
 
     def run(self, unit: Unit, case: Case) -> Result:
         start = time.monotonic()
@@ -66,15 +66,17 @@ class CaseRunner:
     def _test(
         self, unit: Unit, case: Case, bug: KnownBug | None, timeout: float | None = None
     ) -> Result:
-        review, costs = HazardReview(), list[Cost]()
+        review, costs, wrong_stream = HazardReview(), list[Cost](), None
         try:
             with self._coordinator.trial(unit, case, timeout) as prepared:
                 with self._jit_time.watching(unit, case.id):
                     head, base = self._run_sides(unit, case, prepared)
-                new, old = (self._coordinator.contender(unit, s) for s in ("head", "base"))
+                new, old = (self._workers.contender(unit, s) for s in ("head", "base"))
                 if base and head.code == base.code == Code.RIGHT:
                     costs = self._memory.costs(unit, case.id, prepared, old, new)
                     costs += self._jit_time.costs(unit, prepared)
+                if unit.hardware.needs_gpu and head.code == (base or head).code == Code.RIGHT:
+                    wrong_stream = self._streams.review(unit, prepared, new, old if base else None)
                 if isinstance(prepared, EmulatedCase) and head.deviations:
                     has_base = base and base.deviations
                     review = self._hazards.review(unit, prepared, new, old if has_base else None)
@@ -89,14 +91,15 @@ class CaseRunner:
         result = classify_case(unit.check("test", case.id), head, base, bug)
         result = where_base_is_right(result, base) if case.is_extreme else result
         result = _waived(with_hazards(result, review, unit, head), unit, head.message)
-        return with_costs(result, costs, unit.costs, values.today())
+        result = with_costs(result, costs, unit.costs, values.today())
+        return with_wrong_stream(result, wrong_stream) if wrong_stream else result
 
     def _recurs(self, unit: Unit, bug: KnownBug) -> bool:
         """Whether head still fails the case that the bug's declaration names."""
         if (unit.label, bug) not in self._reproduced:
             try:
                 with self._coordinator.trial(unit, unit.case(bug.case)) as prepared:
-                    outcome = prepared.check_fully(self._coordinator.contender(unit, "head"))
+                    outcome = prepared.check_fully(self._workers.contender(unit, "head"))
             except StoppedError as error:
                 outcome = error.outcome
             self._reproduced[unit.label, bug] = outcome.code == bug.code
@@ -105,8 +108,8 @@ class CaseRunner:
     def _run_sides(
         self, unit: Unit, case: Case, prepared: PreparedCase
     ) -> tuple[Outcome, Outcome | None]:
-        new = self._coordinator.contender(unit, "head")
-        old = self._coordinator.contender(unit, "base")
+        new = self._workers.contender(unit, "head")
+        old = self._workers.contender(unit, "base")
         head = prepared.check_fully(new)
         if head.code in NO_EVIDENCE or unit.why_not_on("base", case):
             return head, None
@@ -152,7 +155,7 @@ class CaseRunner:
 
         def fails_on_new_workers(candidate: Case) -> bool:
             if result.code not in ENDS_WORKER:
-                self._coordinator.start(self._sides)
+                self._workers.restart(self._batch.sides)
             return fails(candidate, None)
 
         deadline = time.monotonic() + _SHRINK_SECONDS
@@ -192,7 +195,7 @@ def _waived(result: Result, unit: Unit, name: str) -> Result:
 def _is_worth_shrinking(result: Result) -> bool:
     """A declared bug already names a small case, and a known hang is too slow to shrink."""
     is_cheap = not (result.figures.known or result.figures.hazard) and result.code != Code.HANG
-    if result.code in (Code.LEAK, Code.SLOW_COMPILE):  # Each is confirmed only a few times.
+    if result.code in (Code.LEAK, Code.SLOW_COMPILE, Code.WRONG_STREAM):  # Few cases look for them.
         return False
     return result.status == "failed" or (result.status == "known" and is_cheap)
 

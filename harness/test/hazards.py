@@ -22,8 +22,8 @@ from harness.results.units import Unit
 from harness.runtime.outcome import Outcome
 
 if TYPE_CHECKING:  # They import torch, which only the lanes need.
+    from harness.runtime.client import Implementation
     from harness.runtime.emulated_case import EmulatedCase
-    from harness.runtime.prepared_case import Implementation
 
 _VECTOR_BYTES = 16  # An overrun by one access is the same overrun, however wide the access is.
 _NOUNS = {

@@ -14,8 +14,8 @@ from harness.results.checks import Side
 from harness.results.costs import is_too_large, is_worth_a_note
 from harness.results.figures import Cost
 from harness.results.units import Unit
-from harness.runtime.coordinator import Coordinator
 from harness.runtime.prepared_case import PreparedCase
+from harness.runtime.worker_pool import WorkerPool
 from harness.system.files import hash_value, write_atomically
 
 _SIDES: tuple[Side, Side] = "base", "head"
@@ -24,15 +24,15 @@ _MOST_CONFIRMATIONS = 3  # For one instance. Each starts two workers, and compil
 
 
 class JitTimeReviewer:
-    def __init__(self, coordinator: Coordinator, claim: Callable[[str], bool]) -> None:
+    def __init__(self, pool: WorkerPool, claim: Callable[[str], bool]) -> None:
         """`claim` returns True only the first time that any lane gives it a name."""
-        self._coordinator, self._claim = coordinator, claim
+        self._pool, self._claim = pool, claim
         self._hints = dict[str, Cost]()  # Each instance's largest growth that is not confirmed yet.
 
     @contextlib.contextmanager
     def watching(self, unit: Unit, case: str) -> Iterator[None]:
         """The block runs the case on both sides."""
-        workers = {side: self._coordinator.contender(unit, side).worker for side in _SIDES}
+        workers = {side: self._pool.contender(unit, side).worker for side in _SIDES}
         before = {side: worker.cpu_seconds for side, worker in workers.items()}
         yield
         if _is_compared(unit):
@@ -75,11 +75,11 @@ class JitTimeReviewer:
         return seconds
 
     def _file(self, side: Side, what: str, *subject: str) -> Path:
-        return self._coordinator.jit_folder(side) / f"{what}-{hash_value(subject)[:16]}"
+        return self._pool.jit_folder(side) / f"{what}-{hash_value(subject)[:16]}"
 
     def _from_nothing(self, unit: Unit, side: Side, prepared: PreparedCase) -> float | None:
         """Returns how much longer the load and the first call take than the second call."""
-        with self._coordinator.with_empty_jit(unit, side) as fresh:
+        with self._pool.with_empty_jit(unit, side) as fresh:
             first, after_first = prepared.check_once(fresh), fresh.worker.cpu_seconds
             second = prepared.check_once(fresh)
             second_seconds = fresh.worker.cpu_seconds - after_first

@@ -9,8 +9,9 @@ from harness.config.waivers import best_waiver
 from harness.results.costs import cost_findings, is_too_large, is_worth_a_note
 from harness.results.figures import Cost
 from harness.results.units import Unit
+from harness.runtime.client import Implementation
 from harness.runtime.outcome import StoppedError
-from harness.runtime.prepared_case import Implementation, PreparedCase
+from harness.runtime.prepared_case import PreparedCase
 
 _MOST_LEAK_SEARCHES = 10  # For one instance. Each takes dozens of launches.
 

@@ -11,6 +11,7 @@ from harness.codes import Code
 from harness.results.units import Unit
 from harness.runtime import import_torch
 from harness.runtime.batch import Batch
+from harness.runtime.worker_pool import WorkerPool
 
 if TYPE_CHECKING:  # It imports torch, which is much slower unless `import_torch` runs first.
     from harness.test.case_runner import CaseRunner
@@ -24,14 +25,14 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.fixture(scope="session")
 def case_runner() -> Iterator["CaseRunner"]:
-    import_torch()
-    from harness.runtime.coordinator import Coordinator
-    from harness.test.case_runner import CaseRunner
-
     batch = Batch.read()
     lane = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-    with closing(Coordinator(batch, lane)) as coordinator:
-        yield CaseRunner(batch, coordinator)
+    with closing(WorkerPool(batch, lane)) as workers:
+        workers.start(batch.sides)
+        import_torch()
+        from harness.test.case_runner import CaseRunner
+
+        yield CaseRunner(batch, workers)
 
 
 def test_against_reference(case_runner: "CaseRunner", unit: Unit, case: str) -> None:

@@ -42,15 +42,16 @@ class Machine:
     def __init__(self, kernels, seed):
         self._kernels, self._dice, self._clock = kernels, random.Random(seed), 1.0
         self._normal = normals(self._dice).__next__
-        self.restarts, self.taken = [], [0] * len(kernels)
+        self.restarts, self.taken = 0, [0] * len(kernels)
+        self._biases, self._launches = {}, {}
 
     def run(self, risk=FALSE_ALARM_RISK, terms=TERMS):
         """Each kernel's conclusion, in their order."""
         found = dict(Procedure(dict.fromkeys(range(len(self._kernels)), terms), self, risk))
         return [found[case] for case in range(len(self._kernels))]
 
-    def restart(self, confirming):
-        self.restarts.append(confirming)
+    def restart(self):
+        self.restarts += 1
         self._biases, self._launches = {}, {}
 
     def sample(self, case, enough):
@@ -64,7 +65,7 @@ class Machine:
         kernel, dice, normal = self._kernels[case], self._dice, self._normal
         is_disturbed = dice.random() < kernel.disturbed
         ratio = (1 + kernel.change) * math.exp(normal() * kernel.setup_bias)
-        ratio *= 1 + kernel.at_first * (not self.restarts[-1]) + 0.2 * is_disturbed
+        ratio *= 1 + kernel.at_first * (not self.restarts) + 0.2 * is_disturbed
         ratio *= self._bias(case, pair, "head") / self._bias(case, pair, "base")
         seconds, outliers, noise = kernel.seconds, kernel.outliers, kernel.round_noise
         clock, base, head = self._clock, [], []
@@ -96,7 +97,7 @@ class Repeating:
     def __init__(self, setup):
         self.setup = setup
 
-    def restart(self, confirming):
+    def restart(self):
         pass
 
     def sample(self, case, enough):

@@ -7,7 +7,7 @@ STEADY = Kernel(round_noise=0.001, setup_bias=0.0003, outliers=0)
 def test_clear_case_takes_ten_setups_and_no_second_workers():
     machine = Machine([STEADY, STEADY._replace(change=-0.2)], 0)
     assert [c.evidence.time.finding for c in machine.run()] == ["same", "faster"]
-    assert (machine.taken, machine.restarts) == ([10, 10], [False])
+    assert (machine.taken, machine.restarts) == ([10, 10], 0)
 
 
 def test_suspect_is_confirmed_on_fresh_samples_alone():
@@ -15,11 +15,7 @@ def test_suspect_is_confirmed_on_fresh_samples_alone():
     slow, _ = machine.run()
     assert slow.evidence.is_suspect
     assert slow.first_look.is_suspect
-    assert (len(slow.evidence.setups), machine.taken, machine.restarts) == (
-        10,
-        [20, 10],
-        [False, True],
-    )
+    assert (len(slow.evidence.setups), machine.taken, machine.restarts) == (10, [20, 10], 1)
 
 
 def test_suspect_that_fresh_workers_clear_is_noted_and_does_not_block():

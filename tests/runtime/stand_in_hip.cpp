@@ -40,7 +40,9 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *p, int device)
 hipError_t hipDeviceGetPCIBusId(char *id, int, int device) OK(sprintf(id, "0000:0%d:00.0", visible()[device]))
 hipError_t hipDeviceSynchronize() OK()
 hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned) OK(*stream = hipStream_t(8))
+hipError_t hipLaunchHostFunc(hipStream_t, hipHostFn_t function, void *data) OK(function(data))
 
+hipError_t hipMemGetInfo(size_t *free, size_t *total) OK(*free = 12ul << 30, *total = 16ul << 30)
 hipError_t hipMalloc(void **memory, size_t bytes) { return (*memory = malloc(bytes)) ? hipSuccess : last_error = hipErrorOutOfMemory; }
 hipError_t hipFree(void *memory) OK(free(memory))
 hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t to, hipDeviceptr_t from, size_t bytes, hipStream_t) OK(memcpy(to, from, bytes))

@@ -40,6 +40,9 @@ turn = device.time(lambda: time.sleep(0.01), 2, range(arena, arena + 32))
 assert len(turn.seconds) == 2 and 0.01 <= min(turn.seconds) and sum(turn.seconds) < turn.span
 assert ctypes.string_at(copy, 64) == b"\\7" * 64
 assert ctypes.string_at(arena, 64) == bytes(32) + b"\\7" * 32
+device.launch_when_busy(lambda _: ctypes.memset(arena, 9, 1), range(arena, arena + 64), 0.001)
+assert ctypes.string_at(arena, 64) == b"\11" + bytes(31) + b"\7" * 32
+assert ROCM.free_gpu_bytes() == 12 << 30
 names = b"second", b"first"
 for name in names:
     device.capture(lambda: hip_runtime().launch_kernel(name))()

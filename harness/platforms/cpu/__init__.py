@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from harness.platforms.base import (
@@ -59,6 +60,11 @@ class CpuDevice:
 
     def synchronize(self) -> None:
         pass
+
+    def launch_when_busy(
+        self, launch: Callable[[int], None], memory: range, seconds: float
+    ) -> None:
+        launch(self.stream)
 
     def capture(self, launch: Action) -> Action:
         return launch

@@ -36,6 +36,8 @@ class CudaDriver(Driver):
         "attach": "cuIpcOpenMemHandle_v2",
         "detach": "cuIpcCloseMemHandle",
         "new_stream": "cuStreamCreate",
+        "on_host": "cuLaunchHostFunc",
+        "memory": "cuMemGetInfo_v2",
         "synchronize": "cuCtxSynchronize",
         "new_event": "cuEventCreate",
         "record": "cuEventRecord",

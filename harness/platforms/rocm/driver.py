@@ -49,6 +49,8 @@ class HipDriver(Driver):
         "attach": "hipIpcOpenMemHandle",
         "detach": "hipIpcCloseMemHandle",
         "new_stream": "hipStreamCreateWithFlags",
+        "on_host": "hipLaunchHostFunc",
+        "memory": "hipMemGetInfo",
         "synchronize": "hipDeviceSynchronize",
         "new_event": "hipEventCreateWithFlags",
         "record": "hipEventRecord",

@@ -1,0 +1,122 @@
+"""Both sides' workers on one device. It needs no torch, so they can start while torch loads."""
+
+import contextlib
+import functools
+import itertools
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness.platforms import showing_only
+from harness.platforms.base import GpuState, KernelError
+from harness.results.checks import Side
+from harness.results.provenance import Library
+from harness.results.units import Unit
+from harness.runtime.batch import Batch
+from harness.runtime.client import Implementation, Worker, WorkerCommand
+from harness.runtime.jit_code import FOLDER_VARIABLE
+from harness.system import process
+from harness.system.files import hash_value
+from harness.system.home import TEMPORARY_PREFIX, private_folders
+
+_WORKER_MODULE = "harness.runtime.worker"
+_MOST_PAIRS, _BYTES_PER_PAIR = 5, 4 << 30  # Free memory for each pair, so most is left for cases.
+UNPAIRED_WORKER = _MOST_PAIRS  # The number of a worker that is never used for timing.
+
+
+class WorkerPool:
+    def __init__(self, batch: Batch, lane: int = 0) -> None:
+        self._batch, self.selector = batch, batch.lanes[lane % len(batch.lanes)]
+        os.environ.update(showing_only([self.selector or ""]))  # Before any driver starts.
+        self._target = target = batch.target
+
+        sides: tuple[Side, ...] = batch.baseline, "head"
+        commands = {side: _worker_command(batch, side) for side in sides}
+        self._workers = {s: [Worker(commands[s]) for _ in range(_MOST_PAIRS + 1)] for s in sides}
+        self._memcheckers = {} if target.needs_gpu else {s: self._workers[s][0] for s in sides}
+        if sanitizer := target.platform.sanitizer():
+            self._memcheckers = {side: Worker(commands[side], sanitizer) for side in sides}
+        workers = itertools.chain(*self._workers.values(), self._memcheckers.values())
+        self.members = list(dict.fromkeys(workers))
+
+    @functools.cached_property
+    def room_for_pairs(self) -> int:
+        """How many pairs of workers timing can use. A pair takes up to 1 GiB of GPU memory."""
+        if not self._target.needs_gpu:
+            return 1
+        try:
+            free = self._target.platform.free_gpu_bytes()
+        except (KernelError, MemoryError):  # The first case will say what is wrong with the GPU.
+            free = 0
+        return max(2, min(_MOST_PAIRS, free // _BYTES_PER_PAIR))
+
+    def gpu_state(self) -> GpuState | None:
+        gpu, own_processes = self._target.gpu(), 1 + sum(each.is_running for each in self.members)
+        return gpu and self._target.platform.gpu_state(gpu, own_processes)
+
+    def start(self, sides: Sequence[Side], each: int = 1) -> None:
+        """Starts the first `each` workers of each side, unless they are running."""
+        for number, side in itertools.product(range(each), sides):
+            self._workers[side][number].start()
+
+    def restart(self, sides: Sequence[Side], each: int = 1) -> None:
+        self.close()
+        self.start(sides, each)
+
+    def close(self) -> None:
+        for worker in self.members:
+            worker.send_kill()
+        for worker in self.members:
+            worker.stop()
+
+    def contender(self, unit: Unit, side: Side, number: int = 0) -> Implementation:
+        library = Path(self._batch.folder, unit.library_path(side))
+        function = unit.libraries[side].call if side in unit.libraries else ""
+        worker, memchecker = self._workers[side][number], self._memcheckers.get(side)
+        return Implementation(library, function or unit.op, worker, memchecker)
+
+    def jit_folder(self, side: Side) -> Path:
+        """Where an entry point's JIT caches are. They last from run to run."""
+        workspace = _libraries(self._batch, side)[0].workspace
+        assert workspace
+        return workspace.jit_folder(_jit_name(self._batch, side))
+
+    @contextlib.contextmanager
+    def with_empty_jit(self, unit: Unit, side: Side) -> Iterator[Implementation]:
+        """Yields the entry point in a new worker, which has to compile everything again."""
+        name = f"empty-{os.urandom(4).hex()}"
+        worker = Worker(_worker_command(replace(self._batch, jit_code=""), side, name))
+        try:
+            yield self.contender(unit, side)._replace(worker=worker)
+        finally:
+            worker.stop()
+            shutil.rmtree(self.jit_folder(side).with_name(name), ignore_errors=True)
+
+
+def _worker_command(batch: Batch, side: Side, jit: str | None = None) -> WorkerCommand:
+    """A batch has only compiled kernels, or only Python entry points that share one workspace."""
+    libraries = _libraries(batch, side)
+    temporary = Path(batch.scratch, TEMPORARY_PREFIX + (jit or side))
+    if not libraries or not (workspace := libraries[0].workspace):
+        command, variables = process.python(_WORKER_MODULE)
+        variables |= private_folders(temporary / "home", temporary)
+        return WorkerCommand([*command, batch.target.name], variables, emulator=batch.emulator)
+    command = [*workspace.python.command(_WORKER_MODULE), batch.target.name]
+    variables = workspace.variables(temporary, jit or _jit_name(batch, side))
+    if batch.jit_code:
+        variables[FOLDER_VARIABLE] = batch.jit_code
+        # The CuTe DSL writes its cubins only on request.
+        variables = {"CUTE_DSL_KEEP": "cubin", "CUTE_DSL_DUMP_DIR": str(temporary)} | variables
+    return WorkerCommand(command, variables, workspace.home, batch.limits.jit_seconds)
+
+
+def _libraries(batch: Batch, side: Side) -> list[Library]:
+    return [library for item in batch.work if (library := item.unit.libraries.get(side))]
+
+
+def _jit_name(batch: Batch, side: Side) -> str:
+    """The workspace's key leaves out the glue, so the JIT cache needs a key that covers it."""
+    return hash_value(sorted({library.sha256 for library in _libraries(batch, side)}))[:16]
