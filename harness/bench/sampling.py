@@ -19,7 +19,7 @@ from harness.system import capacity
 _SETUP_SECONDS = 0.034
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 30
 # If only the host's time matters. The median of three launches is not that of the first, cold one.
-_BRIEF_ROUNDS, _BRIEF_LAUNCHES = 4, 3
+_BRIEF_ROUNDS, _BRIEF_LAUNCHES = 2, 3
 # In a longer turn, the GPU's clock reacts to one side's power draw, which adds noise.
 _TURN_SECONDS, _MOST_LAUNCHES = 0.001, 12
 # The first launch after the other side's turn can take 40 us longer. So that launch is discarded,
@@ -40,23 +40,33 @@ class Sampler:
         self._baseline = next(side for side in pairs[0] if side != "head")
         self._random = random.Random()
 
-    def sample(self, enough: Enough, briefly: bool) -> list[Setup]:
+    def sample(self, enough: Enough) -> list[Setup]:
         """Measures setups until `enough`. Raises SideFailedError if a side's result is wrong."""
         first = self._pairs[0]
         self._require_right(lambda side: self._case.check_once(first[side]))
-        self._workspace = max(self._load(*each) for pair in self._pairs for each in pair.items())
+        self._load_all()
         self._settle(first)
         launches, rounds = self._calibrate(first)
-        if briefly:
-            launches, rounds = min(launches, _BRIEF_LAUNCHES), _BRIEF_ROUNDS
         setups = list[Setup]()
         while not setups or not enough(setups):
-            setups.append(self._setup(len(setups) % len(self._pairs), launches, rounds))
+            self._settle(self._pairs[number := len(setups) % len(self._pairs)])
+            setups.append(self._setup(number, launches, rounds, has_longer_round=launches > 1))
         # A kernel that keeps state can be right the first time, and then fast by doing nothing.
         self._settle(first)
         self._require_right(
             lambda side: self._case.check_scattered(lambda: self._turn(first, side, 1))
         )
+        return setups
+
+    def sample_briefly(self, enough: Enough) -> list[Setup]:
+        """For the host's time, which neither the outputs nor the operands' addresses affect."""
+        self._load_all()
+        self._settle(*self._pairs)
+        launches = min(self._calibrate(self._pairs[0])[0], _BRIEF_LAUNCHES)
+        setups = list[Setup]()
+        while not setups or not enough(setups):
+            number = len(setups) % len(self._pairs)
+            setups.append(self._setup(number, launches, _BRIEF_ROUNDS, has_longer_round=False))
         return setups
 
     def launched(self, head: Implementation) -> list[str] | None:
@@ -80,17 +90,15 @@ class Sampler:
         rounds = int(_SETUP_SECONDS / (launches * sum(spans) + _TURN_SECONDS / 2))
         return launches, max(_FEWEST_ROUNDS, min(_MOST_ROUNDS, rounds))
 
-    def _setup(self, number: int, launches: int, rounds: int) -> Setup:
-        pair = self._pairs[number]
-        self._settle(pair)
-        order = list[Side]()
+    def _setup(self, number: int, launches: int, rounds: int, has_longer_round: bool) -> Setup:
+        pair, order = self._pairs[number], list[Side]()
         for _ in range(rounds // 2):
             one, other = self._random.sample(list(pair), 2)
             order += one, other, other, one
         # One round has one more launch to discard. Or a kernel whose every second or fourth launch
         # is slow could have all of those among the discarded ones.
         middle = len(order) // 4 * 2
-        longer = range(middle, middle + 2 * (launches > 1))
+        longer = range(middle, middle + 2 if has_longer_round else middle)
         turns = [
             (side, self._turn(pair, side, launches + (n in longer))) for n, side in enumerate(order)
         ]
@@ -114,17 +122,21 @@ class Sampler:
             gpu=self._read_gpu(),
         )
 
+    def _load_all(self) -> None:
+        self._workspace = max(self._load(*each) for pair in self._pairs for each in pair.items())
+
     def _load(self, side: Side, implementation: Implementation) -> int:
         try:
             return self._case.load(implementation)
         except StoppedError as error:
             raise SideFailedError(side, error.outcome) from None
 
-    def _settle(self, pair: WorkerPair) -> None:
+    def _settle(self, *pairs: WorkerPair) -> None:
         call, flush = self._case.scatter(self._workspace, self._random)
         request = PrepareTiming(call, flush, capacity.current_core())
-        for side in pair:
-            self._ask(pair, side, request)
+        for pair in pairs:
+            for side in pair:
+                self._ask(pair, side, request)
 
     def _turn(self, pair: WorkerPair, side: Side, launches: int) -> Turn:
         turn = self._ask(pair, side, Time(launches)).turn

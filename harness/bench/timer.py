@@ -83,15 +83,15 @@ class Timer:
             for number in range(self._workers.room_for_pairs)
         ]
         unpaired = self._workers.contender(unit, "head", UNPAIRED_WORKER)
-        lists_kernels = self._could_override(unit, text) and case not in self._identical
-        lists_kernels &= case not in self._launched
-        with self._coordinator.trial(unit, unit.case(text)) as prepared:
+        in_full = case not in self._identical
+        lists_kernels = in_full and case not in self._launched and self._could_override(unit, text)
+        with self._coordinator.trial(unit, unit.case(text), is_checked=in_full) as prepared:
             if unit.label not in self._warm:
                 self._warm.add(unit.label)
                 paired = [side for pair in pairs for side in pair.values()]
                 prepared.warm_up([*paired, unpaired] if lists_kernels else paired)
             sampler = Sampler(prepared, pairs, self._workers.gpu_state)
-            setups = sampler.sample(enough, briefly=case in self._identical)
+            setups = sampler.sample(enough) if in_full else sampler.sample_briefly(enough)
             if lists_kernels:
                 symbols = sampler.launched(unpaired)
                 self._launched[case] = symbols or []

@@ -1,6 +1,7 @@
 """Reads a library: its device code, and the symbols that nothing defines. No code is run."""
 
 import contextlib
+import functools
 import io
 import os
 import re
@@ -9,6 +10,7 @@ import struct
 import tarfile
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +23,7 @@ from harness.platforms.elf import elf_kind
 from harness.platforms.names import demangle
 from harness.platforms.toolchain import Disassembler, UnreadableError, output_of
 from harness.results.provenance import Library
+from harness.system import capacity
 from harness.system.cache import Cache
 from harness.system.files import hash_files
 
@@ -61,24 +64,34 @@ def _read(files: Mapping[str, Path], target: Target, tools: Disassembler) -> Dev
     from elftools.common.exceptions import ELFError  # Slow to import, and unused on a cache hit.
     from elftools.elf.elffile import ELFFile
 
-    symbols, found = list[Any](), list[DeviceKernel]()
-    for name, path in files.items():
+    def read_file(name: str) -> tuple[list[Any], list[DeviceKernel]]:
         try:
-            with path.open("rb") as file:
+            with files[name].open("rb") as file:
                 tables = ELFFile(file).iter_sections("SHT_DYNSYM")
-                symbols += (symbol for table in tables for symbol in table.iter_symbols())  # type: ignore[attr-defined]
-            kernels = target.platform.read_kernels(path, target.name, tools)
-            found += (replace(kernel, file=name or kernel.file) for kernel in kernels)
+                symbols = [symbol for table in tables for symbol in table.iter_symbols()]  # type: ignore[attr-defined]
+            kernels = target.platform.read_kernels(files[name], target.name, tools)
         except (ELFError, struct.error, msgspec.DecodeError, LookupError, ValueError) as error:
             which = f" of {name}" if name else ""
             cause = f"{type(error).__name__}: {error}"
             raise UnreadableError(f"unknown file format{which} ({cause})") from None
+        return symbols, [replace(kernel, file=name or kernel.file) for kernel in kernels]
+
+    symbols, found = list[Any](), list[DeviceKernel]()
+    for its_symbols, its_kernels in _disassemblers().map(read_file, files):
+        symbols += its_symbols
+        found += its_kernels
     # Each source file that uses a template has its own copy of the kernel.
     kernels = list({(each.file, each.symbol, each.sha256): each for each in found}.values())
     names = demangle([kernel.symbol for kernel in kernels], tools)
     kernels = [replace(kernel, name=names[kernel.symbol]) for kernel in kernels]
     imports = {s.name for s in symbols if s.name and s["st_shndx"] == "SHN_UNDEF"}
     return DeviceCode(sorted(kernels, key=lambda kernel: kernel.name), sorted(imports))
+
+
+@functools.cache
+def _disassemblers() -> ThreadPoolExecutor:
+    """All libraries share one pool, which bounds how many disassemblers run at once."""
+    return ThreadPoolExecutor(capacity.cores())
 
 
 def registered_in(files: Iterable[Path], symbols: Collection[str]) -> set[str]:

@@ -44,8 +44,13 @@ class Coordinator:
         self._device = self._arena.device
 
     @contextlib.contextmanager
-    def trial(self, unit: Unit, case: Case, timeout: float | None = None) -> Iterator[PreparedCase]:
-        """Makes the case's inputs and reference. Raises StoppedError if the case cannot run."""
+    def trial(
+        self, unit: Unit, case: Case, timeout: float | None = None, is_checked: bool = True
+    ) -> Iterator[PreparedCase]:
+        """Makes the case's inputs, and its reference if any outputs are to be checked.
+
+        Raises StoppedError if the case cannot run.
+        """
         if self._on_gpu and not self._suits_torch():
             message = f"torch {torch.__version__} cannot use this GPU"
             raise StoppedError(Outcome(Code.NO_WORKER, message))
@@ -66,7 +71,7 @@ class Coordinator:
                 stack.callback(self._arena.shrink)
                 self._arena.shrink()
             timeout = timeout or self._batch.limits.case_seconds
-            prepared = self._prepare(unit, case, layout, need, timeout)
+            prepared = self._prepare(unit, case, layout, need, timeout, is_checked)
             stack.callback(vars(prepared).clear)  # The caller's variable would keep the tensors.
             yield prepared
 
@@ -84,19 +89,19 @@ class Coordinator:
         return bool(backend) and torch.cuda.is_available()
 
     def _prepare(
-        self, unit: Unit, case: Case, layout: Layout, need: int, timeout: float
+        self, unit: Unit, case: Case, layout: Layout, need: int, timeout: float, is_checked: bool
     ) -> PreparedCase:
         saved = Path(self._batch.folder, unit.saved_path(case.saved)) if case.saved else None
         try:
             if need > _LARGE_BYTES and need + self._left_to_others > self._arena.free_bytes():
                 raise MemoryError
             inputs = make_inputs(case, self._device, saved)
-            oracle = Oracle(case, inputs, unit.testing.tolerance)
             operands = GuardedOperands(case, layout, inputs, self._arena)
             if case.is_refill:
                 other = self._ready(unit, replace(case, seed=case.seed + 1))
                 if lay_out(other) == layout:  # A custom op's shapes may depend on the seed.
                     operands.earlier_inputs = make_inputs(other, self._device)
+            oracle = Oracle(case, inputs, unit.testing.tolerance) if is_checked else None
         except (MemoryError, torch.OutOfMemoryError):
             device = "the GPU" if self._on_gpu else "this machine"
             message = f"too large for the free memory of {device}"

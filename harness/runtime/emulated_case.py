@@ -21,7 +21,11 @@ class EmulatedCase(PreparedCase):
     most_launches = 2  # Repeating does not make a race show. Another schedule does.
 
     def __init__(
-        self, operands: GuardedOperands, oracle: Oracle, bitwise: Collection[str], timeout: float
+        self,
+        operands: GuardedOperands,
+        oracle: Oracle | None,
+        bitwise: Collection[str],
+        timeout: float,
     ) -> None:
         super().__init__(operands, oracle, bitwise, timeout * _SLOWDOWN)
         # What each side's first launch gave.

@@ -37,6 +37,7 @@ class GuardedOperands:
         )
         self._image = torch.empty(layout.end, dtype=torch.uint8, device=arena.device)
         self.poison()
+        self._restore(workspace_bytes=0)  # Now, so that one wait serves it and the reference.
 
     def poison(self, zeroed: PoisonedPart | None = None) -> None:
         """Fills the image that each launch starts from. The `zeroed` part gets zeros instead."""
@@ -58,15 +59,10 @@ class GuardedOperands:
 
     def reset(self, workspace_bytes: int) -> Call:
         """Makes the arena ready for a launch."""
-        start, end = self._workspace = self.layout.end, self.layout.end + workspace_bytes
         if self._ready_for != workspace_bytes:
-            self._arena.reserve(end + GUARD_BYTES)
-            memory = self._arena.bytes
-            memory[:start] = self._image
-            memory[start:end] = self._workspace_fill
-            memory[end : end + GUARD_BYTES] = self._guard
-            self._arena.synchronize()
+            self._restore(workspace_bytes)
         self._ready_for = None
+        self._arena.synchronize()
         return self._call(self.layout, self._workspace)
 
     def reset_to_earlier(self, workspace_bytes: int) -> Call:
@@ -93,28 +89,43 @@ class GuardedOperands:
         launch()
         return {name: self._take(self._scattered[name]) for name in self.case.outputs}
 
-    def collect(self) -> tuple[Tensors, Outcome | None]:
-        """Returns the outputs, and a fault if the kernel changed any other memory.
-
-        An output that has not changed since the last call is returned as the same object.
-        """
+    def take_outputs(self) -> Tensors:
+        """Copies the outputs, and poisons them and the workspace again. Call `examine` next."""
         (start, end), memory = self._workspace, self._arena.bytes
         outputs = {name: self._take(self.layout.buffers[name]) for name in self.case.outputs}
         memory[start:end] = self._workspace_fill
-        is_intact, is_guarded, *are_unchanged = _are_equal(
+        self._equalities = _are_equal(
             (memory[:start].view(torch.int64), self._image.view(torch.int64)),
             (memory[end : end + GUARD_BYTES], self._guard),
             *((outputs[name], last) for name, last in self._last_outputs.items()),
         )
-        outputs.update(itertools.compress(self._last_outputs.items(), are_unchanged))
+        return outputs
+
+    def examine(self, outputs: Tensors) -> tuple[Tensors, Outcome | None]:
+        """Returns the outputs, and a fault if the kernel changed any other memory.
+
+        An output that is bitwise equal to the last launch's is replaced by that object.
+        """
+        (start, end), memory = self._workspace, self._arena.bytes
+        is_intact, is_guarded, *are_unchanged = self._equalities.tolist()
+        outputs = outputs | dict(itertools.compress(self._last_outputs.items(), are_unchanged))
         self._last_outputs = outputs
         if not is_intact:
             return outputs, self._stray_write(memory[:start] != self._image)
         if not is_guarded:
             detail = f"(the kernel asked for {end - start:,} bytes)"
             return outputs, Outcome(Code.OUT_OF_BOUNDS, "writes past its workspace", detail)
-        self._ready_for = end - start  # Taking the outputs has poisoned them again.
+        self._ready_for = end - start
         return outputs, None
+
+    def _restore(self, workspace_bytes: int) -> None:
+        start, end = self._workspace = self.layout.end, self.layout.end + workspace_bytes
+        self._arena.reserve(end + GUARD_BYTES)
+        memory = self._arena.bytes
+        memory[:start] = self._image
+        memory[start:end] = self._workspace_fill
+        memory[end : end + GUARD_BYTES] = self._guard
+        self._ready_for = workspace_bytes
 
     def _call(self, layout: Layout, workspace: tuple[int, int]) -> Call:
         names = layout.names, self.case.outputs, self.case.unused_arguments
@@ -158,16 +169,16 @@ class GuardedOperands:
 def differences(one: Tensors, other: Tensors) -> dict[str, Tensor]:
     """Returns a mask of the differing elements for each output that is not bitwise equal."""
     pairs = {name: (one[name], other[name]) for name in one if one[name] is not other[name]}
-    found = zip(pairs.items(), _are_equal(*pairs.values()), strict=True)
+    found = zip(pairs.items(), _are_equal(*pairs.values()).tolist() if pairs else (), strict=True)
     return {name: _as_bits(a) != _as_bits(b) for (name, (a, b)), is_equal in found if not is_equal}
 
 
-def _are_equal(*pairs: tuple[Tensor, Tensor]) -> list[bool]:
-    """Compares bits. It waits for a GPU only once, since each wait hands it to another process."""
+def _are_equal(*pairs: tuple[Tensor, Tensor]) -> Tensor:
+    """Compares bits. torch.equal would wait for a GPU, which hands the GPU to another process."""
     bits = [(_as_bits(one), _as_bits(other)) for one, other in pairs]
-    if bits and bits[0][0].is_cuda:
-        return torch.stack([(one == other).all() for one, other in bits]).tolist()
-    return [torch.equal(one, other) for one, other in bits]
+    if bits[0][0].is_cuda:
+        return torch.stack([(one == other).all() for one, other in bits])
+    return torch.tensor([torch.equal(one, other) for one, other in bits])
 
 
 def _as_bits(tensor: Tensor) -> Tensor:

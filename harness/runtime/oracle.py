@@ -43,14 +43,26 @@ class Oracle:
             _kind(case, n)(case, n, exact[n], plain[n], slack[n], tolerance.get(n, case.tolerance))
             for n in case.outputs
         ]
+        for expected in self._rounded:
+            expected.read_summary(case)
 
     def compare(self, outputs: Tensors) -> tuple[Deviation, ...]:
         outputs = self._unspoilt(outputs)
-        return tuple(expected.compare(outputs[expected.name]) for expected in self._expected)
+        measured = {each: each.measure(outputs[each.name]) for each in self._rounded}
+        return tuple(
+            each.compare(outputs[each.name], measured[each])
+            if isinstance(each, _Expected)
+            else each.compare(outputs[each.name])
+            for each in self._expected
+        )
 
     def count_unlike(self, outputs: Tensors, others: Tensors) -> int:
         """Counts the wrong elements of `outputs` whose value differs from that in `others`."""
         return sum(e.count_unlike(outputs[e.name], others[e.name]) for e in self._expected)
+
+    @property
+    def _rounded(self) -> list["_Expected"]:
+        return [each for each in self._expected if isinstance(each, _Expected)]
 
     def _unspoilt(self, outputs: Tensors) -> Tensors:
         """An element that must not be finite becomes right if it is not, and NaN if it is."""
@@ -61,12 +73,16 @@ class Oracle:
 
 
 class _Expected:
+    """Queues work on the GPU in one method, and reads the result in the next.
+
+    That way all outputs share one wait. Each wait hands the GPU to another process.
+    """
+
     def __init__(
         self, case: Case, name: str, exact: Tensor, plain: Tensor, slack: Tensor, tolerance: float
     ) -> None:
         self.name, self._tolerance = name, tolerance
-        dtype = case.operands[name].dtype
-        stored = FORMATS[dtype]
+        stored = FORMATS[case.operands[name].dtype]
         # A row with no keys has a log-sum-exp of minus infinity.
         self._void = exact.isneginf() if "empty" in case.needs() else None
         self._exact = exact if self._void is None else exact.masked_fill_(self._void, 0)
@@ -83,20 +99,26 @@ class _Expected:
         largest_allowed = torchs_errors.maximum(unit).max()
         self._limits = (unit * in_units).minimum(largest_allowed) * self._tolerance
 
-        top, loosest, self._magnitude, torchs_drift, size_in_limits = _numbers(
-            largest.max(),
-            self._limits.max(),
-            vector_norm(exact, 1),
-            errors.mul_(self._signs).sum(),
-            vector_norm(vector_norm(exact, 2, -1) / self._limits),
+        self._summary = torch.stack(
+            [
+                largest.max(),
+                self._limits.max(),
+                vector_norm(exact, 1),
+                errors.mul_(self._signs).sum(),
+                vector_norm(vector_norm(exact, 2, -1) / self._limits),
+            ]
         )
+
+    def read_summary(self, case: Case) -> None:
+        top, loosest, self._magnitude, torchs_drift, size_in_limits = self._summary.tolist()
+        name, dtype = self.name, case.operands[self.name].dtype
         if not math.isfinite(top + loosest):
             raise ValueError(f"the reference's {name} is not finite")
         if top > torch.finfo(torch_dtype(dtype)).max:
             raise ValueError(f"the reference's {name} reaches {top:.3g}, which {dtype} cannot hold")
 
-        size, rows = exact.numel(), largest.numel()
-        roundoff = max(stored.roundoff, case.roundoff)
+        size, rows = self._exact.numel(), self._limits.numel()
+        roundoff = max(FORMATS[dtype].roundoff, case.roundoff)
         self._rounding = (roundoff + case.accumulation) * self._tolerance
         noise = max(roundoff / 2, case.accumulation) * size_in_limits / math.sqrt(size)
         has_means = rows >= _FEWEST_ROWS and size >= _FEWEST_ELEMENTS and not case.is_exact
@@ -107,14 +129,15 @@ class _Expected:
         is_normal = case.data == "normal" and not case.saved
         self._bias_limit = drift * self._tolerance / 2 if is_normal else None
 
-    def compare(self, output: Tensor) -> Deviation:
+    def measure(self, output: Tensor) -> Tensor:
         errors = self._errors(output)
         extremes = self._extremes(errors)
         typical = vector_norm(vector_norm(errors, 2, -1) / self._limits)
         drifts = errors.mul_(self._signs).sum(-1)
-        error, limit, margin, spread, drift, chance = _numbers(
-            *extremes, typical, drifts.sum(), vector_norm(drifts)
-        )
+        return torch.stack([*extremes, typical, drifts.sum(), vector_norm(drifts)])
+
+    def compare(self, output: Tensor, measured: Tensor) -> Deviation:
+        error, limit, margin, spread, drift, chance = measured.tolist()
         deviation = Deviation(self.name, error, limit, output.numel(), margin=margin)
         if math.isfinite(margin):
             deviation = replace(
@@ -125,7 +148,6 @@ class _Expected:
                 bias=self._share(drift),
                 bias_limit=self._bias_limit if abs(drift) > _BEYOND_CHANCE * chance else None,
             )
-        del errors  # This tensor can take a quarter of the GPU's memory.
         return deviation if margin <= 1 else self._damage(deviation, output)
 
     def count_unlike(self, output: Tensor, other: Tensor) -> int:
@@ -140,7 +162,8 @@ class _Expected:
     def _damage(self, deviation: Deviation, output: Tensor) -> Deviation:
         errors = self._errors(output).abs_()
         wrong, not_finite = ~(errors <= self._limits[..., None]), ~(errors < math.inf)
-        error, limit, margin = _numbers(*self._extremes(errors.masked_fill_(not_finite, 0)))
+        extremes = self._extremes(errors.masked_fill_(not_finite, 0))
+        error, limit, margin = torch.stack(extremes).tolist()
         as_bits = output.view(torch.int16 if output.element_size() == 2 else torch.int32)
         return replace(
             deviation,
@@ -184,8 +207,3 @@ def _narrow(values: Tensor, dtype: Dtype) -> Tensor:
     if dtype == "tf32":  # Round to nearest: add half a unit in the last place, then drop 13 bits.
         return (values.view(torch.int32) + (1 << 12)).bitwise_and_(-1 << 13).view(torch.float32)
     return values.to(torch_dtype(dtype)).float()
-
-
-def _numbers(*scalars: Tensor) -> list[float]:
-    """Copies the scalars to the host with a single synchronisation."""
-    return torch.stack(scalars).tolist()

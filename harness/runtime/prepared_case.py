@@ -45,9 +45,13 @@ class PreparedCase:
     most_launches = sys.maxsize  # That one check repeats.
 
     def __init__(
-        self, operands: GuardedOperands, oracle: Oracle, bitwise: Collection[str], timeout: float
+        self,
+        operands: GuardedOperands,
+        oracle: Oracle | None,
+        bitwise: Collection[str],
+        timeout: float,
     ) -> None:
-        self.case, self._operands, self._oracle = operands.case, operands, oracle
+        self.case, self._operands, self._optional_oracle = operands.case, operands, oracle
         self._bitwise, self.timeout = bitwise, timeout
         self._last_compared: tuple[Tensors, Outcome] | None = None
         self._wrong: dict[Path, Tensors] = {}  # Each library's first outputs, if they are wrong.
@@ -155,6 +159,11 @@ class PreparedCase:
     def check_scattered(self, launch: Callable[[], object]) -> Outcome:
         return self._compare(self._operands.scattered_outputs(launch))
 
+    @property
+    def _oracle(self) -> Oracle:
+        assert self._optional_oracle, "the case was prepared only for timing"
+        return self._optional_oracle
+
     def _launch(self, worker: Worker, mode: LaunchMode = "plain") -> Tensors:
         timeout = self.timeout * (_SANITIZER_SLOWDOWN if mode == "fenced" else 1)
         reply = worker.ask(Launch(self._operands.reset(self._workspace), mode), timeout)
@@ -167,7 +176,10 @@ class PreparedCase:
         worker.ask(Launch(call), self.timeout)
 
     def _collect(self) -> Tensors:
-        outputs, stray_write = self._operands.collect()
+        outputs = self._operands.take_outputs()
+        if not self._last_compared:  # Now, because then one wait for the GPU serves both steps.
+            self._compare(outputs)
+        outputs, stray_write = self._operands.examine(outputs)
         if stray_write:
             raise StoppedError(stray_write.with_values(self._compare(outputs)))
         return outputs

@@ -31,6 +31,6 @@ def test_no_setup_discards_every_slow_launch(period):
     case.check_once = case.check_scattered = lambda _: Outcome(Code.RIGHT)
     pair = {"base": worker([6e-4]), "head": worker([6e-4] * (period - 1) + [18e-4])}
 
-    setups = Sampler(case, [pair], lambda: None).sample(lambda taken: len(taken) == 10, False)
+    setups = Sampler(case, [pair], lambda: None).sample(lambda taken: len(taken) == 10)
 
     assert all(len(setup.head) == len(setup.base) and 18e-4 in setup.head for setup in setups)

@@ -110,7 +110,7 @@ def split_by_known_faults(work: Sequence[Work]) -> tuple[list[Work], list[Work]]
 def _run_pytest(batch: Batch, folder: OutputFolder) -> list[Result]:
     suite = Path(__file__).parents[2] / "test/suite.py"
     arguments = [str(suite), "-q", "-c", os.devnull, f"--rootdir={suite.parent}", "--noconftest"]
-    arguments += ["-p", "no:cacheprovider", "--assert=plain"]
+    arguments += ["-p", "no:cacheprovider", "-p", "no:logging", "--assert=plain"]
     # Without a temporary folder of its own, pytest would delete those of the user's earlier runs.
     arguments += ["--basetemp=temporary"]
     if batch.lanes[1:]:  # Small batches keep the lanes on one instance, and let them end together.
