@@ -18,6 +18,7 @@ from harness.system import capacity
 
 _SETUP_SECONDS = 0.034
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 30
+_ENOUGH_LAUNCHES = 72  # Of a side in a setup. Then their noise is below the bias of a process.
 # If only the host's time matters. The median of three launches is not that of the first, cold one.
 _BRIEF_ROUNDS, _BRIEF_LAUNCHES = 2, 3
 # In a longer turn, the GPU's clock reacts to one side's power draw, which adds noise.
@@ -88,7 +89,9 @@ class Sampler:
         fewest = 2 if max(spans) < _LONG_SECONDS else 1
         launches = max(fewest, min(_MOST_LAUNCHES, int(_TURN_SECONDS / max(*spans, 1e-9))))
         rounds = int(_SETUP_SECONDS / (launches * sum(spans) + _TURN_SECONDS / 2))
-        return launches, max(_FEWEST_ROUNDS, min(_MOST_ROUNDS, rounds))
+        return launches, max(
+            _FEWEST_ROUNDS, min(_MOST_ROUNDS, rounds, _ENOUGH_LAUNCHES // launches)
+        )
 
     def _setup(self, number: int, launches: int, rounds: int, has_longer_round: bool) -> Setup:
         pair, order = self._pairs[number], list[Side]()

@@ -2,8 +2,6 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -14,7 +12,6 @@ from harness.codes import Code
 from harness.config import values
 from harness.results.checks import Check, Result
 from harness.results.figures import Setup
-from harness.results.same_work import read_same_work
 from harness.results.units import Unit
 from harness.runtime.batch import Batch, Journal
 from harness.runtime.coordinator import Coordinator
@@ -32,17 +29,13 @@ class Timer:
         self._cases = {
             unit.check("bench", text, batch.baseline): (unit, text) for unit, text in batch.cases()
         }
-        self._identical = set() if batch.times_in_full else set(self._with_the_same_work())
+        self._identical = set() if batch.times_in_full else batch.with_the_same_work("bench")
         self._spent = Counter[Check]()  # Nanoseconds.
         self._launched = dict[Check, list[str]]()
         self._warm = set[str]()  # Units that the workers have launched.
         self._uncapturable = set[str]()  # Units that cannot be captured in a graph.
-
-    def _with_the_same_work(self) -> Iterator[Check]:
-        gpu, root = self._batch.target.gpu(), Path(self._batch.folder)
-        for unit in (item.unit for item in self._batch.work if self._batch.baseline == "base"):
-            cases = read_same_work(root, unit, gpu.multiprocessors if gpu else 0)
-            yield from (unit.check("bench", text) for text in cases)
+        if any(map(self._lists_kernels, self._cases)):
+            workers.contender(batch.work[0].unit, "head", UNPAIRED_WORKER).worker.start()
 
     def time_all(self) -> None:
         subjects = {check: self._subject(check, *case) for check, case in self._cases.items()}
@@ -83,8 +76,7 @@ class Timer:
             for number in range(self._workers.room_for_pairs)
         ]
         unpaired = self._workers.contender(unit, "head", UNPAIRED_WORKER)
-        in_full = case not in self._identical
-        lists_kernels = in_full and case not in self._launched and self._could_override(unit, text)
+        in_full, lists_kernels = case not in self._identical, self._lists_kernels(case)
         with self._coordinator.trial(unit, unit.case(text), is_checked=in_full) as prepared:
             if unit.label not in self._warm:
                 self._warm.add(unit.label)
@@ -99,8 +91,11 @@ class Timer:
                     self._uncapturable.add(unit.label)
             return setups
 
-    def _could_override(self, unit: Unit, text: str) -> bool:
-        """Whether this case's time could override a finding of inspection."""
+    def _lists_kernels(self, case: Check) -> bool:
+        """The list is needed if this case's time could override a finding of inspection."""
+        if case in self._identical or case in self._launched:
+            return False
+        unit, text = self._cases[case]
         is_changed = self._batch.baseline == "base" and not unit.is_unchanged_from("base")
         is_worth_trying = unit.hardware.has_device_code and unit.label not in self._uncapturable
         return is_changed and is_worth_trying and text not in unit.timing.added

@@ -103,6 +103,7 @@ class Gpu(NamedTuple):
     flops_per_second: int = 0  # Of dense 16-bit tensor-core work. Zero if unknown.
     bytes_per_second: int = 0
     multiprocessors: int = 0
+    memory_bytes: int = 0
 
 
 class GpuState(Struct, frozen=True, omit_defaults=True):

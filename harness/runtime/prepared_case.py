@@ -66,6 +66,14 @@ class PreparedCase:
         except StoppedError as error:
             return error.outcome
 
+    def take_as_right(self, side: Implementation) -> Outcome:
+        """For a side that gives the GPU the same work as one that was right. Launches nothing."""
+        try:
+            self.load(side)
+        except StoppedError as error:
+            return error.outcome
+        return Outcome(Code.RIGHT)
+
     def check_fully(self, side: Implementation, launches: int = 1) -> Outcome:
         """Runs every check that the case asks for, with at least this many launches."""
         try:

@@ -44,6 +44,7 @@ class CaseRunner:
         self._batch, self._workers, self._journal = batch, workers, Journal(batch)
         self._coordinator = Coordinator(batch, workers)
         self._crash_budget = CrashBudget(batch.limits.case_seconds, batch.fail_fast)
+        self._identical = batch.with_the_same_work("test")
         self._base_losses = Counter[str]()
         self._reproduced = dict[tuple[str, KnownBug], bool]()
         self._hazards = HazardReviewer()
@@ -117,7 +118,8 @@ class CaseRunner:
             if self._base_losses[unit.kernel] >= _MOST_BASE_LOSSES:
                 message = "was not run, because it crashed or hung on other cases"
                 return head, Outcome(Code.NO_WORKER, message)
-            base = prepared.check_once(old)
+            is_identical = unit.check("test", case.plainly_launched().id) in self._identical
+            base = prepared.take_as_right(old) if is_identical else prepared.check_once(old)
             self._base_losses[unit.kernel] += base.ended_worker
             return head, base
         # Launch base many times, or a race that both sides have could look like a new fault.

@@ -4,9 +4,11 @@ A build can succeed without either: it may download a wheel, or find the system'
 """
 
 import filecmp
+import functools
 import importlib.metadata
 import os
-from collections.abc import Collection, Iterable
+import sys
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,8 +55,7 @@ def project_modules(workspace: Workspace) -> set[str]:
     """Returns the project's packages, and all modules of any other installed copy of them."""
     markers = (path for folder in workspace.python.sources for path in folder.glob("*/__init__.py"))
     local = {marker.parent.name for marker in markers if marker.parent.name.isidentifier()}
-    is_needed = local or workspace.packages  # The look-up reads every installed package.
-    providers = importlib.metadata.packages_distributions() if is_needed else {}
+    providers = _providers(*sys.path) if local or workspace.packages else {}
     copies = {name for module in local - _GENERIC_MODULES for name in providers.get(module, ())}
     copies -= {"kernel-harness"}
     modules = {*local, *workspace.modules}
@@ -64,6 +65,12 @@ def project_modules(workspace: Workspace) -> set[str]:
         elif copies.intersection(distributions):
             modules.add(module)
     return set(filter(str.isidentifier, modules))
+
+
+@functools.cache
+def _providers(*_import_path: str) -> Mapping[str, list[str]]:
+    """Returns the packages that provide each module. It reads every one, which can take seconds."""
+    return importlib.metadata.packages_distributions()
 
 
 def require_imports_from(workspace: Workspace) -> None:

@@ -91,11 +91,12 @@ def _query(cuda: ctypes.CDLL, ordinal: int, selector: str) -> Gpu:
         cuda.cuDeviceGetAttribute(byref(value), which, device)
         return value.value
 
-    device = ctypes.c_int()
+    device, memory = ctypes.c_int(), ctypes.c_size_t()
     name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
     cuda.cuDeviceGet(byref(device), ordinal)
     cuda.cuDeviceGetName(name, len(name), device)
     cuda.cuDeviceGetUuid_v2(identity, device)
+    cuda.cuDeviceTotalMem_v2(byref(memory), device)
     capability = attribute(_MAJOR), attribute(_MINOR)
     rates = {each.capability: each.tensor_flops for each in CUDA_TARGETS.values()}
     cycles = attribute(_MULTIPROCESSORS) * attribute(_KILOHERTZ) * 1000
@@ -107,6 +108,7 @@ def _query(cuda: ctypes.CDLL, ordinal: int, selector: str) -> Gpu:
         flops_per_second=rates.get(capability, 0) * cycles,
         bytes_per_second=2 * attribute(_MEMORY_KILOHERTZ) * 1000 * attribute(_BUS_BITS) // 8,
         multiprocessors=attribute(_MULTIPROCESSORS),
+        memory_bytes=memory.value,
     )
 
 
