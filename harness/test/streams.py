@@ -17,8 +17,14 @@ from harness.runtime.prepared_case import PreparedCase
 _AT_FIRST, _TO_CONFIRM = 0.003, 0.05
 # Head must fail every time and base never, so that a race that both sides have cannot block.
 _ON_HEAD, _ON_BASE = 4, 20
-_FAULT = "does not keep its work on the stream that it is given"
-_EVIDENCE = "it is right on an idle stream, but not on one that is still busy with its inputs"
+_ALWAYS = (
+    "head does work that is not in order with the stream that it is given: it is right on an idle "
+    "stream, and wrong on a stream that is still writing its inputs"
+)
+_SOMETIMES = (
+    "head was wrong in some launches on a stream that was still writing its inputs. "
+    "It may have a race, or leave work running on another stream"
+)
 
 
 class StreamReviewer:
@@ -32,15 +38,9 @@ class StreamReviewer:
         """Call it for a case that is right on head, and on base if there is one."""
         if unit.label in self._failed or not self._has_new_trait(unit, prepared):
             return None
-        waits = _AT_FIRST, *[_TO_CONFIRM] * _ON_HEAD
-        if not all(prepared.fails_on_busy_stream(head, seconds) for seconds in waits):
+        if not prepared.fails_on_busy_stream(head, _AT_FIRST):
             return None
-        finding = Finding(Code.WRONG_STREAM, f"head {_FAULT}: {_EVIDENCE}", blocks=True)
-        if base and any(prepared.fails_on_busy_stream(base, _TO_CONFIRM) for _ in range(_ON_BASE)):
-            finding = Finding(Code.WRONG_STREAM, f"like base, {finding.message}", blocks=False)
-        elif waivers := [w for w in unit.inspection.waivers if w.code == Code.WRONG_STREAM]:
-            # The test cannot tell which device kernel is at fault, so any of the waivers applies.
-            finding = under_waiver(finding, max(waivers, key=lambda w: w.expires), values.today())
+        finding = _confirm(unit, prepared, head, base)
         if finding.status == "failed":
             self._failed.add(unit.label)
             return finding
@@ -53,6 +53,20 @@ class StreamReviewer:
         new = {f"{unit.label} stream {trait}" for trait in _traits(prepared.case)} - self._seen
         self._seen |= new
         return sum(map(self._claim, new)) > 0
+
+
+def _confirm(
+    unit: Unit, prepared: PreparedCase, head: Implementation, base: Implementation | None
+) -> Finding:
+    if not all(prepared.fails_on_busy_stream(head, _TO_CONFIRM) for _ in range(_ON_HEAD)):
+        return Finding(Code.WRONG_STREAM, _SOMETIMES, blocks=False)
+    if base and any(prepared.fails_on_busy_stream(base, _TO_CONFIRM) for _ in range(_ON_BASE)):
+        return Finding(Code.WRONG_STREAM, f"like base, {_ALWAYS}", blocks=False)
+    finding = Finding(Code.WRONG_STREAM, _ALWAYS, blocks=True)
+    # The test cannot tell which device kernel is at fault, so any of these waivers applies.
+    if waivers := [each for each in unit.inspection.waivers if each.code == Code.WRONG_STREAM]:
+        return under_waiver(finding, max(waivers, key=lambda each: each.expires), values.today())
+    return finding
 
 
 def _traits(case: Case) -> Iterator[str]:

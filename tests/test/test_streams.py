@@ -131,7 +131,7 @@ class Gpu:
         ([True], [False], "failed"),
         ([True], None, "failed"),
         ([False], [True], None),
-        ([True, True, True, False], [False], None),
+        ([True, True, True, False], [False], "passed"),
         ([True], [False] * 15 + [True], "passed"),
     ],
 )
