@@ -165,6 +165,8 @@ class _KernelReader:
         targets = tuple(dict.fromkeys(section.targets or shared.targets))
         testing, timing = self.testing.for_instance(section, keys, takes, targets)
         packages = dict.fromkeys(shared.packages + section.packages)
+        self._refuse_misspelt_pins(shared)
+        self._refuse_misspelt_pins(section, *keys)
         instance = Instance(
             name=name,
             targets=targets,
@@ -212,6 +214,17 @@ class _KernelReader:
         sets_language = any(flag.startswith("-x") for flag in instance.flags)
         if has_cuda_source and "cpu" in instance.targets and not sets_language:
             raise error(f"{subject} has a .cu source, so `cpu` cannot be among its targets", *keys)
+
+    def _refuse_misspelt_pins(self, section: _Section, *keys: str) -> None:
+        """pip would install a stranger's package, and the pin would be missing on both sides."""
+        for name in section.packages:
+            if not set(name) & set("=<>") and name.lower() not in self.pins:
+                import difflib  # Slow to import, and few kernels need it.
+
+                if close := difflib.get_close_matches(name.lower(), self.pins, n=1, cutoff=0.75):
+                    advice = f"If you mean a package of that name, write {name}==VERSION"
+                    message = f"no pin is named '{name}'. Did you mean '{close[0]}'? {advice}"
+                    raise self.document.error(message, *keys, "packages")
 
     def _takes(self, section: _Section, keys: KeyPath) -> Takes:
         kinds, takes = value_types(self.op), Takes()

@@ -1,4 +1,4 @@
-"""The dry run's process. It calls a library on each case, and prints one line for each."""
+"""The dry run's process. It calls a library on each case, and writes one line for each."""
 
 import os
 import resource
@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from harness.codes import Code
-from harness.inspect.dry_run import DryCall, DryRequest
+from harness.inspect.dry_run import OUTPUT, DryCall, DryRequest
 from harness.ops.case import Case
 from harness.platforms.base import KernelError
 from harness.platforms.launches import ARENA, STREAM, CannotFollowError, StandInRuntime
@@ -27,11 +27,10 @@ _CALLS_THAT_SHOW_THE_WORK = 32  # Host code may keep a count, and launch more no
 def main() -> None:
     request = msgspec.json.decode(sys.stdin.buffer.read(), type=DryRequest)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    lines = os.fdopen(os.dup(1), "wb", buffering=0)
-    os.dup2(2, 1)  # The library may print too.
+    lines = Path(OUTPUT).open("wb", buffering=0)  # noqa: SIM115  # It is open until the exit.
 
     def give_up(why: str) -> NoReturn:
-        _print(lines, DryCall(Code.NOT_FOLLOWED, why))
+        _write(lines, DryCall(Code.NOT_FOLLOWED, why))
         os._exit(0)
 
     unit = request.unit
@@ -45,11 +44,11 @@ def main() -> None:
     except KernelError as error:
         give_up(f"it does not load ({error.message})")
     for call in (_hash_work if request.hashes_work else _find_faults)(runtime, library, cases):
-        _print(lines, call)
+        _write(lines, call)
     os._exit(0)  # The library's destructors would call into a Python that has ended.
 
 
-def _print(lines: BinaryIO, call: DryCall) -> None:
+def _write(lines: BinaryIO, call: DryCall) -> None:
     lines.write(msgspec.json.encode(call) + b"\n")
 
 

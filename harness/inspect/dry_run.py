@@ -1,5 +1,6 @@
 """Calls a library on its cases with no GPU, against a stand-in for the GPU's runtime."""
 
+import contextlib
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from harness.results.units import Unit
 from harness.system import process
 from harness.system.home import private_folders
 
+OUTPUT = "calls.jsonl"  # In the process's folder.
 _TIMEOUT = 120
 _MOST_CRASHES = 20  # Each costs the start of a process.
 
@@ -91,13 +93,15 @@ def _run(request: DryRequest) -> list[DryCall]:
     with tempfile.TemporaryDirectory() as name:
         scratch, feed = Path(name), msgspec.json.encode(request)
         variables |= private_folders(scratch / "home", scratch / "tmp") | showing_only([])
-        try:
+        (output := scratch / OUTPUT).touch()
+        ended = None
+        with contextlib.suppress(UnavailableError):
             ended = process.run(command, cwd=scratch, env=variables, feed=feed, timeout=_TIMEOUT)
-        except UnavailableError:
-            return [DryCall(Code.NOT_FOLLOWED, "it does not return, and may wait for the GPU")]
-    calls = msgspec.json.Decoder(DryCall).decode_lines(ended.data)
+        calls = msgspec.json.Decoder(DryCall).decode_lines(output.read_bytes().rpartition(b"\n")[0])
     if len(calls) == len(request.cases) or (calls and calls[-1].code == Code.NOT_FOLLOWED):
         return calls
+    if not ended:
+        return [*calls, DryCall(Code.NOT_FOLLOWED, "it does not return, and may wait for the GPU")]
     if ended.returncode == -9:
         return [*calls, DryCall(Code.NOT_FOLLOWED, "it was killed, perhaps for lack of memory")]
     return [*calls, DryCall(Code.CRASH, process.describe_exit(ended.returncode))]

@@ -59,6 +59,8 @@ def test_requirement_that_does_not_exist_and_a_git_pin_are_build_errors(project,
         (DESCRIPTION.replace("aot", "entry") + "packages: a", "only for a kernel with `aot`"),
         (DESCRIPTION + "packages: ['--index-url=x']", "NAME==VERSION"),
         (DESCRIPTION + "packages: ['a @ file:///a.whl']", "NAME==VERSION"),
+        (DESCRIPTION + "packages: [tiy]", "5: no pin is named 'tiy'. Did you mean 'tiny'?"),
+        (DESCRIPTION + "instances: {a: {packages: [Tinny]}}", "Did you mean 'tiny'?"),
         (DESCRIPTION.replace("glue.py", "nothing.py"), "nothing.py does not exist"),
     ],
 )

@@ -3,6 +3,7 @@
 import pytest
 
 from harness.codes import Code
+from harness.inspect import dry_run
 from harness.inspect.dry_run import DryCall
 from harness.inspect.launch_rules import launch_findings
 from harness.platforms.launches import Requests
@@ -98,6 +99,16 @@ def test_call_that_the_stand_in_lacks_is_not_checked_and_blames_nobody(project):
 
     assert (ran.code, figures["findings"]) == (0, [])
     assert "the dry run ended early, because on head it calls cudaEventCreate" in ran.not_checked
+
+
+def test_call_that_never_returns_hides_no_earlier_fault(project, monkeypatch):
+    monkeypatch.setattr(dry_run, "_TIMEOUT", 6)
+    calls = "if (m == 8) small<<<1, 32>>>(d); while (*(volatile int *)&k == 14336) {}"
+
+    ran, figures = bump(project, f"#define HEAD 0\n#define MORE {calls}")
+
+    assert (ran.code, [each["code"] for each in figures["findings"]]) == (1, ["wrong-stream"])
+    assert "it does not return" in ran.not_checked
 
 
 def test_faults_are_not_lost_where_base_cannot_be_followed_and_a_probe_is_no_fault():
