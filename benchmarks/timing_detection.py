@@ -13,11 +13,11 @@ INJECTED = ["m32-n4096-k14336", "m4096-n4096-k4096", "m2048-n28672-k4096"]
 
 
 def detect(
-    folder: Path, cases: list[str], runs: int, name: Callable[[dict[str, Any]], str]
+    folder: Path, flags: list[str], runs: int, name: Callable[[dict[str, Any]], str]
 ) -> None:
     if not runs:
         return
-    ran = [bench(folder, *(f"--case={case}" for case in cases)) for _ in range(runs)]
+    ran = [bench(folder, *flags) for _ in range(runs)]
     groups = defaultdict(list)
     for result in (result for run in ran for result in run.results):
         groups[name(result)].append(result)
@@ -35,11 +35,12 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--real-runs", type=int, default=20)
     arguments.add_argument("--injected-runs", type=int, default=10)
+    arguments.add_argument("--injected", nargs="+", choices=STRETCHES, default=STRETCHES)
     given = arguments.parse_args()
-    detect(real(given.folder), REAL, given.real_runs, label)
+    detect(real(given.folder), [f"--case={case}" for case in REAL], given.real_runs, label)
     detect(
         stretched(given.folder),
-        INJECTED,
+        [*(f"--case={c}" for c in INJECTED), *(f"--instance={i}" for i in given.injected)],
         given.injected_runs,
         lambda result: "injected {:.1%}, 1 in {}".format(*STRETCHES[result["check"]["instance"]]),
     )

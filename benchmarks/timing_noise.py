@@ -60,8 +60,11 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--runs", type=int, default=25)
     arguments.add_argument("--repeats", type=int, default=10, help="Of do_bench.")
+    arguments.add_argument("--case", action="append", help="Default: all the shapes.")
     given = arguments.parse_args()
     built = identical(given.folder)
-    ran = [bench(built, *FLAGS) for _ in range(given.runs)]
+    flags = ["--force", *(f"--case={case}" for case in given.case)] if given.case else FLAGS
+    ran = [bench(built, *flags) for _ in range(given.runs)]
     summarise(ran)
-    set_beside_do_bench(built, ran, given.repeats)
+    if given.repeats:
+        set_beside_do_bench(built, ran, given.repeats)

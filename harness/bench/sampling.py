@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from harness.bench.procedure import Enough
@@ -44,8 +45,9 @@ class Sampler:
     def sample(self, enough: Enough) -> list[Setup]:
         """Measures setups until `enough`. Raises SideFailedError if a side's result is wrong."""
         first = self._pairs[0]
+        self._load_libraries()
         self._require_right(lambda side: self._case.check_once(first[side]))
-        self._load_all()
+        self._size_workspace()
         self._settle(first)
         launches, rounds = self._calibrate(first)
         setups = list[Setup]()
@@ -61,7 +63,8 @@ class Sampler:
 
     def sample_briefly(self, enough: Enough) -> list[Setup]:
         """For the host's time, which neither the outputs nor the operands' addresses affect."""
-        self._load_all()
+        self._load_libraries()
+        self._size_workspace()
         self._settle(*self._pairs)
         launches = min(self._calibrate(self._pairs[0])[0], _BRIEF_LAUNCHES)
         setups = list[Setup]()
@@ -125,7 +128,20 @@ class Sampler:
             gpu=self._read_gpu(),
         )
 
-    def _load_all(self) -> None:
+    def _load_libraries(self) -> None:
+        """Loads in all workers at once. First launches take turns, as a kernel may autotune."""
+
+        def load(side: Side, each: Implementation) -> None:
+            try:
+                each.worker.load(each.library, each.function, self._case.timeout)
+            except StoppedError as error:
+                raise SideFailedError(side, error.outcome) from None
+
+        with ThreadPoolExecutor(2 * len(self._pairs)) as threads:
+            for loading in [threads.submit(load, *each) for p in self._pairs for each in p.items()]:
+                loading.result()
+
+    def _size_workspace(self) -> None:
         self._workspace = max(self._load(*each) for pair in self._pairs for each in pair.items())
 
     def _load(self, side: Side, implementation: Implementation) -> int:

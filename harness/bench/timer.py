@@ -2,6 +2,8 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,6 +14,7 @@ from harness.codes import Code
 from harness.config import values
 from harness.results.checks import Check, Result
 from harness.results.figures import Setup
+from harness.results.same_work import read_same_work
 from harness.results.units import Unit
 from harness.runtime.batch import Batch, Journal
 from harness.runtime.coordinator import Coordinator
@@ -29,13 +32,18 @@ class Timer:
         self._cases = {
             unit.check("bench", text, batch.baseline): (unit, text) for unit, text in batch.cases()
         }
-        self._identical = set() if batch.times_in_full else batch.with_the_same_work("bench")
+        self._identical = set() if batch.times_in_full else set(self._with_the_same_work())
         self._spent = Counter[Check]()  # Nanoseconds.
         self._launched = dict[Check, list[str]]()
-        self._warm = set[str]()  # Units that the workers have launched.
         self._uncapturable = set[str]()  # Units that cannot be captured in a graph.
         if any(map(self._lists_kernels, self._cases)):
             workers.contender(batch.work[0].unit, "head", UNPAIRED_WORKER).worker.start()
+
+    def _with_the_same_work(self) -> Iterator[Check]:
+        gpu, root = self._batch.target.gpu(), Path(self._batch.folder)
+        for unit in (item.unit for item in self._batch.work if self._batch.baseline == "base"):
+            cases = read_same_work(root, unit, gpu.multiprocessors if gpu else 0)
+            yield from (unit.check("bench", text) for text in cases)
 
     def time_all(self) -> None:
         subjects = {check: self._subject(check, *case) for check, case in self._cases.items()}
@@ -46,7 +54,6 @@ class Timer:
 
     def restart(self) -> None:
         self._order.reverse()
-        self._warm.clear()
         self._workers.restart(self._order, self._workers.room_for_pairs)
 
     def sample(self, case: Check, enough: Enough) -> list[Setup] | None:
@@ -75,17 +82,12 @@ class Timer:
             {side: self._workers.contender(unit, side, number) for side in self._order}
             for number in range(self._workers.room_for_pairs)
         ]
-        unpaired = self._workers.contender(unit, "head", UNPAIRED_WORKER)
-        in_full, lists_kernels = case not in self._identical, self._lists_kernels(case)
+        in_full = case not in self._identical
         with self._coordinator.trial(unit, unit.case(text), is_checked=in_full) as prepared:
-            if unit.label not in self._warm:
-                self._warm.add(unit.label)
-                paired = [side for pair in pairs for side in pair.values()]
-                prepared.warm_up([*paired, unpaired] if lists_kernels else paired)
             sampler = Sampler(prepared, pairs, self._workers.gpu_state)
             setups = sampler.sample(enough) if in_full else sampler.sample_briefly(enough)
-            if lists_kernels:
-                symbols = sampler.launched(unpaired)
+            if self._lists_kernels(case):
+                symbols = sampler.launched(self._workers.contender(unit, "head", UNPAIRED_WORKER))
                 self._launched[case] = symbols or []
                 if symbols is None:
                     self._uncapturable.add(unit.label)

@@ -58,15 +58,15 @@ def _find_faults(
     leaks = False
     for case in cases:
         call = _bind(runtime, library, case)
-        calls = [first := call()]
-        if first.requests.peak_bytes or Code.WRONG_STREAM in first.requests.faults:
-            calls.append(call())  # What is set up only once does not count.
+        last = call()
+        if last.requests.peak_bytes or Code.WRONG_STREAM in last.requests.faults:
+            last = call()  # What is set up only once does not count.
         for _ in range(10 if leaks else _CALLS_THAT_PROVE_A_LEAK):
-            if not calls[-1].requests.kept_bytes:
+            if not last.requests.kept_bytes:
                 break
-            calls.append(call())
-        leaks |= bool(calls[-1].requests.kept_bytes)
-        yield replace(calls[-1], work=hash_value([each.requests.work for each in calls]))
+            last = call()
+        leaks |= bool(last.requests.kept_bytes)
+        yield last
 
 
 def _hash_work(

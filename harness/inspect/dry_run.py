@@ -39,7 +39,7 @@ class DryCall(Struct, frozen=True, omit_defaults=True):
     message: str = ""
     requests: Requests = field(default_factory=Requests)
     workspace: int = 0
-    work: str = ""  # A hash of what all the calls of this case gave the GPU.
+    work: str = ""  # Only on request: a hash of what many calls in a row give the GPU.
 
 
 DryRun = dict[str, DryCall]  # By case. It ends early at a call that cannot be followed.

@@ -102,7 +102,7 @@ def may_have_same_work(
 
 
 def same_work(base: DryRun, head: DryRun) -> dict[str, int | None]:
-    """Returns the cases in which the GPU does the same for both sides.
+    """Returns the timed cases in which the GPU does the same for both sides.
 
     Each has the number of multiprocessors that this holds for, or None if it holds for any.
     """
@@ -111,16 +111,6 @@ def same_work(base: DryRun, head: DryRun) -> dict[str, int | None]:
         for case, old, new in _in_both(base, head)
         if new.requests.launches and new.work and old.work == new.work
     }
-
-
-def same_throughout(base: DryRun, head: DryRun) -> dict[str, int | None]:
-    """Like `same_work`, but all or nothing, since any call may set something up for a later one."""
-
-    def summary(run: DryRun) -> list[tuple[str, Code, str]]:
-        return [(case, call.code, call.work) for case, call in run.items()]
-
-    is_whole = all(call.work and not call.requests.faults for call in head.values())
-    return same_work(base, head) if is_whole and summary(base) == summary(head) else {}
 
 
 def rerouted(

@@ -12,10 +12,9 @@ from msgspec import Struct
 from harness.errors import UnavailableError
 from harness.platforms.base import Target
 from harness.platforms.emulation import EmulatorTools
-from harness.results.checks import Check, Result, Side, Stage
+from harness.results.checks import Result, Side, Stage
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Limits
-from harness.results.same_work import read_same_work
 from harness.results.units import Unit, Work
 from harness.results.workspace import Workspace
 from harness.system import process, progress
@@ -67,17 +66,6 @@ class Batch(Struct):
         """The workspaces that the batch's entry points run in."""
         libraries = (library for item in self.work for library in item.unit.libraries.values())
         return list({w.root: w for each in libraries if (w := each.workspace)}.values())
-
-    def with_the_same_work(self, stage: Stage) -> set[Check]:
-        """Returns the cases in which this GPU does the same for both sides, as a dry run found."""
-        gpu = self.target.gpu()
-        root, multiprocessors = Path(self.folder), gpu.multiprocessors if gpu else 0
-        return {
-            item.unit.check(stage, text)
-            for item in self.work
-            if self.baseline == "base"
-            for text in read_same_work(root, item.unit, stage, multiprocessors)
-        }
 
     def cases(self) -> Iterator[tuple[Unit, str]]:
         return ((item.unit, text) for item in self.work for text in item.cases)

@@ -47,6 +47,8 @@ class PythonFunction:
             line = None if "." in function else last_line(error, path)
             place = f"line {line} of the `entry` file: " if line else ""
             raise _failure(Code.LOAD_ERROR, error, place) from None
+        if on_gpu:
+            _start_jit()
 
     def workspace_bytes(self, arguments: Sequence[Argument]) -> int:
         return 0
@@ -105,6 +107,13 @@ class PythonFunction:
             array = (ctypes.c_char * size).from_address(address)
             memory = torch.frombuffer(array, dtype=torch.uint8)
         return memory.view(torch_dtype(buffer.dtype)).as_strided(buffer.shape, buffer.strides)
+
+
+def _start_jit() -> None:
+    """Triton would hash its own compiler in the first launch, for which other workers wait."""
+    if hash_compiler := getattr(sys.modules.get("triton.runtime.cache"), "triton_key", None):
+        with contextlib.suppress(Exception):  # If it matters, the launch raises it again.
+            hash_compiler()
 
 
 def _describe(value: object) -> str:

@@ -166,11 +166,14 @@ class GuardedOperands:
         return Outcome(Code.OUT_OF_BOUNDS, f"writes {where} of {name}", detail)
 
 
-def differences(one: Tensors, other: Tensors) -> dict[str, Tensor]:
-    """Returns a mask of the differing elements for each output that is not bitwise equal."""
-    pairs = {name: (one[name], other[name]) for name in one if one[name] is not other[name]}
-    found = zip(pairs.items(), _are_equal(*pairs.values()).tolist() if pairs else (), strict=True)
-    return {name: _as_bits(a) != _as_bits(b) for (name, (a, b)), is_equal in found if not is_equal}
+def are_same(one: Tensors, other: Tensors) -> bool:
+    """Whether `examine` has found the outputs bitwise equal. If not, they may still be."""
+    return all(one[name] is other[name] for name in one)
+
+
+def differences(one: Tensor, other: Tensor) -> Tensor:
+    """Returns a mask of the elements whose bits differ."""
+    return _as_bits(one) != _as_bits(other)
 
 
 def _are_equal(*pairs: tuple[Tensor, Tensor]) -> Tensor:

@@ -1,9 +1,7 @@
 """Runs one case on either side: all the checks, and the diagnosis of a wrong result."""
 
-import contextlib
 import sys
-from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection
 from pathlib import Path
 from random import Random
 
@@ -14,7 +12,7 @@ from harness.ops.case import Tensors
 from harness.runtime.client import Implementation, Worker
 from harness.runtime.damage import count, region
 from harness.runtime.memory import MEASURING_CALLS
-from harness.runtime.operands import GuardedOperands, PoisonedPart, differences
+from harness.runtime.operands import GuardedOperands, PoisonedPart, are_same, differences
 from harness.runtime.oracle import Oracle
 from harness.runtime.outcome import NO_EVIDENCE, Outcome, StoppedError
 from harness.runtime.protocol import (
@@ -25,7 +23,6 @@ from harness.runtime.protocol import (
     MeasureGrowth,
     MemoryUse,
     SizeWorkspace,
-    WarmUp,
 )
 from harness.system.text import size
 
@@ -66,14 +63,6 @@ class PreparedCase:
         except StoppedError as error:
             return error.outcome
 
-    def take_as_right(self, side: Implementation) -> Outcome:
-        """For a side that gives the GPU the same work as one that was right. Launches nothing."""
-        try:
-            self.load(side)
-        except StoppedError as error:
-            return error.outcome
-        return Outcome(Code.RIGHT)
-
     def check_fully(self, side: Implementation, launches: int = 1) -> Outcome:
         """Runs every check that the case asks for, with at least this many launches."""
         try:
@@ -107,28 +96,19 @@ class PreparedCase:
         workspace = max(use.workspace for use in self.memory.values())
         return self._operands.layout.end + workspace <= _MOST_ON_A_BUSY_STREAM
 
-    def fails_on_busy_stream(self, side: Implementation, seconds: float) -> bool:
-        """Launches on a stream that delivers the operands only after at least `seconds`."""
+    def check_on_busy_stream(self, side: Implementation, seconds: float) -> Outcome:
+        """Launches on a stream that delivers the operands only after at least `seconds`.
+
+        Raises StoppedError if the launch says nothing about the kernel.
+        """
         try:
             call = self._operands.reset(self.load(side))
             side.worker.ask(LaunchOnBusyStream(call, seconds), self.timeout)
-            return self._compare(self._collect()).code != Code.RIGHT
+            return self._compare(self._collect())
         except StoppedError as error:
             if error.outcome.code in NO_EVIDENCE:
                 raise
-            return True
-
-    def warm_up(self, sides: Sequence[Implementation]) -> None:
-        """Has all these workers load and launch at once, which can take each of them seconds."""
-        request = WarmUp(self._operands.reset(0))
-
-        def warm(side: Implementation) -> None:
-            with contextlib.suppress(StoppedError):  # The next launch is checked, and reports it.
-                side.worker.load(side.library, side.function, self.timeout)
-                side.worker.ask(request, self.timeout * len(sides))
-
-        with ThreadPoolExecutor(len(sides)) as threads:
-            list(threads.map(warm, sides))
+            return error.outcome
 
     def count_unlike(self, head: Implementation, base: Implementation) -> int:
         """Counts head's wrong elements that differ from base's. Call `check_fully` on both first.
@@ -194,21 +174,22 @@ class PreparedCase:
 
     def _compare(self, outputs: Tensors) -> Outcome:
         # Reuse the last comparison if possible: most bumps leave most outputs bitwise equal.
-        if not self._last_compared or differences(self._last_compared[0], outputs):
+        if not self._last_compared or not are_same(self._last_compared[0], outputs):
             self._last_compared = outputs, Outcome.of_values(self._oracle.compare(outputs))
         return self._last_compared[1]
 
     def _is_unlike(self, one: Tensors, other: Tensors) -> bool:
-        return bool(differences(one, other) and self._oracle.count_unlike(one, other))
+        return not are_same(one, other) and bool(self._oracle.count_unlike(one, other))
 
     def _require_same(self, first: Tensors, again: Tensors, when: str) -> None:
         """Outputs that are declared bitwise must be equal. Other outputs must only stay right."""
-        if not (differing := differences(first, again)):
+        if are_same(first, again):
             return
         both = self._compare(first), self._compare(again)
         worse = max(both, key=lambda outcome: outcome.severity)
-        if name := next((name for name in differing if name in self._bitwise), None):
-            mask = differing[name]
+        for name in (name for name in first if name in self._bitwise):
+            if not (mask := differences(first[name], again[name])).any():
+                continue
             changed = f"{count(mask):,} of its elements changed {when}"
             detail = f"in {name} ({changed}, within {region(mask)})"
             fault = Outcome(Code.UNREPEATABLE, "does not repeat its result", detail)

@@ -64,12 +64,6 @@ class LaunchOnBusyStream(Struct, tag=True):
     seconds: float
 
 
-class WarmUp(Struct, tag=True):
-    """A launch with a workspace of its own, so that many workers can make it at once."""
-
-    call: Call
-
-
 class MeasureGrowth(Struct, tag=True):
     """Repeat the call, and say how much memory each one keeps: at the `least`, or else at most."""
 
@@ -111,7 +105,6 @@ Request = (
     | SizeWorkspace
     | Launch
     | LaunchOnBusyStream
-    | WarmUp
     | MeasureGrowth
     | Emulate
     | Detach

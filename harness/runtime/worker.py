@@ -101,8 +101,6 @@ class Session:
                 self._attach(call.arena)
                 memory = range(self._base, self._base + call.workspace[1])
                 self._device.launch_when_busy(functools.partial(self._on, call), memory, seconds)
-            case protocol.WarmUp(call):
-                self._warm_up(call)
             case protocol.Emulate(call, schedule, watch) if self._emulator:
                 launch = self._in_place(call)
                 return Reply(
@@ -151,15 +149,6 @@ class Session:
         with self._library.launching_on(stream):
             self._library.bind(call, self._base.__add__)()
             self._library.deliver()
-
-    def _warm_up(self, call: Call) -> None:
-        self._attach(call.arena)
-        start, size = call.workspace[0], self._library.workspace_bytes(call.arguments)
-        own, call = self._device.allocate(size), replace(call, workspace=(start, start + size))
-        try:
-            self._run(self._bind(call, lambda at: own if at == start else self._base + at))
-        finally:
-            self._device.free_all()
 
     def _in_place(self, call: Call) -> Action:
         self._attach(call.arena)

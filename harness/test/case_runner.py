@@ -44,7 +44,6 @@ class CaseRunner:
         self._batch, self._workers, self._journal = batch, workers, Journal(batch)
         self._coordinator = Coordinator(batch, workers)
         self._crash_budget = CrashBudget(batch.limits.case_seconds, batch.fail_fast)
-        self._identical = batch.with_the_same_work("test")
         self._base_losses = Counter[str]()
         self._reproduced = dict[tuple[str, KnownBug], bool]()
         self._hazards = HazardReviewer()
@@ -65,8 +64,14 @@ class CaseRunner:
         return result
 
     def _test(
-        self, unit: Unit, case: Case, bug: KnownBug | None, timeout: float | None = None
+        self,
+        unit: Unit,
+        case: Case,
+        bug: KnownBug | None,
+        timeout: float | None = None,
+        is_shrinking: bool = False,
     ) -> Result:
+        """Shrinking discards other faults, so it must not use up a search that runs only once."""
         review, costs, wrong_stream = HazardReview(), list[Cost](), None
         try:
             with self._coordinator.trial(unit, case, timeout) as prepared:
@@ -74,9 +79,10 @@ class CaseRunner:
                     head, base = self._run_sides(unit, case, prepared)
                 new, old = (self._workers.contender(unit, s) for s in ("head", "base"))
                 if base and head.code == base.code == Code.RIGHT:
-                    costs = self._memory.costs(unit, case.id, prepared, old, new)
-                    costs += self._jit_time.costs(unit, prepared)
-                if unit.hardware.needs_gpu and head.code == (base or head).code == Code.RIGHT:
+                    costs = self._memory.costs(unit, case.id, prepared, old, new, not is_shrinking)
+                    costs += [] if is_shrinking else self._jit_time.costs(unit, prepared)
+                is_right = head.code == (base or head).code == Code.RIGHT
+                if is_right and unit.hardware.needs_gpu and not is_shrinking:
                     wrong_stream = self._streams.review(unit, prepared, new, old if base else None)
                 if isinstance(prepared, EmulatedCase) and head.deviations:
                     has_base = base and base.deviations
@@ -118,8 +124,7 @@ class CaseRunner:
             if self._base_losses[unit.kernel] >= _MOST_BASE_LOSSES:
                 message = "was not run, because it crashed or hung on other cases"
                 return head, Outcome(Code.NO_WORKER, message)
-            is_identical = unit.check("test", case.plainly_launched().id) in self._identical
-            base = prepared.take_as_right(old) if is_identical else prepared.check_once(old)
+            base = prepared.check_once(old)
             self._base_losses[unit.kernel] += base.ended_worker
             return head, base
         # Launch base many times, or a race that both sides have could look like a new fault.
@@ -149,7 +154,9 @@ class CaseRunner:
         def fails(candidate: Case, timeout: float | None = probe_timeout) -> bool:
             if not accepts(unit.takes, candidate):
                 return False
-            found = self._test(unit, candidate, _bug_of(unit, candidate), timeout)
+            found = self._test(
+                unit, candidate, _bug_of(unit, candidate), timeout, is_shrinking=True
+            )
             messages[candidate] = found.message
             # A case that is only just wrong would convince nobody, and might pass on another GPU.
             is_clear = _severity(found) >= min(1.5, _severity(result))

@@ -28,8 +28,7 @@ def classify_case(
         return Result(check, status, code, message, head.output, figures=figures)
 
     if head.code == Code.RIGHT:
-        is_compared = base and base.code == Code.RIGHT and base.deviations
-        ratios = _error_ratios(head, base) if base and is_compared else []
+        ratios = _error_ratios(head, base) if base and base.code == Code.RIGHT else []
         status, code, message = _against_base(head, base, ratios)
         figures = replace(figures, error_ratio=max((ratio for ratio, _ in ratios), default=None))
         if status == "passed" and bug and bug.case == check.case:

@@ -28,6 +28,7 @@ class MemoryReviewer:
         prepared: PreparedCase,
         base: Implementation,
         head: Implementation,
+        with_leaks: bool,
     ) -> list[Cost]:
         """Call it after both sides have computed the case."""
         old, new = (prepared.memory[side.library] for side in (base, head))
@@ -42,7 +43,7 @@ class MemoryReviewer:
                 ):
                     self._restart_workers()  # Head may take the memory once, and then hold it.
                     old, new = map(prepared.measure_peak, (base, head))
-            leaks = self._leaks(unit, case, prepared, base, head)
+            leaks = self._leaks(unit, case, prepared, base, head) if with_leaks else []
         except StoppedError:  # Then only the workspaces are certain.
             return _unless_zero(Cost("memory", old.workspace, new.workspace))
         return [*leaks, *_unless_zero(Cost("memory", old.most, new.most))]

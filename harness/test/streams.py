@@ -11,40 +11,37 @@ from harness.results.checks import Result, under_waiver
 from harness.results.figures import Finding
 from harness.results.units import Unit
 from harness.runtime.client import Implementation
+from harness.runtime.outcome import Outcome
 from harness.runtime.prepared_case import PreparedCase
 
-# How long the stream is kept busy, in seconds. The longer time leaves nothing to chance.
-_AT_FIRST, _TO_CONFIRM = 0.003, 0.05
-# Head must fail every time and base never, so that a race that both sides have cannot block.
-_ON_HEAD, _ON_BASE = 4, 20
-_ALWAYS = (
-    "head does work that is not in order with the stream that it is given: it is right on an idle "
-    "stream, and wrong on a stream that is still writing its inputs"
-)
-_SOMETIMES = (
-    "head was wrong in some launches on a stream that was still writing its inputs. "
-    "It may have a race, or leave work running on another stream"
-)
+_BRIEFLY, _LONG = (
+    0.003,
+    0.05,
+)  # Seconds for which the stream is busy. _LONG leaves nothing to chance.
+_ON_HEAD = 4  # Further launches, to see whether head always fails.
+# Base must never fail, so that a race that both sides have cannot block.
+_ON_BASE, _ON_BASE_FOR_A_RACE = 20, 1000
+_ADVICE = "Do all work on `context->stream`, or on torch's current stream"
 
 
 class StreamReviewer:
     def __init__(self, claim: Callable[[str], bool]) -> None:
         """`claim` returns True only the first time that any lane gives it a name."""
-        self._claim, self._seen, self._failed = claim, set[str](), set[str]()
+        self._claim, self._seen, self._finished = claim, set[str](), set[str]()
 
     def review(
         self, unit: Unit, prepared: PreparedCase, head: Implementation, base: Implementation | None
     ) -> Finding | None:
         """Call it for a case that is right on head, and on base if there is one."""
-        if unit.label in self._failed or not self._has_new_trait(unit, prepared):
+        if unit.label in self._finished or not self._has_new_trait(unit, prepared):
             return None
-        if not prepared.fails_on_busy_stream(head, _AT_FIRST):
+        if (fault := prepared.check_on_busy_stream(head, _BRIEFLY)).code == Code.RIGHT:
             return None
-        finding = _confirm(unit, prepared, head, base)
-        if finding.status == "failed":
-            self._failed.add(unit.label)
-            return finding
-        return finding if self._claim(f"{unit.label} stream {finding.status}") else None
+        finding = _waived(_confirm(fault, prepared, head, base), unit)
+        if finding.status == "failed" or fault.ended_worker:
+            self._finished.add(unit.label)
+        is_news = finding.status == "failed" or self._claim(f"{unit.label} stream {finding.status}")
+        return finding if is_news else None
 
     def _has_new_trait(self, unit: Unit, prepared: PreparedCase) -> bool:
         """The wait makes the check slow, so it is only for a case that may take a new path."""
@@ -56,17 +53,29 @@ class StreamReviewer:
 
 
 def _confirm(
-    unit: Unit, prepared: PreparedCase, head: Implementation, base: Implementation | None
+    fault: Outcome, prepared: PreparedCase, head: Implementation, base: Implementation | None
 ) -> Finding:
-    if not all(prepared.fails_on_busy_stream(head, _TO_CONFIRM) for _ in range(_ON_HEAD)):
-        return Finding(Code.WRONG_STREAM, _SOMETIMES, blocks=False)
-    if base and any(prepared.fails_on_busy_stream(base, _TO_CONFIRM) for _ in range(_ON_BASE)):
-        return Finding(Code.WRONG_STREAM, f"like base, {_ALWAYS}", blocks=False)
-    finding = Finding(Code.WRONG_STREAM, _ALWAYS, blocks=True)
-    # The test cannot tell which device kernel is at fault, so any of these waivers applies.
-    if waivers := [each for each in unit.inspection.waivers if each.code == Code.WRONG_STREAM]:
-        return under_waiver(finding, max(waivers, key=lambda each: each.expires), values.today())
-    return finding
+    def recurs(side: Implementation, seconds: float) -> bool:
+        return prepared.check_on_busy_stream(side, seconds).code == fault.code
+
+    is_always = all(recurs(head, _LONG) for _ in range(_ON_HEAD))
+    waits = [_LONG] * _ON_BASE if is_always else [_BRIEFLY] * _ON_BASE_FOR_A_RACE
+    when = "" if is_always else "sometimes "
+    message = (
+        f"head is right on an idle stream, but {when}not on one that is still writing its inputs. "
+        f"There it {fault.describe()}"
+    )
+    if base and any(recurs(base, seconds) for seconds in waits):
+        return Finding(Code.WRONG_STREAM, f"like base, {message}. {_ADVICE}", blocks=False)
+    return Finding(Code.WRONG_STREAM, f"{message}. {_ADVICE}", blocks=True)
+
+
+def _waived(finding: Finding, unit: Unit) -> Finding:
+    """A test cannot tell which device kernel is at fault, so a waiver's `kernel` is ignored."""
+    waivers = [each for each in unit.inspection.waivers if each.code == finding.code]
+    if not (finding.blocks and waivers):
+        return finding
+    return under_waiver(finding, max(waivers, key=lambda each: each.expires), values.today())
 
 
 def _traits(case: Case) -> Iterator[str]:
@@ -85,4 +94,5 @@ def with_wrong_stream(result: Result, finding: Finding) -> Result:
     message = ". ".join(filter(None, (finding.message, finding.waiver)))
     if finding.status == "failed":
         return replace(result, status="failed", code=finding.code, message=message)
-    return replace(result, code=finding.code, message=message)
+    noted = replace(result, code=finding.code, message=message)
+    return noted.with_figures(waived_by=finding.waived_by)

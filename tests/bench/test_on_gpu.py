@@ -4,12 +4,11 @@ import sys
 
 import pytest
 
-from harness.platforms import TARGETS
 from tests.support.command import finish, harness, start
+from tests.support.gpus import RUNNABLE, needs_gpu
 from tests.support.repositories import HEADER, KERNEL_YAML
 
-RUNNABLE = [name for name, target in TARGETS.items() if target.needs_gpu and target.runs_here()]
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not RUNNABLE, reason="needs an NVIDIA GPU")]
+pytestmark = [pytest.mark.gpu, needs_gpu]
 
 CASE = "--case=m512-n768-k768"
 LAUNCH = """\

@@ -21,7 +21,9 @@ def worker(pattern):
         )
         return Reply(turn=Turn(seconds, sum(seconds)))
 
-    return SimpleNamespace(worker=SimpleNamespace(ask=ask))
+    return SimpleNamespace(
+        library="", function="", worker=SimpleNamespace(ask=ask, load=lambda *_: None)
+    )
 
 
 @pytest.mark.parametrize("period", [2, 4, 8])

@@ -196,7 +196,7 @@ def test_identical_case_is_timed_briefly_and_a_gross_slowdown_still_fails(projec
     folder = OutputFolder(out, Selection())
     [unit] = folder.read_manifest().get_units()
     right, wrong, on_other_gpu = "fp32-m64-n96-k128", "fp32-m8-n256-k256", "fp32-m37-n56-k104"
-    same = SameWork.of(unit, {right: None, wrong: None, on_other_gpu: 132}, {})
+    same = SameWork.of(unit, {right: None, wrong: None, on_other_gpu: 132})
     folder.add(SameWork.path_of(unit), as_json(same))
 
     ran = call("bench", out, "--json", *(f"--case={c}" for c in (right, wrong, on_other_gpu)))

@@ -1,4 +1,4 @@
-"""Which cases the dry run finds identical, on a library that nvcc has compiled."""
+"""Which timed cases the dry run finds identical, on a library that nvcc has compiled."""
 
 import pytest
 
@@ -71,8 +71,7 @@ def same_after(project, head):
     assert project.check("--no-run", "--target=sm90", "--out", out).code == 0
     folder = OutputFolder(out, Selection())
     [unit] = folder.read_manifest().get_units()
-    asked = ("bench", 132), ("bench", 114), ("test", 132)
-    return [read_same_work(folder.root, unit, *each) & set(CASES) for each in asked]
+    return [read_same_work(folder.root, unit, count) & set(CASES) for count in (132, 114)]
 
 
 def test_any_difference_in_what_the_gpu_gets_counts_and_padding_does_not(project):
@@ -80,17 +79,11 @@ def test_any_difference_in_what_the_gpu_gets_counts_and_padding_does_not(project
     timed = f"timing: {{cases: [{', '.join(CASES)}]}}"
     project.commit({KERNEL: description("sm90", timed), "kernels/mm/glue.cu": GLUE})
 
-    on_usual_gpu, on_smaller_gpu, in_tests = same_after(
+    on_usual_gpu, on_smaller_gpu = same_after(
         project, "#define HEAD 1\n#define STEPS 1\n#define TABLE 1"
     )
 
     assert on_usual_gpu == {"fp32-m11-n8-k8", "fp32-m12-n8-k8", "fp32-m14-n8-k8"}
     assert on_smaller_gpu == {"fp32-m12-n8-k8", "fp32-m14-n8-k8"}
-    assert in_tests == set()
-    assert same_after(project, "#define HEAD 0\n#define STEPS 2\n#define TABLE 1") == [set()] * 3
-    assert same_after(project, "#define HEAD 0\n#define STEPS 1\n#define TABLE 2") == [set()] * 3
-    other_host_code = 'extern "C" int unused() { return 1; }'
-    found = same_after(
-        project, f"#define HEAD 0\n#define STEPS 1\n#define TABLE 1\n{other_host_code}"
-    )
-    assert found[0] == found[2] == set(CASES)
+    assert same_after(project, "#define HEAD 0\n#define STEPS 2\n#define TABLE 1") == [set(), set()]
+    assert same_after(project, "#define HEAD 0\n#define STEPS 1\n#define TABLE 2") == [set(), set()]

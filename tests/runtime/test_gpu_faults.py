@@ -2,11 +2,10 @@
 
 import pytest
 
-from harness.platforms import TARGETS
+from tests.support.gpus import RUNNABLE, needs_gpu
 from tests.support.repositories import HEADER, KERNEL_YAML
 
-RUNNABLE = [name for name, target in TARGETS.items() if target.needs_gpu and target.runs_here()]
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not RUNNABLE, reason="needs an NVIDIA GPU")]
+pytestmark = [pytest.mark.gpu, needs_gpu]
 
 DEVICE_GEMM = """\
 __global__ void gemm(int m, int n, int k, const float *a, const float *b, float *d) {

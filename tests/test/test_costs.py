@@ -12,7 +12,7 @@ from harness.results.checks import Result
 from harness.results.costs import cost_findings, is_worth_a_note
 from harness.results.figures import Cost
 from harness.results.units import Unit
-from tests.support.repositories import GLUE, HEADER, KERNEL_YAML
+from tests.support.repositories import GLUE, HEADER, KERNEL_YAML, gemm_then
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 KERNEL = "kernels/mm/kernel.yaml"
@@ -55,6 +55,18 @@ def test_workspace_blocks_until_a_maintainer_accepts_its_waiver(project):
     assert "memory grew, 1.0 MiB -> 32.0 MiB" in refused.message
     assert accepted.code == 0
     assert accepted.notes["cost-grew"]["message"].endswith("MiB. Waived until 2999-01-01: why")
+
+
+def test_shrinking_a_known_failure_does_not_use_up_the_search_for_a_leak(project):
+    known = "if (k > 40) d[0] += 1;"
+    project.bump(gemm_then(known))
+    project.commit()
+    project.bump(gemm_then(f"{known} void *volatile lost = malloc(4096); (void)lost;"))
+
+    ran = project.check("--case=m33-n17-k65", "--case=m2-n2-k2")
+
+    assert [result["status"] for result in ran.results("test")] == ["known", "failed"]
+    assert (ran.code, ran.codes) == (1, {"leak"})
 
 
 def test_cache_with_a_bound_is_no_leak(project):

@@ -13,12 +13,9 @@ from harness.pipeline.steps.test import choose_lanes, lanes_per_gpu
 from harness.platforms.base import Gpu
 from harness.policy.in_force import hold_units
 from harness.results.checks import Check, Result
-from harness.results.folder import OutputFolder
 from harness.results.manifest import Limits
-from harness.results.same_work import SameWork
 from harness.results.units import Selection
 from harness.runtime.crash_budget import CrashBudget
-from harness.system.files import as_json
 from tests.support.command import call, environment, is_alive, wait_until
 from tests.support.repositories import GLUE, KERNEL_YAML, gemm_then, write
 from tests.support.scenarios import Kernel, change_kernels, outcome_of, results_of
@@ -94,27 +91,6 @@ def test_lanes_go_round_the_gpus(gpus, cases, cores, lanes):
 def test_further_lanes_need_cases_cores_and_memory(gib, cases, cores, lanes):
     gpus = [Gpu("0", "GPU", "", (), memory_bytes=each << 30) for each in gib]
     assert lanes_per_gpu(gpus, cases, cores) == lanes
-
-
-def test_base_is_not_launched_where_head_is_right_and_does_the_same_work(project, tmp_path):
-    """A dry run would say which cases are identical. Base crashes if it is launched."""
-    project.bump(gemm_then("if (m == 5) abort();"))
-    project.commit()
-    project.bump(gemm_then("if (n == 3) d[0] += 1;"))
-    project.build("--out", out := tmp_path / "out")
-    folder = OutputFolder(out, Selection())
-    [unit] = folder.read_manifest().get_units()
-    right, wrong, other = "fp32-m5-n2-k2", "fp32-m2-n3-k2", "fp32-m5-n4-k2"
-    same = SameWork.of(unit, {}, dict.fromkeys((right, wrong)))
-    folder.add(SameWork.path_of(unit), as_json(same))
-
-    ran = call("test", out, "--json", *(f"--case={case}" for case in (right, wrong, other)))
-
-    results = {result["check"]["case"]: result for result in ran.results("test")}
-    assert (results[right]["code"], results[right]["figures"].get("base", [])) == ("right", [])
-    assert "crashes" not in results[right]["message"]
-    assert "base crashes" in results[other]["message"]
-    assert (results[wrong]["status"], len(results[wrong]["figures"]["base"])) == ("failed", 1)
 
 
 def test_kernel_that_hangs_on_both_sides_is_given_up_and_is_no_pass(project):

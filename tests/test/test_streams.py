@@ -8,13 +8,11 @@ import pytest
 from harness.change.project_units import units_of
 from harness.codes import Code
 from harness.config.project import read_project
-from harness.platforms import TARGETS
+from harness.runtime.outcome import Outcome
 from harness.test.streams import StreamReviewer
 from tests.support.command import harness
+from tests.support.gpus import RUNNABLE, needs_gpu
 from tests.support.repositories import HEADER, KERNEL_YAML
-
-RUNNABLE = [name for name, target in TARGETS.items() if target.needs_gpu and target.runs_here()]
-needs_gpu = pytest.mark.skipif(not RUNNABLE, reason="needs an NVIDIA GPU")
 
 WAIVER = "inspect: {waivers: [{code: wrong-stream, reason: Fixed upstream., expires: %s}]}\n"
 LAUNCH = """\
@@ -105,7 +103,7 @@ def test_entry_point_must_wait_for_its_stream(library):
 
 
 class Gpu:
-    """Stands in for a prepared case. A side is the cycle of whether each launch fails."""
+    """Stands in for a prepared case. A side lists whether each launch is wrong, or its code."""
 
     fits_on_busy_stream = True
 
@@ -121,8 +119,9 @@ class Gpu:
         assert not finding or finding.code == Code.WRONG_STREAM
         return finding and finding.status
 
-    def fails_on_busy_stream(self, side, _seconds):
-        return next(side.fails)
+    def check_on_busy_stream(self, side, _seconds):
+        code = next(side.fails)
+        return Outcome({True: Code.WRONG, False: Code.RIGHT}.get(code, code))
 
 
 @pytest.mark.parametrize(
@@ -131,11 +130,13 @@ class Gpu:
         ([True], [False], "failed"),
         ([True], None, "failed"),
         ([False], [True], None),
-        ([True, True, True, False], [False], "passed"),
+        ([True, False], [False], "failed"),
+        ([True, False], [False] * 500 + [True], "passed"),
+        ([Code.CRASH], [True], "failed"),
         ([True], [False] * 15 + [True], "passed"),
     ],
 )
-def test_only_a_fault_that_head_always_has_and_base_never_blocks(project, head, base, status):
+def test_only_a_fault_that_base_never_has_blocks(project, head, base, status):
     assert Gpu(project).review(head, base) == status
 
 

@@ -10,7 +10,7 @@ from harness.config import values
 from harness.errors import UnavailableError
 from harness.inspect.classify import LibraryCode, classify_code
 from harness.inspect.dry_run import dry_cases, dry_run, work_of
-from harness.inspect.launch_rules import may_have_same_work, same_throughout, same_work
+from harness.inspect.launch_rules import may_have_same_work, same_work
 from harness.inspect.reader import members_of, read_code, registered_in, unresolved
 from harness.pipeline.run import Run
 from harness.platforms.names import demangle
@@ -83,5 +83,5 @@ def _note_same_work(run: Run, unit: Unit, base: LibraryCode, head: LibraryCode) 
             work_of(unit, "base", base.code, timed, root),
             work_of(unit, "head", head.code, timed, root),
         )
-        stored = SameWork.of(unit, same_work(old, new), same_throughout(base.calls, head.calls))
+        stored = SameWork.of(unit, same_work(old, new))
         run.folder.add(SameWork.path_of(unit), as_json(stored))
