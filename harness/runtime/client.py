@@ -40,6 +40,7 @@ class WorkerCommand(NamedTuple):
     # Extra time that an untimed request gets for JIT compilation. None for compiled kernels.
     jit_seconds: float | None = None
     emulator: EmulatorTools | None = None
+    only_load: Load | None = None  # If there is just one thing to load, that begins at once.
 
 
 class Worker:
@@ -74,6 +75,8 @@ class Worker:
             self._running = stack.pop_all()
         self._loaded: Load | None = None
         self._send(StartDevice(self._command.jit_seconds is not None, self._command.emulator))
+        if self._command.only_load:
+            self._send(self._command.only_load)
 
     def send_kill(self) -> None:
         """Does not wait, unlike `stop`, so that several workers can release the GPU at once."""
@@ -89,6 +92,9 @@ class Worker:
         self.start()
         if not self._loaded:
             self._await_start()
+            if self._command.only_load:
+                self._receive(timeout + (self._command.jit_seconds or 0))
+                self._loaded = self._command.only_load
         if self._loaded != (request := Load(str(library), function)):
             self.ask(request, timeout)
             self._loaded = request

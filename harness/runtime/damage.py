@@ -17,28 +17,40 @@ def count(mask: Tensor) -> int:
 def first(mask: Tensor) -> tuple[int, ...]:
     if not mask.dim():
         return ()
-    index = _indices(mask, 0)[0]
+    index = _indices(_marks(mask, 0))[0]
     return index, *first(mask[index])
 
 
 def region(mask: Tensor) -> str:
     """Returns slices: "[128:256, :]" is a band of rows, and "[:, 7::8]" every eighth column."""
-    slices = (_slices(_indices(mask, dim), size) for dim, size in enumerate(mask.shape))
+    marks = [_marks(mask, dim) for dim in range(mask.dim())]  # All first, to wait only once.
+    slices = (_slices(_indices(each), len(each)) for each in marks)
     return f"[{', '.join(slices)}]"
 
 
 def sketch(mask: Tensor) -> tuple[str, ...]:
     """Draws a small map, with # where any element is set. The last dimension runs across."""
-    cells = mask.reshape(-1, mask.shape[-1])
-    for dim in (0, 1):
-        bands = cells.tensor_split(min(_MAP_CELLS, cells.shape[dim]), dim)
-        cells = torch.stack([band.any(dim) for band in bands], dim)
+    cells = _in_bands(_in_bands(mask.reshape(-1, mask.shape[-1])).T).T
     return tuple("".join(".#"[cell] for cell in row) for row in cells.tolist())
 
 
-def _indices(mask: Tensor, dim: int) -> list[int]:
+def _in_bands(cells: Tensor) -> Tensor:
+    """Merges rows into bands. The first bands take one row more, if the rows do not divide."""
+    if len(cells) <= _MAP_CELLS:
+        return cells
+    (rows, longer), width = divmod(len(cells), _MAP_CELLS), cells.shape[1]
+    top, rest = cells.tensor_split([longer * (rows + 1)])
+    bands = top.view(longer, rows + 1, width), rest.view(-1, rows, width)
+    return torch.cat([each.any(1) for each in bands])
+
+
+def _marks(mask: Tensor, dim: int) -> Tensor:
     others = tuple(other for other in range(mask.dim()) if other != dim)
-    return (mask.any(others) if others else mask).nonzero().flatten().tolist()
+    return mask.any(others) if others else mask
+
+
+def _indices(marks: Tensor) -> list[int]:
+    return marks.cpu().nonzero().flatten().tolist()
 
 
 def _slices(indices: list[int], size: int) -> str:

@@ -18,6 +18,7 @@ from harness.results.units import Unit
 from harness.runtime.batch import Batch
 from harness.runtime.client import Implementation, Worker, WorkerCommand
 from harness.runtime.jit_code import FOLDER_VARIABLE
+from harness.runtime.protocol import Load
 from harness.system import process
 from harness.system.files import hash_value
 from harness.system.home import TEMPORARY_PREFIX, private_folders
@@ -73,10 +74,8 @@ class WorkerPool:
             worker.stop()
 
     def contender(self, unit: Unit, side: Side, number: int = 0) -> Implementation:
-        library = Path(self._batch.folder, unit.library_path(side))
-        function = unit.libraries[side].call if side in unit.libraries else ""
         worker, memchecker = self._workers[side][number], self._memcheckers.get(side)
-        return Implementation(library, function or unit.op, worker, memchecker)
+        return Implementation(*_what_to_load(self._batch, unit, side), worker, memchecker)
 
     def jit_folder(self, side: Side) -> Path:
         """Where an entry point's JIT caches are. They last from run to run."""
@@ -110,7 +109,15 @@ def _worker_command(batch: Batch, side: Side, jit: str | None = None) -> WorkerC
         variables[FOLDER_VARIABLE] = batch.jit_code
         # The CuTe DSL writes its cubins only on request.
         variables = {"CUTE_DSL_KEEP": "cubin", "CUTE_DSL_DUMP_DIR": str(temporary)} | variables
-    return WorkerCommand(command, variables, workspace.home, batch.limits.jit_seconds)
+    library, function = _what_to_load(batch, batch.work[0].unit, side)
+    only_load = None if batch.work[1:] else Load(str(library), function)  # Imports take seconds.
+    jit_seconds = batch.limits.jit_seconds
+    return WorkerCommand(command, variables, workspace.home, jit_seconds, only_load=only_load)
+
+
+def _what_to_load(batch: Batch, unit: Unit, side: Side) -> tuple[Path, str]:
+    function = unit.libraries[side].call if side in unit.libraries else ""
+    return Path(batch.folder, unit.library_path(side)), function or unit.op
 
 
 def _libraries(batch: Batch, side: Side) -> list[Library]:

@@ -1,5 +1,6 @@
 """The pytest module that runs a batch's cases. The test stage starts it in a separate process."""
 
+import functools
 import os
 from collections.abc import Iterator
 from contextlib import closing
@@ -17,18 +18,27 @@ if TYPE_CHECKING:  # It imports torch, which is much slower unless `import_torch
     from harness.test.case_runner import CaseRunner
 
 
+@functools.cache
+def _lane() -> tuple[Batch, WorkerPool]:
+    """Starts the workers, which take seconds, before pytest collects the cases and torch loads."""
+    batch = Batch.read()
+    number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = WorkerPool(batch, number)
+    workers.start(batch.sides)
+    return batch, workers
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    pairs = list(Batch.read().cases())
+    batch, _ = _lane()
+    pairs = list(batch.cases())
     ids = [f"{unit.kernel}-{unit.target}-{unit.instance}-{case}" for unit, case in pairs]
     metafunc.parametrize(("unit", "case"), pairs, ids=ids)
 
 
 @pytest.fixture(scope="session")
 def case_runner() -> Iterator["CaseRunner"]:
-    batch = Batch.read()
-    lane = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-    with closing(WorkerPool(batch, lane)) as workers:
-        workers.start(batch.sides)
+    batch, workers = _lane()
+    with closing(workers):
         import_torch()
         from harness.test.case_runner import CaseRunner
 

@@ -32,9 +32,10 @@ def test_faults_are_diagnosed(tmp_path):
     build_all(tmp_path, built)
 
     def finding(fault):
-        flags = "--tier", fault.tier, "--fail-fast", "--workers=1", "--json"
-        ran = harness("test", built / fault.name, *flags)
-        found = fault.finding(ran.results("test"), fault.subject.split()[0])
+        kernel, instance = fault.subject.split()
+        flags = "--instance", instance, "--tier", fault.tier, "--fail-fast", "--workers=1"
+        ran = harness("test", built / fault.name, *flags, "--json")
+        found = fault.finding(ran.results("test"), kernel)
         print(fault.name, found, flush=True)
         return found
 
