@@ -136,8 +136,8 @@ stale state:
     file: cutlass:include/cutlass/gemm/device/gemm.h
     old: 'smem_size, stream>>>'
     new: 'smem_size>>>'
-    code: graph-replay
-    says: '-graph .*CUDA graph'
+    code: wrong-stream
+    says: 'right on an idle stream'
 
 races:
   deterministic_mode_ignored:

@@ -9,12 +9,12 @@ from harness.change.project_units import units_of
 from harness.config.project import read_project
 from harness.config.settings import Settings
 from harness.pipeline.selection import Scope
-from harness.pipeline.steps.test import choose_lanes, lanes_per_gpu
+from harness.pipeline.steps.test import choose_lanes, lanes_per_gpu, still_worth_running
 from harness.platforms.base import Gpu
 from harness.policy.in_force import hold_units
 from harness.results.checks import Check, Result
 from harness.results.manifest import Limits
-from harness.results.units import Selection
+from harness.results.units import Selection, Work
 from harness.runtime.crash_budget import CrashBudget
 from tests.support.command import call, environment, is_alive, wait_until
 from tests.support.repositories import GLUE, KERNEL_YAML, gemm_then, write
@@ -91,6 +91,19 @@ def test_lanes_go_round_the_gpus(gpus, cases, cores, lanes):
 def test_further_lanes_need_cases_cores_and_memory(gib, cases, cores, lanes):
     gpus = [Gpu("0", "GPU", "", (), memory_bytes=each << 30) for each in gib]
     assert lanes_per_gpu(gpus, cases, cores) == lanes
+
+
+@pytest.mark.parametrize(("fail_fast", "kept"), [(True, ["b"]), (False, ["a", "b"])])
+def test_fail_fast_also_spares_the_cases_that_need_the_gpu_alone(project, fail_fast, kept):
+    project.write({"kernels/mm/kernel.yaml": KERNEL_YAML + "instances: {a: {}, b: {}}"})
+    units = units_of(read_project(project.root))
+    failed = Result(units[0].check("test", "first"), "failed", "wrong")
+    work = [Work(unit, ["second", "third"]) for unit in units]
+
+    left, not_run = still_worth_running(work, [failed], Limits.of(Settings()), fail_fast)
+
+    assert [item.unit.instance for item in left] == kept
+    assert [result.code for result in not_run] == ["not-run"] * (4 - 2 * len(kept))
 
 
 def test_kernel_that_hangs_on_both_sides_is_given_up_and_is_no_pass(project):

@@ -19,6 +19,7 @@ from harness.results.known import is_mostly_known, without_base
 from harness.results.manifest import Limits
 from harness.results.units import Unit, Work
 from harness.runtime.batch import Batch, run_batch
+from harness.runtime.crash_budget import CrashBudget
 from harness.system import capacity
 from harness.test.hazards import once_for_each_instance
 
@@ -86,20 +87,16 @@ def run_tests(
         cases *= _COST_OF_AN_ENTRY_POINT
     selectors = [gpu.selector for gpu in gpus]
     lanes = choose_lanes(selectors, cases, capacity.cores(), options.workers, per_gpu)
-    batches = (
-        Batch(
-            safe,
-            root,
-            limits,
-            lanes,
-            options.fail_fast,
-            options.shrinks,
-            emulator=emulator,
-            jit_code=jit_code,
-        ),
-        Batch(faulting, root, limits, lanes[:1], options.fail_fast, options.shrinks, is_alone=True),
+    fail_fast, shrinks = options.fail_fast, options.shrinks
+    batch = Batch(
+        safe, root, limits, lanes, fail_fast, shrinks, emulator=emulator, jit_code=jit_code
     )
-    results = [result for batch in batches if batch.work for result in _run_pytest(batch, folder)]
+    results = _run_pytest(batch, folder) if safe else []
+    faulting, not_run = still_worth_running(faulting, results, limits, fail_fast)
+    if faulting:
+        batch = Batch(faulting, root, limits, lanes[:1], fail_fast, shrinks, is_alone=True)
+        results += _run_pytest(batch, folder)
+    results += not_run
     return list(once_for_each_instance(results))
 
 
@@ -116,6 +113,21 @@ def split_by_known_faults(work: Sequence[Work]) -> tuple[list[Work], list[Work]]
         safe.append(Work(unit, [case for case in cases if not is_risky[case]]))
         faulting.append(Work(unit, [case for case in cases if is_risky[case]]))
     return [item for item in safe if item.cases], [item for item in faulting if item.cases]
+
+
+def still_worth_running(
+    work: Sequence[Work], earlier: Sequence[Result], limits: Limits, fail_fast: bool
+) -> tuple[list[Work], list[Result]]:
+    """Also returns the results of the instances that an earlier batch has given up on."""
+    budget, kept, not_run = CrashBudget(limits.case_seconds, fail_fast), [], list[Result]()
+    budget.note(earlier)
+    for item in work:
+        checks = (item.unit.check("test", case) for case in item.cases)
+        if given_up := list(filter(None, map(budget.result_without_run, checks))):
+            not_run += given_up
+        else:
+            kept.append(item)
+    return kept, not_run
 
 
 def _run_pytest(batch: Batch, folder: OutputFolder) -> list[Result]:
