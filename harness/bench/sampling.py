@@ -92,9 +92,8 @@ class Sampler:
         fewest = 2 if max(spans) < _LONG_SECONDS else 1
         launches = max(fewest, min(_MOST_LAUNCHES, int(_TURN_SECONDS / max(*spans, 1e-9))))
         rounds = int(_SETUP_SECONDS / (launches * sum(spans) + _TURN_SECONDS / 2))
-        return launches, max(
-            _FEWEST_ROUNDS, min(_MOST_ROUNDS, rounds, _ENOUGH_LAUNCHES // launches)
-        )
+        rounds = min(rounds, _MOST_ROUNDS, _ENOUGH_LAUNCHES // launches)
+        return launches, max(rounds, _FEWEST_ROUNDS)
 
     def _setup(self, number: int, launches: int, rounds: int, has_longer_round: bool) -> Setup:
         pair, order = self._pairs[number], list[Side]()
