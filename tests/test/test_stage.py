@@ -8,8 +8,9 @@ import pytest
 from harness.change.project_units import units_of
 from harness.config.project import read_project
 from harness.config.settings import Settings
+from harness.pipeline.lanes import choose_lanes, lanes_per_gpu
 from harness.pipeline.selection import Scope
-from harness.pipeline.steps.test import choose_lanes, lanes_per_gpu, still_worth_running
+from harness.pipeline.steps.test import still_worth_running
 from harness.platforms.base import Gpu
 from harness.policy.in_force import hold_units
 from harness.results.checks import Check, Result

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from harness.inspect.jit import inspect_jit_code
 from harness.pipeline.cases import Roster
+from harness.pipeline.lanes import lanes_for
 from harness.pipeline.run import Run, RunOptions
-from harness.platforms.base import Gpu
 from harness.platforms.emulation import EmulatorTools
 from harness.platforms.toolchain import Toolchains
 from harness.results.checks import Result
@@ -20,15 +20,7 @@ from harness.results.manifest import Limits
 from harness.results.units import Unit, Work
 from harness.runtime.batch import Batch, run_batch
 from harness.runtime.crash_budget import CrashBudget
-from harness.system import capacity
 from harness.test.hazards import once_for_each_instance
-
-_CASES_PER_LANE = 400  # A lane is a pytest process. For fewer cases, its start costs too much.
-_COST_OF_EMULATION = 10  # An emulated case takes about as long as this many cases on the CPU.
-_COST_OF_AN_ENTRY_POINT = 30  # On a GPU, its case may have to compile a kernel first.
-_LANES_PER_GPU = 4  # One lane keeps the GPU busy while the other lanes are in Python.
-# Further lanes gain less. Each has three processes, and keeps some memory for itself.
-_MOST_LANES_PER_GPU, _CASES_PER_FURTHER_LANE, _BYTES_PER_LANE = 8, 1500, 8 << 30
 
 
 def run_step(run: Run) -> None:
@@ -77,16 +69,7 @@ def run_tests(
     gpus = work[0].unit.hardware.gpus()
     # A fault on a GPU can stall all other work there, which would then seem to hang.
     safe, faulting = split_by_known_faults(work) if gpus else (work, [])
-    cases = sum(len(item.cases) for item in safe)
-    per_gpu = _LANES_PER_GPU
-    if gpus and folder.selection.tier != "nightly":  # Its huge operands need the memory.
-        per_gpu = lanes_per_gpu(gpus, cases, capacity.cores())
-    if emulator:
-        cases *= _COST_OF_EMULATION
-    elif gpus and work[0].unit.in_project_build:
-        cases *= _COST_OF_AN_ENTRY_POINT
-    selectors = [gpu.selector for gpu in gpus]
-    lanes = choose_lanes(selectors, cases, capacity.cores(), options.workers, per_gpu)
+    lanes = lanes_for(work[0].unit, safe, folder.selection.tier, options.workers)
     fail_fast, shrinks = options.fail_fast, options.shrinks
     batch = Batch(
         safe, root, limits, lanes, fail_fast, shrinks, emulator=emulator, jit_code=jit_code
@@ -139,22 +122,3 @@ def _run_pytest(batch: Batch, folder: OutputFolder) -> list[Result]:
     if batch.lanes[1:]:  # Small batches keep the lanes on one instance, and let them end together.
         arguments += ["-p", "xdist.plugin", f"-n{len(batch.lanes)}", "--maxschedchunk=32"]
     return run_batch("test", "pytest", arguments, batch, folder)
-
-
-def lanes_per_gpu(gpus: Sequence[Gpu], cases: int, cores: int) -> int:
-    """A long run on a large machine gets more than the usual number."""
-    worthwhile = min(cases // _CASES_PER_FURTHER_LANE, cores // 2) // len(gpus)
-    room = min(gpu.memory_bytes for gpu in gpus) // _BYTES_PER_LANE
-    return max(_LANES_PER_GPU, min(_MOST_LANES_PER_GPU, worthwhile, room))
-
-
-def choose_lanes(
-    gpus: Sequence[str], cases: int, cores: int, workers: int | None, per_gpu: int = _LANES_PER_GPU
-) -> list[str | None]:
-    """Returns the GPU of each lane. Every GPU gets one lane before any GPU gets two."""
-    devices: list[str | None] = [*gpus] or [None]
-    if workers:
-        return devices * workers
-    most = len(gpus) * per_gpu if gpus else cores
-    count = max(1, min(most, max(cores, len(gpus)), cases // _CASES_PER_LANE))
-    return [devices[lane % len(devices)] for lane in range(count)]
