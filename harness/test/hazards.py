@@ -19,10 +19,10 @@ from harness.results.checks import Result
 from harness.results.figures import DeclaredBug, HazardId
 from harness.results.known import AS_ON_BASE, WORSE
 from harness.results.units import Unit
+from harness.runtime.client import Implementation
 from harness.runtime.outcome import Outcome
 
-if TYPE_CHECKING:  # They import torch, which only the lanes need.
-    from harness.runtime.client import Implementation
+if TYPE_CHECKING:  # It imports torch, which only the lanes need.
     from harness.runtime.emulated_case import EmulatedCase
 
 _VECTOR_BYTES = 16  # An overrun by one access is the same overrun, however wide the access is.
@@ -96,8 +96,8 @@ class HazardReviewer:
         self,
         unit: Unit,
         prepared: "EmulatedCase",
-        head: "Implementation",
-        base: "Implementation | None",
+        head: Implementation,
+        base: Implementation | None,
     ) -> HazardReview:
         """Call this once both sides have run the case. `base` is None if it could not."""
         on_head, on_base = prepared.hazards(head), prepared.hazards(base) if base else []
@@ -139,9 +139,7 @@ class HazardReviewer:
         )
 
 
-def _prove(
-    prepared: "EmulatedCase", side: "Implementation | None", hazard: Hazard
-) -> Proven | None:
+def _prove(prepared: "EmulatedCase", side: Implementation | None, hazard: Hazard) -> Proven | None:
     if not side or hazard.is_hint:
         return None
     for schedule in hazard.schedules:

@@ -14,10 +14,8 @@ from harness.runtime.client import Implementation
 from harness.runtime.outcome import Outcome
 from harness.runtime.prepared_case import PreparedCase
 
-_BRIEFLY, _LONG = (
-    0.003,
-    0.05,
-)  # Seconds for which the stream is busy. _LONG leaves nothing to chance.
+# Seconds for which the stream is busy. The longer time is for confirming a fault.
+_BRIEFLY, _LONG = 0.003, 0.05
 _ON_HEAD = 4  # Further launches, to see whether head always fails.
 # Base must never fail, so that a race that both sides have cannot block.
 _ON_BASE, _ON_BASE_FOR_A_RACE = 20, 1000

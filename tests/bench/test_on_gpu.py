@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.support.command import finish, harness, start
-from tests.support.gpus import RUNNABLE, needs_gpu
+from tests.support.gpus import LAUNCH_GLUE, RUNNABLE, needs_gpu
 from tests.support.repositories import HEADER, KERNEL_YAML
 
 pytestmark = [pytest.mark.gpu, needs_gpu]
@@ -23,15 +23,6 @@ __global__ void gemm(int m, int n, int k, const float *a, const float *b, float 
 inline void launch(int m, int n, int k, float *a, float *b, float *d, cudaStream_t stream) {
   /*BEFORE*/
   gemm<<<(m * n + 127) / 128, 128, 0, stream>>>(m, n, k, a, b, d);
-}
-"""
-GLUE = """\
-#include <kernel_harness.h>
-#include <tiny/gemm.h>
-kh_status kh_gemm(const kh_gemm_args *x, kh_context *context) {
-  launch(x->a.size[0], x->b.size[1], x->a.size[1], (float *)x->a.data, (float *)x->b.data,
-         (float *)x->d.data, (cudaStream_t)context->stream);
-  return KH_OK;
 }
 """
 DAWDLE = """\
@@ -57,7 +48,7 @@ def build(project, tmp_path):
     def with_head_first_doing(statements):
         description = KERNEL_YAML.replace("cpu", RUNNABLE[0]).replace(".cpp", ".cu")
         project.bump({HEADER: LAUNCH})
-        project.commit({"kernels/mm/kernel.yaml": description, "kernels/mm/glue.cu": GLUE})
+        project.commit({"kernels/mm/kernel.yaml": description, "kernels/mm/glue.cu": LAUNCH_GLUE})
         project.bump({HEADER: LAUNCH.replace("/*BEFORE*/", statements)})
         assert project.build("--out", tmp_path / "out").code == 0
         return tmp_path / "out"

@@ -2,21 +2,11 @@
 
 import pytest
 
-from tests.support.gpus import RUNNABLE, needs_gpu
+from tests.support.gpus import DEVICE_GEMM, RUNNABLE, needs_gpu
 from tests.support.repositories import HEADER, KERNEL_YAML
 
 pytestmark = [pytest.mark.gpu, needs_gpu]
 
-DEVICE_GEMM = """\
-__global__ void gemm(int m, int n, int k, const float *a, const float *b, float *d) {
-  int at = blockIdx.x * blockDim.x + threadIdx.x, i = at / n, j = at % n;
-  if (i >= m) return;
-  float sum = 0;
-  for (int p = 0; p < k; ++p) sum += a[i * k + p] * b[j * k + p];
-  d[at] = sum;
-  /*AFTER*/
-}
-"""
 GLUE = """\
 #include <kernel_harness.h>
 #include <tiny/gemm.h>

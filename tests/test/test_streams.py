@@ -11,18 +11,13 @@ from harness.config.project import read_project
 from harness.runtime.outcome import Outcome
 from harness.test.streams import StreamReviewer
 from tests.support.command import harness
-from tests.support.gpus import RUNNABLE, needs_gpu
+from tests.support.gpus import DEVICE_GEMM, LAUNCH_GLUE, RUNNABLE, needs_gpu
 from tests.support.repositories import HEADER, KERNEL_YAML
 
 WAIVER = "inspect: {waivers: [{code: wrong-stream, reason: Fixed upstream., expires: %s}]}\n"
-LAUNCH = """\
-__global__ void gemm(int m, int n, int k, const float *a, const float *b, float *d) {
-  int at = blockIdx.x * blockDim.x + threadIdx.x, i = at / n, j = at % n;
-  if (i >= m) return;
-  float sum = 0;
-  for (int p = 0; p < k; ++p) sum += a[i * k + p] * b[j * k + p];
-  d[at] = sum;
-}
+LAUNCH = (
+    DEVICE_GEMM
+    + """\
 inline void launch(int m, int n, int k, float *a, float *b, float *d, cudaStream_t given) {
   static cudaStream_t own;
   static cudaEvent_t event;
@@ -34,15 +29,7 @@ inline void launch(int m, int n, int k, float *a, float *b, float *d, cudaStream
   SIDE;
 }
 """
-GLUE = """\
-#include <kernel_harness.h>
-#include <tiny/gemm.h>
-kh_status kh_gemm(const kh_gemm_args *x, kh_context *context) {
-  launch(x->a.size[0], x->b.size[1], x->a.size[1], (float *)x->a.data, (float *)x->b.data,
-         (float *)x->d.data, (cudaStream_t)context->stream);
-  return KH_OK;
-}
-"""
+)
 # Base's launch, head's launch, and what the instance's test finds.
 INSTANCES = {
     "default": ("on(given)", "on(0)", "failed"),
@@ -75,7 +62,7 @@ def test_compiled_kernel_must_keep_in_order_with_its_stream(project, tmp_path):
     description = KERNEL_YAML.replace("cpu", RUNNABLE[0]).replace(".cpp", ".cu") + "instances:\n"
     project.bump({HEADER: LAUNCH.replace("SIDE", "BASE")})
     project.commit(
-        {"kernels/mm/kernel.yaml": description + "".join(rows), "kernels/mm/glue.cu": GLUE}
+        {"kernels/mm/kernel.yaml": description + "".join(rows), "kernels/mm/glue.cu": LAUNCH_GLUE}
     )
     project.bump({HEADER: LAUNCH.replace("SIDE", "HEAD")})
     assert project.build(f"--target={RUNNABLE[0]}", "--out", tmp_path / "out").code == 0
