@@ -219,8 +219,8 @@ class Attention(Case, frozen=True, kw_only=True):
     def all_heads(self, inputs: Tensors) -> Heads:
         # Scores in the hundreds, rounded to 16 bits, would give a limit that any output meets.
         score_dtype: Dtype = "fp32" if self.data in ("steep", *_MEAN_SCORES) else self.dtype
-        hidden = _hidden(self, inputs["q"].device)
-        return Heads(inputs, hidden, self.softmax_scale, self.dtype, score_dtype)
+        hidden, has_empty_rows = _hidden(self, inputs["q"].device), "empty" in self.needs()
+        return Heads(inputs, hidden, self.softmax_scale, self.dtype, score_dtype, has_empty_rows)
 
     def like_q(self, output: bool = False) -> Operand:
         return self._tokens(self.queries, self.heads * self.gqa, output)

@@ -25,6 +25,7 @@ class Heads(Struct):
     scale: float
     dtype: Dtype
     score_dtype: Dtype
+    has_empty_rows: bool  # Whether any query sees no key.
     softcap: float | None = None
     distances: "Tensor | None" = None  # [queries, keys], for ALiBi.
     which: slice = slice(None)
@@ -48,7 +49,9 @@ class Heads(Struct):
             weights = (scores - self.log_sum_exp(scores)[..., None]).exp_()
         else:
             weights = scores.softmax(-1)
-        return scores, narrow(weights.masked_fill_(self.hidden, 0), self.dtype)
+        if self.has_empty_rows:
+            weights.masked_fill_(self.hidden, 0)
+        return scores, narrow(weights, self.dtype)
 
     def log_sum_exp(self, scores: "Tensor") -> "Tensor":
         of_keys = scores.logsumexp(-1)

@@ -19,6 +19,7 @@ _SLOWDOWN = 4  # Even the smallest case fills whole tiles, and may have to load 
 
 class EmulatedCase(PreparedCase):
     most_launches = 2  # Repeating does not make a race show. Another schedule does.
+    longest_series = 1
 
     def __init__(
         self,
@@ -42,7 +43,7 @@ class EmulatedCase(PreparedCase):
         try:
             self.load(side)
             hazards = self._emulate(side.worker, schedule)
-            outputs = self._collect()
+            (outputs,) = self._collect()
         except StoppedError as error:
             if error.outcome.code in NO_EVIDENCE:
                 raise
@@ -63,11 +64,11 @@ class EmulatedCase(PreparedCase):
         """Later launches show a result that depends on the workgroups' order, or on stale data."""
         if worker in self._hazards:
             self._emulate(worker, Schedule(workgroups="spread in reverse", stale_bits=STALE_HUGE))
-            return self._collect()
+            return self._collect()[0]
         self._hazards[worker] = self._emulate(worker, Schedule(), watch=True)
         if self._needs_order(worker):
             self._emulate(worker, Schedule())
-        self._in_lockstep[worker] = outputs = self._collect()
+        self._in_lockstep[worker] = outputs = self._collect()[0]
         return outputs
 
     def _call_unchecked(self, worker: Worker, call: Call) -> None:

@@ -6,12 +6,14 @@ of plain torch's error on the same inputs in the same precision. Under a causal 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 
 import torch
 from msgspec.structs import replace
 from torch import Tensor
 from torch.linalg import vector_norm
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from harness.ops.case import Case, Tensors
 from harness.ops.dtypes import FORMATS, NEGLIGIBLE, Dtype
@@ -43,33 +45,34 @@ class Oracle:
             _kind(case, n)(case, n, exact[n], plain[n], slack[n], tolerance.get(n, case.tolerance))
             for n in case.outputs
         ]
-        for expected in self._rounded:
-            expected.read_summary(case)
+        for expected in self._expected:
+            if isinstance(expected, _Expected):
+                expected.read_summary(case)
+        self._compared = defaultdict[str, WeakTensorKeyDictionary](WeakTensorKeyDictionary)
 
     def compare(self, outputs: Tensors) -> tuple[Deviation, ...]:
-        outputs = self._unspoilt(outputs)
-        measured = {each: each.measure(outputs[each.name]) for each in self._rounded}
-        return tuple(
-            each.compare(outputs[each.name], measured[each])
-            if isinstance(each, _Expected)
-            else each.compare(outputs[each.name])
-            for each in self._expected
-        )
+        """Most launches repeat most outputs, so a tensor is compared once. It must not change."""
+        fresh = [e for e in self._expected if outputs[e.name] not in self._compared[e.name]]
+        values = {each.name: self._unspoilt(each.name, outputs[each.name]) for each in fresh}
+        measured = {e: e.measure(values[e.name]) for e in fresh if isinstance(e, _Expected)}
+        for each in fresh:
+            self._compared[each.name][outputs[each.name]] = (
+                each.compare(values[each.name], measured[each])
+                if isinstance(each, _Expected)
+                else each.compare(values[each.name])
+            )
+        return tuple(self._compared[each.name][outputs[each.name]] for each in self._expected)
 
     def count_unlike(self, outputs: Tensors, others: Tensors) -> int:
         """Counts the wrong elements of `outputs` whose value differs from that in `others`."""
         return sum(e.count_unlike(outputs[e.name], others[e.name]) for e in self._expected)
 
-    @property
-    def _rounded(self) -> list["_Expected"]:
-        return [each for each in self._expected if isinstance(each, _Expected)]
-
-    def _unspoilt(self, outputs: Tensors) -> Tensors:
+    def _unspoilt(self, name: str, output: Tensor) -> Tensor:
         """An element that must not be finite becomes right if it is not, and NaN if it is."""
-        for name, (mask, values) in self._spoilt.items():
-            marks = values.masked_fill(outputs[name].isfinite(), math.nan).to(outputs[name].dtype)
-            outputs = outputs | {name: marks.where(mask, outputs[name])}
-        return outputs
+        if name not in self._spoilt:
+            return output
+        mask, values = self._spoilt[name]
+        return values.masked_fill(output.isfinite(), math.nan).to(output.dtype).where(mask, output)
 
 
 class _Expected:

@@ -1,7 +1,8 @@
 """Runs one case on either side: all the checks, and the diagnosis of a wrong result."""
 
+import itertools
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from random import Random
 
@@ -26,6 +27,9 @@ from harness.runtime.protocol import (
 )
 from harness.system.text import size
 
+# The first two launches are a series, which is quick on a GPU. The next two are separate, and so
+# have the same outputs and workspace, as in a real loop. A kernel may cache what it knows of them.
+LAUNCHES_OF_BOTH_KINDS = 4
 _REPLAYS = 3
 _RETRIES = 6  # Launches of a wrong result, to see whether the result is always wrong.
 _SANITIZER_SLOWDOWN = 20
@@ -40,6 +44,7 @@ _CURES: dict[PoisonedPart, tuple[Code, str]] = {
 
 class PreparedCase:
     most_launches = sys.maxsize  # That one check repeats.
+    longest_series = 24  # On a GPU, the launches of a series share one timeout.
 
     def __init__(
         self,
@@ -50,7 +55,7 @@ class PreparedCase:
     ) -> None:
         self.case, self._operands, self._optional_oracle = operands.case, operands, oracle
         self._bitwise, self.timeout = bitwise, timeout
-        self._last_compared: tuple[Tensors, Outcome] | None = None
+        self._has_compared = False
         self._wrong: dict[Path, Tensors] = {}  # Each library's first outputs, if they are wrong.
         self._erratic = set[Path]()  # Libraries whose wrong values change from launch to launch.
         self.memory = dict[Path, MemoryUse]()  # Each library's peak, and what its last launch kept.
@@ -69,15 +74,14 @@ class PreparedCase:
             self.load(side)
             if self._operands.earlier_inputs:
                 self._call_unchecked(side.worker, self._operands.reset_to_earlier(self._workspace))
-            first = self._launch(side.worker)
+            launches = max(launches, self.case.repeat)
+            first, *more = self._launch_series(side.worker, min(launches, 2))
             outcome = self._compare(first)
             if outcome.code == Code.WRONG:
                 self._wrong[side.library], launches = first, max(launches, _RETRIES)
             if outcome.code in (Code.RIGHT, Code.WRONG):
-                for number in range(
-                    2, min(max(launches, self.case.repeat), self.most_launches) + 1
-                ):
-                    again = self._launch(side.worker)
+                later = self._relaunch(side.worker, 1 + len(more), launches)
+                for number, again in enumerate(itertools.chain(more, later), start=2):
                     self._require_same(first, again, f"on launch {number}")
                     if outcome.code == Code.WRONG and self._is_unlike(again, first):
                         self._erratic.add(side.library)
@@ -104,7 +108,7 @@ class PreparedCase:
         try:
             call = self._operands.reset(self.load(side))
             side.worker.ask(LaunchOnBusyStream(call, seconds), self.timeout)
-            return self._compare(self._collect())
+            return self._compare(*self._collect())
         except StoppedError as error:
             if error.outcome.code in NO_EVIDENCE:
                 raise
@@ -153,30 +157,49 @@ class PreparedCase:
         return self._optional_oracle
 
     def _launch(self, worker: Worker, mode: LaunchMode = "plain") -> Tensors:
-        timeout = self.timeout * (_SANITIZER_SLOWDOWN if mode == "fenced" else 1)
-        reply = worker.ask(Launch(self._operands.reset(self._workspace), mode), timeout)
-        if mode == "plain":
-            peak = max(self.memory[self._loaded].peak, reply.memory.peak)
-            self.memory[self._loaded] = MemoryUse(peak, reply.memory.kept, self._workspace)
+        self._ask(worker, Launch(self._operands.reset(self._workspace), mode))
+        return self._collect()[0]
+
+    def _launch_series(self, worker: Worker, most: int) -> list[Tensors]:
+        """Returns the outputs of as many launches as there is room for, up to `most`."""
+        launches = min(most, self.longest_series, self._operands.longest_series(self._workspace))
+        if launches == 1:
+            return [self._launch(worker)]
+        *queued, last = self._operands.reset_for_series(self._workspace, launches)
+        for call in queued:
+            self._ask(worker, Launch(call, "queued"))
+        self._ask(worker, Launch(last))
         return self._collect()
+
+    def _relaunch(self, worker: Worker, done: int, launches: int) -> Iterator[Tensors]:
+        while (left := min(launches, self.most_launches) - done) > 0:
+            series = self._launch_series(worker, 1 if done < LAUNCHES_OF_BOTH_KINDS else left)
+            done += len(series)
+            yield from series
+
+    def _ask(self, worker: Worker, request: Launch) -> None:
+        timeout = self.timeout * (_SANITIZER_SLOWDOWN if request.mode == "fenced" else 1)
+        used = worker.ask(request, timeout).memory
+        if request.mode in ("plain", "queued"):
+            peak = max(self.memory[self._loaded].peak, used.peak)
+            self.memory[self._loaded] = MemoryUse(peak, used.kept, self._workspace)
 
     def _call_unchecked(self, worker: Worker, call: Call) -> None:
         worker.ask(Launch(call), self.timeout)
 
-    def _collect(self) -> Tensors:
-        outputs = self._operands.take_outputs()
-        if not self._last_compared:  # Now, because then one wait for the GPU serves both steps.
-            self._compare(outputs)
-        outputs, stray_write = self._operands.examine(outputs)
+    def _collect(self) -> list[Tensors]:
+        """Returns the outputs of each launch since the operands were reset."""
+        series = self._operands.take_outputs()
+        if not self._has_compared:  # Now, because then one wait for the GPU serves both steps.
+            self._compare(series[0])
+        series, stray_write = self._operands.examine(series)
         if stray_write:
-            raise StoppedError(stray_write.with_values(self._compare(outputs)))
-        return outputs
+            raise StoppedError(stray_write.with_values(self._compare(series[0])))
+        return series
 
     def _compare(self, outputs: Tensors) -> Outcome:
-        # Reuse the last comparison if possible: most bumps leave most outputs bitwise equal.
-        if not self._last_compared or not are_same(self._last_compared[0], outputs):
-            self._last_compared = outputs, Outcome.of_values(self._oracle.compare(outputs))
-        return self._last_compared[1]
+        self._has_compared = True
+        return Outcome.of_values(self._oracle.compare(outputs))
 
     def _is_unlike(self, one: Tensors, other: Tensors) -> bool:
         return not are_same(one, other) and bool(self._oracle.count_unlike(one, other))

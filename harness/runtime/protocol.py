@@ -22,7 +22,7 @@ class Buffer(Struct, frozen=True, tag=True):
 
 
 Argument = Buffer | bool | int | float | str | None
-LaunchMode = Literal["plain", "fenced", "capture", "replay"]
+LaunchMode = Literal["plain", "queued", "fenced", "capture", "replay"]
 
 
 class Call(Struct, frozen=True):
@@ -51,7 +51,10 @@ class SizeWorkspace(Struct, tag=True):
 
 
 class Launch(Struct, tag=True):
-    """A `fenced` launch runs on separately allocated copies, so that an overrun is detected."""
+    """A `fenced` launch runs on separately allocated copies, so that an overrun is detected.
+
+    A `queued` launch may still be running when the reply comes. A `plain` one must follow it.
+    """
 
     call: Call
     mode: LaunchMode = "plain"

@@ -82,8 +82,11 @@ class Session:
                 self._library_path = Path(library)
             case protocol.SizeWorkspace(arguments):
                 return Reply(workspace_bytes=self._library.workspace_bytes(arguments))
-            case protocol.Launch(call, "plain"):
-                used = self._meter.of_one_call(functools.partial(self._run, self._in_place(call)))
+            case protocol.Launch(call, "plain" | "queued" as mode):
+                # A Python function's results can be copied only once they are complete.
+                is_queued = mode == "queued" and isinstance(self._library, SharedLibrary)
+                run = self._queue if is_queued else self._run
+                used = self._meter.of_one_call(functools.partial(run, self._in_place(call)))
                 if self._jit_code:
                     self._jit_code.keep(self._library_path, call)
                 return Reply(memory=used)
@@ -125,11 +128,16 @@ class Session:
                 return Reply(kernels=self._device.kernels(self._timed))
         return None
 
-    def _run(self, launch: Action) -> None:
+    def _queue(self, launch: Action) -> None:
         try:
             launch()
-        finally:  # Even a call that is refused may have started something.
+        except KernelError:  # Even a call that is refused may have started something.
             self._device.synchronize()
+            raise
+
+    def _run(self, launch: Action) -> None:
+        self._queue(launch)
+        self._device.synchronize()
         self._deliver()
 
     def _deliver(self) -> None:

@@ -120,6 +120,7 @@ def test_late_row_under_a_causal_mask_is_held_to_its_own_size():
     outputs = {"out": exact["out"].bfloat16(), "lse": exact["lse"].float()}
     assert not any(deviation.wrong for deviation in oracle.compare(outputs))
 
+    outputs["out"] = outputs["out"].clone()
     outputs["out"][0, 1000] += float(exact["out"].abs().max()) * 2**-8
 
     assert oracle.compare(outputs)[0].region == "[0, 1000, 0, :]"
