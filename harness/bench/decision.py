@@ -12,6 +12,8 @@ from mpmath import fp
 from harness.results.figures import Comparison, Paired, TimingFinding, TimingReason
 
 LOOKS = 10, 15, 20, 30, 45, 90  # The numbers of setups at which the rule is applied.
+# For an identical case, whose limits are wide. There are as many, so the risk of each is the same.
+EARLY_LOOKS = 5, *LOOKS[:-1]
 _TRIM, _TRIM_ROUNDS = 0.2, 4  # Trim this share from each end, and at least this many rounds.
 _MAY_HIDE = 3  # A result is too noisy if it could hide a slowdown of this many times the limit.
 _HINT_RISK, _ROUNDING = 0.3, 1e-6  # A hint only earns more samples, so it may often be wrong.
@@ -27,6 +29,7 @@ class Limit(NamedTuple):
 class CaseLimits(NamedTuple):
     time: Limit
     launch: Limit
+    looks: Sequence[int] = LOOKS
 
 
 def compare(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison:

@@ -7,8 +7,8 @@ from harness.runtime.batch import Batch
 from harness.runtime.worker_pool import WorkerPool
 
 if __name__ == "__main__":
-    batch = Batch.read()
-    with closing(WorkerPool(batch)) as workers:
+    with closing(WorkerPool(Batch.read_planned())) as workers:
+        batch = workers.await_batch(for_timing=True)
         workers.start(batch.sides, workers.room_for_pairs)
         import_torch()  # Before the module below, which would import torch the slow way.
         from harness.bench.timer import Timer

@@ -7,7 +7,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.bench.decision import (
-    LOOKS,
     CaseLimits,
     Limit,
     compare,
@@ -125,14 +124,16 @@ class Procedure(Generic[Key]):
     def _measure(
         self, case: Key, earlier: Sequence[Setup], most: int, risk: float
     ) -> Evidence | None:
-        limits, last_look = self._cases[case], max(look for look in LOOKS if look <= most)
+        limits = self._cases[case]
+        last_look = max(look for look in limits.looks if look <= most)
 
         def enough(taken: Sequence[Setup]) -> bool:
             setups = [*earlier, *taken]
             if taken[-1].disturbance:
                 return _is_disturbed(taken)
             kept = len(_calm(setups))
-            return kept >= last_look or (kept in LOOKS and not _weigh(setups, limits, risk).is_open)
+            is_decided = kept in limits.looks and not _weigh(setups, limits, risk).is_open
+            return kept >= last_look or is_decided
 
         if not (taken := self._bench.sample(case, enough)):
             return None

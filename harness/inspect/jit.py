@@ -1,6 +1,7 @@
 """Compares the device code that each side's entry point compiled while its cases ran."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,6 +18,8 @@ from harness.runtime.jit_code import folder_of
 from harness.system.cache import Cache
 from harness.system.files import hash_file, hash_value
 
+_SIDES: tuple[Side, Side] = "head", "base"
+
 
 def inspect_jit_code(
     units: Sequence[Unit], top: Path, toolchains: Toolchains, cache: Cache
@@ -29,7 +32,9 @@ def inspect_jit_code(
         except UnavailableError as error:  # A GPU runner may have no network, and never needed it.
             yield Result(check, "skipped", error.code, f"the JIT's device code: {error.message}")
             continue
-        head, base = (_read(unit, side, top, tools, cache) for side in ("head", "base"))
+        with ThreadPoolExecutor() as threads:
+            reading = [threads.submit(_read, unit, side, top, tools, cache) for side in _SIDES]
+        head, base = (each.result() for each in reading)
         if isinstance(head, str):
             yield Result(check, "skipped", Code.UNREADABLE_CODE, head)
         elif head.code.kernels:

@@ -83,9 +83,13 @@ def _run_step(stage: Stage, run: Run) -> None:
 
 def _execute(run: Run) -> Record:
     stages, recorder = run.options.stages, run.recorder
-    for stage in stages:
-        if not run.has_ended:
-            _run_step(stage, run)
+    try:
+        for stage in stages:
+            if not run.has_ended:
+                _run_step(stage, run)
+    finally:
+        if run.early_timer:
+            run.early_timer.close()
     if not run.has_ended:
         # Only a test can show that the manifest's pins are used.
         exempt = () if "test" in stages else run.manifest.pin_users

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from harness.build.builder import BuildContext
 from harness.change.sides import Sides
@@ -16,6 +16,9 @@ from harness.policy.in_force import PolicyInForce
 from harness.results.checks import Stage
 from harness.results.units import Unit
 from harness.system.cache import Cache
+
+if TYPE_CHECKING:  # Only the steps that run kernels need it.
+    from harness.runtime.batch_process import BatchProcess
 
 
 class RunOptions(NamedTuple):
@@ -52,6 +55,7 @@ class Run:
         self.toolchains = Toolchains(self.fetcher)
         self.pin_users: dict[str, list[str]] = {}  # The units that may use each moved pin.
         self.has_ended = False  # A step sets this to leave out all later steps.
+        self.early_timer: BatchProcess | None = None  # Started before the bench step needs it.
 
     @property
     def runnable(self) -> list[Unit]:

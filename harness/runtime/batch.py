@@ -1,34 +1,21 @@
-"""Runs a batch of cases in a separate process, which may import torch, and collects the results."""
+"""The cases that one process runs, and their results. Both are handed over as files."""
 
-import contextlib
-import tempfile
-import threading
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-from harness.errors import UnavailableError
 from harness.platforms.base import Target
 from harness.platforms.emulation import EmulatorTools
-from harness.results.checks import Result, Side, Stage
-from harness.results.folder import OutputFolder
+from harness.results.checks import Result, Side
 from harness.results.manifest import Limits
 from harness.results.units import Unit, Work
 from harness.results.workspace import Workspace
-from harness.system import process, progress
-from harness.system.locks import holding_gpu
-from harness.system.text import count
 
-_VARIABLES = {
-    "OMP_NUM_THREADS": "1",
-    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "0",  # NVIDIA's containers set it to 1.
-    # pytest must ignore the user's settings and plugins.
-    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-    "PYTEST_ADDOPTS": "",
-    "PYTEST_PLUGINS": "",
-}
+# In the scratch folder, where the process starts. It may use the GPU once the second file exists.
+PLANNED_FILE, FINAL_FILE = "planned.json", "batch.json"
 
 
 class Batch(Struct):
@@ -47,9 +34,18 @@ class Batch(Struct):
     scratch: str = ""
 
     @classmethod
-    def read(cls) -> "Batch":
-        """The batch's process starts in the scratch folder, which holds the batch."""
-        return msgspec.json.decode(Path("batch.json").read_bytes(), type=cls)
+    def read_planned(cls) -> "Batch":
+        return msgspec.json.decode(Path(PLANNED_FILE).read_bytes(), type=cls)
+
+    @classmethod
+    def await_final(cls) -> "Batch":
+        while not cls.is_due():
+            time.sleep(0.02)
+        return msgspec.json.decode(Path(FINAL_FILE).read_bytes(), type=cls)
+
+    @staticmethod
+    def is_due() -> bool:
+        return Path(FINAL_FILE).exists()
 
     @property
     def target(self) -> Target:
@@ -90,66 +86,3 @@ class Journal:
             lines, end, _ = file.read().rpartition(b"\n")
         self._position += len(lines + end)
         return msgspec.json.Decoder(Result).decode_lines(lines)
-
-
-def run_batch(
-    stage: Stage, module: str, arguments: Sequence[str], batch: Batch, folder: OutputFolder
-) -> list[Result]:
-    """Runs `python -m MODULE ARGUMENTS`. A case that never ran has no result."""
-    used = (gpu for gpu in batch.target.gpus() if gpu.selector in batch.lanes)
-    with contextlib.ExitStack() as stack:
-        try:
-            for uuid in sorted(gpu.uuid for gpu in used):
-                stack.enter_context(holding_gpu(uuid, alone=batch.is_alone))
-        except UnavailableError as error:
-            checks = (unit.check(stage, text, batch.baseline) for unit, text in batch.cases())
-            return [Result(check, "incomplete", error.code, error.message) for check in checks]
-        for workspace in batch.workspaces:
-            stack.enter_context(workspace.lock(alone=False))
-        results, finished = _run(stage, module, arguments, batch)
-
-    name = f"{stage}.{batch.target.name}"
-    if stage == "test" and batch.is_alone:
-        name += ".known-faults"
-    elif batch.baseline != "base":
-        name += f".{batch.baseline}"
-    log = folder.write_log(name + folder.selection.suffix, finished.output)
-    if len(results) < len(list(batch.cases())):
-        progress.say(f"{module} ended with {process.describe_exit(finished.returncode)}. See {log}")
-    return results
-
-
-def _run(
-    stage: Stage, module: str, arguments: Sequence[str], batch: Batch
-) -> tuple[list[Result], process.Finished]:
-    total, results = len(list(batch.cases())), list[Result]()
-    title = f"{stage} {count(total, 'case')}"
-    if batch.baseline != "base":
-        title += f" against the {batch.baseline}"
-    command, variables = process.python(module)
-    for workspace in batch.workspaces:  # The coordinator needs them to expand each side's `env`.
-        variables |= workspace.secrets()
-    with tempfile.TemporaryDirectory() as scratch, progress.task(title) as update:
-        batch = msgspec.structs.replace(batch, scratch=scratch)
-        journal, ended = Journal(batch), threading.Event()
-        Path(scratch, "batch.json").write_bytes(msgspec.json.encode(batch))
-
-        def follow() -> None:
-            while not ended.wait(0.5):
-                results.extend(journal.read_new())
-                update(len(results), total)
-
-        follower = threading.Thread(target=follow)
-        follower.start()
-        try:
-            finished = process.run(
-                [*command, *arguments],
-                cwd=Path(scratch),
-                env=variables | _VARIABLES,
-                timeout=min(3600 + 2 * total * batch.limits.case_seconds, 1_000_000),
-            )
-        finally:
-            ended.set()
-            follower.join()
-        results += journal.read_new()
-    return list({result.check: result for result in results}.values()), finished

@@ -17,7 +17,7 @@ from harness.codes import Code
 from harness.platforms.base import Sanitizer
 from harness.platforms.emulation import EmulatorTools
 from harness.runtime.outcome import Outcome, StoppedError
-from harness.runtime.protocol import Detach, Load, Reply, Request, StartDevice, Time
+from harness.runtime.protocol import Detach, ImportTorch, Load, Reply, Request, StartDevice, Time
 from harness.system import process
 from harness.system.linker import symbol_error
 from harness.system.secrets import mask
@@ -49,14 +49,33 @@ class Worker:
     def __init__(self, command: WorkerCommand, sanitizer: Sanitizer | None = None) -> None:
         self._command, self._sanitizer = command, sanitizer
         self._running: contextlib.ExitStack | None = None
+        self._loaded: Load | None = None
+        self._is_importing = False  # Whether the reply to ImportTorch has yet to be read.
+        self.has_device = False
         self.cpu_seconds = 0.0  # Of all its loads and launches so far.
 
-    @property
-    def is_running(self) -> bool:
-        return self._running is not None
+    def start_early(self) -> None:
+        """Does the part of `start` that needs no device."""
+        self._spawn()
+        if self._is_for_python:
+            self._send(ImportTorch())
+            self._is_importing = True
 
     def start(self) -> None:
         """Returns at once, so that workers can start at the same time."""
+        if self.has_device:
+            return
+        self._spawn()
+        self.has_device = True
+        self._send(StartDevice(self._is_for_python, self._command.emulator))
+        if self._command.only_load:
+            self._send(self._command.only_load)
+
+    @property
+    def _is_for_python(self) -> bool:
+        return self._command.jit_seconds is not None
+
+    def _spawn(self) -> None:
         if self._running:
             return
         wrapper = self._sanitizer.command if self._sanitizer else []
@@ -73,10 +92,6 @@ class Worker:
             )
             stack.callback(self._child.kill)
             self._running = stack.pop_all()
-        self._loaded: Load | None = None
-        self._send(StartDevice(self._command.jit_seconds is not None, self._command.emulator))
-        if self._command.only_load:
-            self._send(self._command.only_load)
 
     def send_kill(self) -> None:
         """Does not wait, unlike `stop`, so that several workers can release the GPU at once."""
@@ -86,7 +101,8 @@ class Worker:
     def stop(self) -> None:
         if self._running:
             self._running.close()
-            self._running = None
+        self._running = self._loaded = None
+        self.has_device = self._is_importing = False
 
     def load(self, library: Path, function: str, timeout: float) -> None:
         self.start()
@@ -100,7 +116,7 @@ class Worker:
             self._loaded = request
 
     def detach(self) -> None:
-        if self._running and self._loaded:
+        if self._loaded:
             with contextlib.suppress(StoppedError):
                 self.ask(Detach(), _EXIT_SECONDS)
 
@@ -112,6 +128,9 @@ class Worker:
 
     def _await_start(self) -> None:
         try:
+            if self._is_importing:
+                self._receive(_START_SECONDS)
+                self._is_importing = False
             self._receive(_START_SECONDS)
         except StoppedError as error:
             output = error.outcome.output

@@ -110,10 +110,11 @@ class PythonFunction:
 
 
 def _start_jit() -> None:
-    """Triton would hash its own compiler in the first launch, for which other workers wait."""
-    if hash_compiler := getattr(sys.modules.get("triton.runtime.cache"), "triton_key", None):
+    """Triton would do this in the first launch, for which other workers wait."""
+    if runtime := sys.modules.get("triton.runtime"):
         with contextlib.suppress(Exception):  # If it matters, the launch raises it again.
-            hash_compiler()
+            runtime.driver.active.get_current_target()  # Compiles a module, to reach the driver.
+            runtime.cache.triton_key()  # Hashes the whole compiler.
 
 
 def _describe(value: object) -> str:

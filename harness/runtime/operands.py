@@ -37,6 +37,7 @@ class GuardedOperands:
         self.case, self.layout, self._inputs, self._arena = case, layout, inputs, arena
         self.earlier_inputs: Tensors = {}  # What the buffers held before they were refilled.
         self._last_outputs: Tensors = {}
+        self._shifts = list[int]()  # How far each launch's outputs are from the first launch's.
         self._guard = torch.full(
             (GUARD_BYTES,), _AFTER_WORKSPACE, dtype=torch.uint8, device=arena.device
         )

@@ -34,8 +34,12 @@ class Call(Struct, frozen=True):
     unused: Sequence[str] = ()  # A Python function gets these arguments only if it requires them.
 
 
+class ImportTorch(Struct, tag=True):
+    """For a worker that has to wait before it may start its device."""
+
+
 class StartDevice(Struct, tag=True):
-    """The first request. No kernel is loaded yet, so a failure is the machine's fault."""
+    """No kernel is loaded yet, so a failure is the machine's fault."""
 
     for_python: bool = False
     emulator: EmulatorTools | None = None
@@ -103,7 +107,8 @@ class ListKernels(Struct, tag=True):
 
 
 Request = (
-    StartDevice
+    ImportTorch
+    | StartDevice
     | Load
     | SizeWorkspace
     | Launch

@@ -64,6 +64,8 @@ class Session:
 
     def _do(self, request: Request) -> Reply | None:
         match request:
+            case protocol.ImportTorch():
+                import_torch()
             case protocol.StartDevice(_, tools) if tools:
                 self._device: Device = HOST.open_device()
                 name, platform = self._target.name, self._target.platform

@@ -15,6 +15,7 @@ from harness.platforms.base import GpuState, KernelError
 from harness.results.checks import Side
 from harness.results.provenance import Library
 from harness.results.units import Unit
+from harness.runtime import import_torch
 from harness.runtime.batch import Batch
 from harness.runtime.client import Implementation, Worker, WorkerCommand
 from harness.runtime.jit_code import FOLDER_VARIABLE
@@ -55,8 +56,19 @@ class WorkerPool:
         return max(2, min(_MOST_PAIRS, free // _BYTES_PER_PAIR))
 
     def gpu_state(self) -> GpuState | None:
-        gpu, own_processes = self._target.gpu(), 1 + sum(each.is_running for each in self.members)
+        gpu, own_processes = self._target.gpu(), 1 + sum(each.has_device for each in self.members)
         return gpu and self._target.platform.gpu_state(gpu, own_processes)
+
+    def await_batch(self, for_timing: bool) -> Batch:
+        """Returns the final batch. Until it is due, the processes do their imports."""
+        if not Batch.is_due():
+            pairs = _MOST_PAIRS if for_timing and self._target.needs_gpu else 1
+            for number, side in itertools.product(range(pairs), self._batch.sides):
+                self._workers[side][number].start_early()
+            if for_timing and self._target.has_device_code:
+                self._workers["head"][UNPAIRED_WORKER].start_early()
+            import_torch()
+        return Batch.await_final()
 
     def start(self, sides: Sequence[Side], each: int = 1) -> None:
         """Starts the first `each` workers of each side, unless they are running."""

@@ -35,7 +35,7 @@ _PROBE_TIMEOUT = 2  # Seconds for each smaller case, while a hang is being shrun
 _MOST_BASE_LOSSES = 2  # How often a kernel's base may crash or hang on cases that head gets right.
 # Shrinking keeps a smaller case if its race shows within a few launches, then confirms with many.
 _RACE_LAUNCHES, _RACE_PROOF = 25, 1000
-# How many of an instance's first cases get both kinds of launches. So does a case that is run alone.
+# So many of an instance's first cases get both kinds of launches. That includes a case run alone.
 _THOROUGH_CASES = 4
 _SEEN_ONLY_IF_EMULATED = Code.RACE, Code.MISSING_WAIT, Code.DIVERGENT_BARRIER
 _HOW_TO_WAIVE = "To leave such cases out, give `instruction: {}` a waiver in `emulation.waivers`"

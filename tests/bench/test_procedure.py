@@ -1,4 +1,4 @@
-from harness.bench.decision import Limit
+from harness.bench.decision import EARLY_LOOKS, LOOKS, Limit
 from tests.bench.simulation import TERMS, Kernel, Machine
 
 STEADY = Kernel(round_noise=0.001, setup_bias=0.0003, outliers=0)
@@ -8,6 +8,13 @@ def test_clear_case_takes_ten_setups_and_no_second_workers():
     machine = Machine([STEADY, STEADY._replace(change=-0.2)], 0)
     assert [c.evidence.time.finding for c in machine.run()] == ["same", "faster"]
     assert (machine.taken, machine.restarts) == ([10, 10], 0)
+
+
+def test_identical_case_may_end_after_five_setups_at_no_more_risk():
+    terms = TERMS._replace(time=Limit(0.25, 0.5e-6), looks=EARLY_LOOKS)
+    machine = Machine([Kernel(), Kernel(change=0.5)], 0)
+    assert [c.evidence.time.finding for c in machine.run(terms=terms)] == ["same", "slower"]
+    assert (machine.taken, len(EARLY_LOOKS)) == ([5, 10], len(LOOKS))
 
 
 def test_suspect_is_confirmed_on_fresh_samples_alone():

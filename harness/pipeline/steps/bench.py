@@ -1,17 +1,45 @@
 """Times head against base, and against the anchor if there is one."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from harness.codes import Code
 from harness.pipeline.cases import Roster, WhyNotRun, what_machine_lacks
 from harness.pipeline.run import Run
 from harness.results.checks import Check, Result, absence_of
 from harness.results.units import Unit
-from harness.runtime.batch import Batch, run_batch
+from harness.runtime.batch import Batch
+from harness.runtime.batch_process import BatchProcess, has_room_to_start_early
+
+_MODULE = "harness.bench.main"
+
+
+def start_early(run: Run) -> None:
+    """Lets the first batch's processes do their imports while the tests run."""
+    if has_room_to_start_early() and (batch := next(_batches(run, _roster(run)), None)):
+        run.early_timer = BatchProcess(_MODULE, [], batch)
 
 
 def run_step(run: Run) -> None:
+    roster = _roster(run)
+    # Verify even the libraries that are not timed, since equal hashes are the reason to skip them.
+    run.folder.verify_libraries(unit for unit in run.runnable if not what_machine_lacks(unit))
+    for batch in _batches(run, roster):
+        roster.results += _timer_for(batch, run).run("bench", batch, run.folder)
+    run.recorder.enter(roster.results, roster.planned)
+
+
+def _timer_for(batch: Batch, run: Run) -> BatchProcess:
+    early, run.early_timer = run.early_timer, None
+    if early and early.can_run(batch):
+        return early
+    if early:  # Its imports could disturb the timing.
+        early.close()
+    return BatchProcess(_MODULE, [], batch)
+
+
+def _roster(run: Run) -> Roster:
+    """Before the tests, it has every case that may be timed."""
     tests = defaultdict[str, list[Result]](list)
     for result in (result for result in run.recorder.results if result.check.case):
         tests[result.check.where].append(result)
@@ -19,9 +47,10 @@ def run_step(run: Run) -> None:
     def why_not(unit: Unit, check: Check) -> WhyNotRun | None:
         return _why_not_timed(unit, check, tests[unit.label], run.options.force)
 
-    roster = Roster(run, "bench", why_not)
-    # Verify even the libraries that are not timed, since equal hashes are the reason to skip them.
-    run.folder.verify_libraries(unit for unit in run.runnable if not what_machine_lacks(unit))
+    return Roster(run, "bench", why_not)
+
+
+def _batches(run: Run, roster: Roster) -> Iterator[Batch]:
     root, limits = str(run.folder.root), run.manifest.limits
     # All batches of all shards share one run's risk of a false alarm.
     parts = len(roster.batches) * run.scope.selection.shard[1]
@@ -30,8 +59,7 @@ def run_step(run: Run) -> None:
         lanes = [gpu.selector if gpu else None]
         batch = Batch(work, root, limits, lanes, baseline=baseline, parts=parts, is_alone=True)
         batch.times_in_full = run.options.force
-        roster.results += run_batch("bench", "harness.bench.main", [], batch, run.folder)
-    run.recorder.enter(roster.results, roster.planned)
+        yield batch
 
 
 def _why_not_timed(

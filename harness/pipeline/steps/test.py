@@ -11,6 +11,7 @@ from harness.inspect.jit import inspect_jit_code
 from harness.pipeline.cases import Roster
 from harness.pipeline.lanes import lanes_for
 from harness.pipeline.run import Run, RunOptions
+from harness.pipeline.steps import bench
 from harness.platforms.emulation import EmulatorTools
 from harness.platforms.toolchain import Toolchains
 from harness.results.checks import Result
@@ -18,7 +19,8 @@ from harness.results.folder import OutputFolder
 from harness.results.known import is_mostly_known, without_base
 from harness.results.manifest import Limits
 from harness.results.units import Unit, Work
-from harness.runtime.batch import Batch, run_batch
+from harness.runtime.batch import Batch
+from harness.runtime.batch_process import BatchProcess, has_room_to_start_early
 from harness.runtime.crash_budget import CrashBudget
 from harness.test.hazards import once_for_each_instance
 
@@ -27,6 +29,8 @@ def run_step(run: Run) -> None:
     roster = Roster(run, "test")
     results, inspected = roster.results, list[Result]()
     run.folder.verify_libraries(item.unit for work in roster.batches.values() for item in work)
+    if roster.batches and "bench" in run.options.stages:
+        bench.start_early(run)
     for work in roster.batches.values():
         workspace = work[0].unit.libraries["head"].workspace
         with contextlib.ExitStack() as stack:
@@ -74,13 +78,16 @@ def run_tests(
     batch = Batch(
         safe, root, limits, lanes, fail_fast, shrinks, emulator=emulator, jit_code=jit_code
     )
-    results = _run_pytest(batch, folder) if safe else []
-    faulting, not_run = still_worth_running(faulting, results, limits, fail_fast)
-    if faulting:
-        batch = Batch(faulting, root, limits, lanes[:1], fail_fast, shrinks, is_alone=True)
-        results += _run_pytest(batch, folder)
-    results += not_run
-    return list(once_for_each_instance(results))
+    alone = Batch(faulting, root, limits, lanes[:1], fail_fast, shrinks, is_alone=True)
+    with contextlib.ExitStack() as stack:
+        early = None
+        if faulting and has_room_to_start_early():
+            early = stack.enter_context(contextlib.closing(_start_pytest(alone)))
+        results = _start_pytest(batch).run("test", batch, folder) if safe else []
+        alone.work, not_run = still_worth_running(faulting, results, limits, fail_fast)
+        if alone.work:
+            results += (early or _start_pytest(alone)).run("test", alone, folder)
+    return list(once_for_each_instance(results + not_run))
 
 
 def emulator_for(unit: Unit, toolchains: Toolchains) -> EmulatorTools | None:
@@ -113,12 +120,12 @@ def still_worth_running(
     return kept, not_run
 
 
-def _run_pytest(batch: Batch, folder: OutputFolder) -> list[Result]:
+def _start_pytest(batch: Batch) -> BatchProcess:
     suite = Path(__file__).parents[2] / "test/suite.py"
     arguments = [str(suite), "-q", "-c", os.devnull, f"--rootdir={suite.parent}", "--noconftest"]
     arguments += ["-p", "no:cacheprovider", "-p", "no:logging", "--assert=plain"]
     # Without a temporary folder of its own, pytest would delete those of the user's earlier runs.
     arguments += ["--basetemp=temporary"]
-    if batch.lanes[1:]:  # Small batches keep the lanes on one instance, and let them end together.
-        arguments += ["-p", "xdist.plugin", f"-n{len(batch.lanes)}", "--maxschedchunk=32"]
-    return run_batch("test", "pytest", arguments, batch, folder)
+    if batch.lanes[1:]:  # Small chunks keep the lanes on one instance, and let them end together.
+        arguments += ["-p", "xdist.plugin", f"-n{len(batch.lanes)}", "--maxschedchunk=2"]
+    return BatchProcess("pytest", arguments, batch)

@@ -1,0 +1,119 @@
+"""Runs a batch of cases in a separate process, which may import torch, and collects the results."""
+
+import contextlib
+import subprocess
+import tempfile
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from harness.errors import UnavailableError
+from harness.results.checks import Result, Stage
+from harness.results.folder import OutputFolder
+from harness.runtime.batch import FINAL_FILE, PLANNED_FILE, Batch, Journal
+from harness.system import capacity, process, progress
+from harness.system.files import write_atomically
+from harness.system.locks import holding_gpu
+from harness.system.text import count
+
+_VARIABLES = {
+    "OMP_NUM_THREADS": "1",
+    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "0",  # NVIDIA's containers set it to 1.
+    # pytest must ignore the user's settings and plugins.
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    "PYTEST_ADDOPTS": "",
+    "PYTEST_PLUGINS": "",
+}
+_CORES_TO_SPARE, _BYTES_TO_SPARE = 8, 16 << 30  # A dozen processes may import torch.
+
+
+def has_room_to_start_early() -> bool:
+    """Whether a batch's process can start while another batch runs, without slowing that one."""
+    return capacity.cores() >= _CORES_TO_SPARE and capacity.memory_bytes() >= _BYTES_TO_SPARE
+
+
+class BatchProcess:
+    """`python -m MODULE ARGUMENTS`. It does its imports, but leaves the GPU alone until `run`."""
+
+    def __init__(self, module: str, arguments: Sequence[str], planned: Batch) -> None:
+        self._module, self._planned = module, planned
+        command, variables = process.python(module)
+        for workspace in planned.workspaces:  # The coordinator expands each side's `env`.
+            variables |= workspace.secrets()
+        with contextlib.ExitStack() as stack:
+            self._scratch = stack.enter_context(tempfile.TemporaryDirectory())
+            self._hand_over(planned, PLANNED_FILE)
+            self._child = process.Child(
+                [*command, *arguments],
+                variables | _VARIABLES,
+                cwd=self._scratch,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+            stack.callback(self._child.kill)
+            self._resources = stack.pop_all()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def can_run(self, batch: Batch) -> bool:
+        """Whether the batch is the planned one, or a part of it."""
+        planned, given = ({item.unit.label for item in b.work} for b in (self._planned, batch))
+        return given <= planned and batch.baseline == self._planned.baseline
+
+    def run(self, stage: Stage, batch: Batch, folder: OutputFolder) -> list[Result]:
+        """A case that never ran has no result."""
+        used = (gpu for gpu in batch.target.gpus() if gpu.selector in batch.lanes)
+        with contextlib.closing(self), contextlib.ExitStack() as stack:
+            try:
+                for uuid in sorted(gpu.uuid for gpu in used):
+                    stack.enter_context(holding_gpu(uuid, alone=batch.is_alone))
+            except UnavailableError as error:
+                checks = (unit.check(stage, text, batch.baseline) for unit, text in batch.cases())
+                return [Result(check, "incomplete", error.code, error.message) for check in checks]
+            for workspace in batch.workspaces:  # After the GPU's lock, as a suite takes them.
+                stack.enter_context(workspace.lock(alone=False))
+            results, finished = self._follow(stage, batch)
+
+        name = f"{stage}.{batch.target.name}"
+        if stage == "test" and batch.is_alone:
+            name += ".known-faults"
+        elif batch.baseline != "base":
+            name += f".{batch.baseline}"
+        log = folder.write_log(name + folder.selection.suffix, finished.output)
+        if len(results) < len(list(batch.cases())):
+            ending = process.describe_exit(finished.returncode)
+            progress.say(f"{self._module} ended with {ending}. See {log}")
+        return results
+
+    def _follow(self, stage: Stage, batch: Batch) -> tuple[list[Result], process.Finished]:
+        total, results = len(list(batch.cases())), list[Result]()
+        title = f"{stage} {count(total, 'case')}"
+        if batch.baseline != "base":
+            title += f" against the {batch.baseline}"
+        with progress.task(title) as update:
+            journal, ended = Journal(self._hand_over(batch, FINAL_FILE)), threading.Event()
+
+            def follow() -> None:
+                while not ended.wait(0.5):
+                    results.extend(journal.read_new())
+                    update(len(results), total)
+
+            follower = threading.Thread(target=follow)
+            follower.start()
+            try:
+                timeout = min(3600 + 2 * total * batch.limits.case_seconds, 1_000_000)
+                finished = self._child.finish(self._module, timeout)
+            finally:
+                ended.set()
+                follower.join()
+            results += journal.read_new()
+        return list({result.check: result for result in results}.values()), finished
+
+    def _hand_over(self, batch: Batch, name: str) -> Batch:
+        batch = replace(batch, scratch=self._scratch)
+        write_atomically(Path(self._scratch, name), msgspec.json.encode(batch))
+        return batch

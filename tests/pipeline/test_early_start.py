@@ -1,0 +1,56 @@
+"""On a large machine, a batch's processes do their imports while an earlier batch runs."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from harness.runtime import batch_process
+from tests.support.repositories import gemm_then
+from tests.support.scenarios import Kernel, change_kernels
+
+ENTRY = "op: gemm\nentry: mylib:matmul\ntargets: [cpu]\ntakes: {dtype: fp32}\n"
+SLOW = "for (int i = 0; i < 5; ++i) multiply(m, n, k, a, b, d);"
+ONE = "--case", "*-m64-*"
+
+
+@pytest.fixture
+def events(monkeypatch):
+    """Lists when each process starts, and when it gets its batch."""
+    monkeypatch.setattr(batch_process, "_CORES_TO_SPARE", 1)
+    monkeypatch.setattr(batch_process, "_BYTES_TO_SPARE", 0)
+    seen, hand_over = [], batch_process.BatchProcess._hand_over
+
+    def noted(self, batch, name):
+        seen.append(f"{'time' if batch.is_alone else 'test'} {name.removesuffix('.json')}")
+        return hand_over(self, batch, name)
+
+    monkeypatch.setattr(batch_process.BatchProcess, "_hand_over", noted)
+    return seen
+
+
+def children():
+    tasks = Path(f"/proc/{os.getpid()}/task").glob("*/children")
+    pids = [pid for file in tasks for pid in file.read_text().split()]
+    return [pid for pid in pids if b"harness.bench" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+
+
+def test_timer_of_an_entry_point_starts_before_the_tests(library, events):
+    library.adopt({"kernels/mm/kernel.yaml": ENTRY}, suite=None)
+    library.bump(gemm_then(SLOW))
+    assert library.check(*ONE).codes == {"slower"}
+    assert events == ["time planned", "test planned", "test batch", "time batch"]
+
+
+def test_early_timer_leaves_out_the_kernels_that_failed(project, events):
+    change_kernels(project, slow=Kernel("", SLOW), wrong=Kernel("", "d[0] += 1;"))
+    timings = {r["check"]["kernel"]: r["code"] for r in project.check(*ONE).results("bench")}
+    assert timings == {"slow": "slower", "wrong": "not-correct"}
+    assert events.count("time planned") == 1
+
+
+def test_early_timer_is_stopped_if_nothing_is_left_to_time(project, events):
+    project.bump(gemm_then("d[0] += 1;"))
+    assert project.check(*ONE).codes == {"wrong"}
+    assert events == ["time planned", "test planned", "test batch"]
+    assert not children()
