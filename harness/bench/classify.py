@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import asdict, replace
 
-from harness.bench.decision import EARLY_LOOKS, LOOKS, CaseLimits, Limit
+from harness.bench.decision import FEWEST_LAUNCHES, CaseLimits, Limit
 from harness.bench.procedure import Conclusion, Evidence
 from harness.codes import SEVERITY, Code, Status
 from harness.config.timing import Bounds
@@ -58,7 +58,7 @@ class TimedCase(NamedTuple):
         threshold = max(bounds["threshold"], _IF_IDENTICAL if self.is_identical else 0)
         time = self._limit(Code.SLOWER, threshold, bounds["floor"])
         launch = self._limit(Code.SLOW_LAUNCH, bounds["launch_threshold"], bounds["launch_floor"])
-        return CaseLimits(time, launch, EARLY_LOOKS if self.is_identical else LOOKS)
+        return CaseLimits(time, launch, 0 if self.is_identical else FEWEST_LAUNCHES)
 
     def waiver(self, code: Code) -> Waiver | None:
         return best_waiver(self.waivers, code, str(self.check.case), self.today)

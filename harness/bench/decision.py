@@ -11,9 +11,8 @@ from mpmath import fp
 
 from harness.results.figures import Comparison, Paired, TimingFinding, TimingReason
 
-LOOKS = 10, 15, 20, 30, 45, 90  # The numbers of setups at which the rule is applied.
-# For an identical case, whose limits are wide. There are as many, so the risk of each is the same.
-EARLY_LOOKS = 5, *LOOKS[:-1]
+LOOKS = 5, 10, 15, 20, 30, 45, 90  # The numbers of setups at which the rule is applied.
+FEWEST_LAUNCHES = 60  # Of each side. With fewer, a slowdown of only some launches could be missed.
 _TRIM, _TRIM_ROUNDS = 0.2, 4  # Trim this share from each end, and at least this many rounds.
 _MAY_HIDE = 3  # A result is too noisy if it could hide a slowdown of this many times the limit.
 _HINT_RISK, _ROUNDING = 0.3, 1e-6  # A hint only earns more samples, so it may often be wrong.
@@ -29,7 +28,7 @@ class Limit(NamedTuple):
 class CaseLimits(NamedTuple):
     time: Limit
     launch: Limit
-    looks: Sequence[int] = LOOKS
+    fewest_launches: int = FEWEST_LAUNCHES
 
 
 def compare(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison:
@@ -50,6 +49,8 @@ def compare(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison:
 def hints_at_slow_launches(setups: Sequence[Paired], limit: Limit) -> bool:
     """Whether more samples could show that the launches which `compare` drops are a slowdown."""
     changes = _changes_of_the_mean(setups)
+    if len(setups) < LOOKS[1]:  # Too few to tell a stall from a pattern, so any excess is a hint.
+        return fmean(changes) > max(limit.threshold, limit.floor / median(setups[0].base))
     return fmean(changes) > limit.threshold and _dropped(setups, changes, _HINT_RISK) > _ROUNDING
 
 

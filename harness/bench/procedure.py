@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.bench.decision import (
+    LOOKS,
     CaseLimits,
     Limit,
     compare,
@@ -124,16 +125,16 @@ class Procedure(Generic[Key]):
     def _measure(
         self, case: Key, earlier: Sequence[Setup], most: int, risk: float
     ) -> Evidence | None:
-        limits = self._cases[case]
-        last_look = max(look for look in limits.looks if look <= most)
+        limits, last_look = self._cases[case], max(look for look in LOOKS if look <= most)
 
         def enough(taken: Sequence[Setup]) -> bool:
             setups = [*earlier, *taken]
             if taken[-1].disturbance:
                 return _is_disturbed(taken)
-            kept = len(_calm(setups))
-            is_decided = kept in limits.looks and not _weigh(setups, limits, risk).is_open
-            return kept >= last_look or is_decided
+            kept = _calm(setups)
+            launches = sum(len(setup.head) for setup in kept)
+            is_look = len(kept) in LOOKS and launches >= limits.fewest_launches
+            return len(kept) >= last_look or (is_look and not _weigh(setups, limits, risk).is_open)
 
         if not (taken := self._bench.sample(case, enough)):
             return None

@@ -20,8 +20,8 @@ from harness.system import capacity
 _SETUP_SECONDS = 0.034
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 30
 _ENOUGH_LAUNCHES = 72  # Of a side in a setup. Then their noise is below the bias of a process.
-# If only the host's time matters. The median of three launches is not that of the first, cold one.
-_BRIEF_ROUNDS, _BRIEF_LAUNCHES = 2, 3
+# If only the host's time matters. Its first launch after a pause is too erratic to be counted.
+_BRIEF_ROUNDS, _FEWEST_BRIEF_LAUNCHES, _MOST_BRIEF_LAUNCHES = 2, 2, 3
 # In a longer turn, the GPU's clock reacts to one side's power draw, which adds noise.
 _TURN_SECONDS, _MOST_LAUNCHES = 0.001, 12
 # The first launch after the other side's turn can take 40 us longer. So that launch is discarded,
@@ -66,7 +66,8 @@ class Sampler:
         self._load_libraries()
         self._size_workspace()
         self._settle(*self._pairs)
-        launches = min(self._calibrate(self._pairs[0])[0], _BRIEF_LAUNCHES)
+        launches, _ = self._calibrate(self._pairs[0])
+        launches = max(_FEWEST_BRIEF_LAUNCHES, min(launches, _MOST_BRIEF_LAUNCHES))
         setups = list[Setup]()
         while not setups or not enough(setups):
             number = len(setups) % len(self._pairs)
@@ -117,12 +118,13 @@ class Sampler:
             )
             return Paired(base, head, number)
 
-        times = paired(lambda turn: turn.seconds[-max(launches - 1, 1) :])
+        counted = slice(-max(launches - 1, 1), None)
+        times = paired(lambda turn: turn.seconds[counted])
         return Setup(
             times.base,
             times.head,
             number,
-            launch=paired(lambda turn: [median(turn.host)]) if probes[0].host else None,
+            launch=paired(lambda turn: [median(turn.host[counted])]) if probes[0].host else None,
             waiting=sum(turn.waited > _LATE_SECONDS for turn in probes) / len(probes),
             gpu=self._read_gpu(),
         )

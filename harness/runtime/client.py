@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +17,16 @@ from harness.codes import Code
 from harness.platforms.base import Sanitizer
 from harness.platforms.emulation import EmulatorTools
 from harness.runtime.outcome import Outcome, StoppedError
-from harness.runtime.protocol import Detach, ImportTorch, Load, Reply, Request, StartDevice, Time
+from harness.runtime.protocol import (
+    Detach,
+    ImportTorch,
+    Launch,
+    Load,
+    Reply,
+    Request,
+    StartDevice,
+    Time,
+)
 from harness.system import process
 from harness.system.linker import symbol_error
 from harness.system.secrets import mask
@@ -125,6 +134,22 @@ class Worker:
         if not isinstance(request, Time | Detach):
             timeout += self._command.jit_seconds or 0
         return self._receive(timeout)
+
+    def ask_each(self, requests: Sequence[Launch], timeout: float) -> list[Reply]:
+        """Sends all the requests at once, so that the worker does not pause between them."""
+        for request in requests:
+            self._send(request)
+        replies, refusals = list[Reply](), list[StoppedError]()
+        for _ in requests:
+            try:
+                replies.append(self._receive(timeout + (self._command.jit_seconds or 0)))
+            except StoppedError as error:
+                if not self._running:
+                    raise
+                refusals.append(error)  # The other replies still have to be read.
+        if refusals:
+            raise refusals[0]
+        return replies
 
     def _await_start(self) -> None:
         try:

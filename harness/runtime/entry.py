@@ -28,6 +28,7 @@ def start_torch(stream: int) -> None:
     torch.set_grad_enabled(False)
     if stream:
         torch.cuda.set_stream(torch.cuda.ExternalStream(stream))  # type: ignore[no-untyped-call]
+        torch.zeros(1, device="cuda")  # Loads torch's kernels now, when no other worker waits.
 
 
 class PythonFunction:
@@ -113,7 +114,8 @@ def _start_jit() -> None:
     """Triton would do this in the first launch, for which other workers wait."""
     if runtime := sys.modules.get("triton.runtime"):
         with contextlib.suppress(Exception):  # If it matters, the launch raises it again.
-            runtime.driver.active.get_current_target()  # Compiles a module, to reach the driver.
+            target = runtime.driver.active.get_current_target()  # Compiles a module for the driver.
+            sys.modules["triton.compiler"].make_backend(target).hash()  # Asks ptxas its version.
             runtime.cache.triton_key()  # Hashes the whole compiler.
 
 

@@ -157,7 +157,10 @@ class PreparedCase:
         return self._optional_oracle
 
     def _launch(self, worker: Worker, mode: LaunchMode = "plain") -> Tensors:
-        self._ask(worker, Launch(self._operands.reset(self._workspace), mode))
+        timeout = self.timeout * (_SANITIZER_SLOWDOWN if mode == "fenced" else 1)
+        reply = worker.ask(Launch(self._operands.reset(self._workspace), mode), timeout)
+        if mode == "plain":
+            self._note_memory(reply.memory)
         return self._collect()[0]
 
     def _launch_series(self, worker: Worker, most: int) -> list[Tensors]:
@@ -166,9 +169,9 @@ class PreparedCase:
         if launches == 1:
             return [self._launch(worker)]
         *queued, last = self._operands.reset_for_series(self._workspace, launches)
-        for call in queued:
-            self._ask(worker, Launch(call, "queued"))
-        self._ask(worker, Launch(last))
+        requests = *(Launch(call, "queued") for call in queued), Launch(last)
+        for reply in worker.ask_each(requests, self.timeout):
+            self._note_memory(reply.memory)
         return self._collect()
 
     def _relaunch(self, worker: Worker, done: int, launches: int) -> Iterator[Tensors]:
@@ -177,12 +180,9 @@ class PreparedCase:
             done += len(series)
             yield from series
 
-    def _ask(self, worker: Worker, request: Launch) -> None:
-        timeout = self.timeout * (_SANITIZER_SLOWDOWN if request.mode == "fenced" else 1)
-        used = worker.ask(request, timeout).memory
-        if request.mode in ("plain", "queued"):
-            peak = max(self.memory[self._loaded].peak, used.peak)
-            self.memory[self._loaded] = MemoryUse(peak, used.kept, self._workspace)
+    def _note_memory(self, used: MemoryUse) -> None:
+        peak = max(self.memory[self._loaded].peak, used.peak)
+        self.memory[self._loaded] = MemoryUse(peak, used.kept, self._workspace)
 
     def _call_unchecked(self, worker: Worker, call: Call) -> None:
         worker.ask(Launch(call), self.timeout)

@@ -1,4 +1,7 @@
-from harness.bench.decision import EARLY_LOOKS, LOOKS, Limit
+import pytest
+
+from harness.bench.decision import Limit, hints_at_slow_launches
+from harness.results.figures import Paired
 from tests.bench.simulation import TERMS, Kernel, Machine
 
 STEADY = Kernel(round_noise=0.001, setup_bias=0.0003, outliers=0)
@@ -10,11 +13,21 @@ def test_clear_case_takes_ten_setups_and_no_second_workers():
     assert (machine.taken, machine.restarts) == ([10, 10], 0)
 
 
-def test_identical_case_may_end_after_five_setups_at_no_more_risk():
-    terms = TERMS._replace(time=Limit(0.25, 0.5e-6), looks=EARLY_LOOKS)
-    machine = Machine([Kernel(), Kernel(change=0.5)], 0)
-    assert [c.evidence.time.finding for c in machine.run(terms=terms)] == ["same", "slower"]
-    assert (machine.taken, len(EARLY_LOOKS)) == ([5, 10], len(LOOKS))
+@pytest.mark.parametrize(
+    ("rounds", "fewest_launches", "setups"), [(12, 60, 5), (11, 60, 10), (2, 0, 5)]
+)
+def test_five_setups_are_enough_only_with_enough_launches(rounds, fewest_launches, setups):
+    machine = Machine([STEADY._replace(rounds=rounds)], 0)
+    [(evidence, _)] = machine.run(terms=TERMS._replace(fewest_launches=fewest_launches))
+    assert (evidence.time.finding, machine.taken) == ("same", [setups])
+
+
+@pytest.mark.parametrize(("slowest", "is_hint"), [(1.5e-3, False), (3e-3, True)])
+def test_one_launch_that_moves_the_mean_of_five_setups_earns_more(slowest, is_hint):
+    usual = [1e-3] * 12
+    setups = [Paired(usual, usual, pair) for pair in range(4)]
+    setups.append(Paired(usual, [*usual[1:], slowest], 4))
+    assert hints_at_slow_launches(setups, TERMS.time) == is_hint
 
 
 def test_suspect_is_confirmed_on_fresh_samples_alone():

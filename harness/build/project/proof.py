@@ -51,10 +51,13 @@ def use_of(tree: Path, workspace: Path, opened: Collection[Path] | None) -> Use:
     return Use(sorted(read), altered, has_source(read, paths))
 
 
-def project_modules(workspace: Workspace) -> set[str]:
-    """Returns the project's packages, and all modules of any other installed copy of them."""
+def local_packages(workspace: Workspace) -> set[str]:
     markers = (path for folder in workspace.python.sources for path in folder.glob("*/__init__.py"))
-    local = {marker.parent.name for marker in markers if marker.parent.name.isidentifier()}
+    return {marker.parent.name for marker in markers if marker.parent.name.isidentifier()}
+
+
+def project_modules(workspace: Workspace, local: set[str]) -> set[str]:
+    """Returns the `local` packages, and all modules of any other installed copy of them."""
     providers = _providers(*sys.path) if local or workspace.packages else {}
     copies = {name for module in local - _GENERIC_MODULES for name in providers.get(module, ())}
     copies -= {"kernel-harness"}

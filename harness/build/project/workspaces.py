@@ -1,6 +1,7 @@
 """Runs the project's build for one side, unless the cache has a build of the same inputs."""
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Iterator
@@ -151,7 +152,8 @@ def _build(request: BuildRequest, workspace: Workspace, cache: Cache) -> BuildOu
     for name in workspace.trees:
         Contents(dict(walk(request.trees[name]))).write(workspace.tree_of(name))
     workspace.python.attach(request.checkout)
-    workspace = replace(workspace, modules=tuple(sorted(proof.project_modules(workspace))))
+    # It can take seconds, so it is first done while the command runs.
+    modules = functools.partial(proof.project_modules, workspace, proof.local_packages(workspace))
     opened, compiler = None, request.compiler
     if request.command:
         ccache = compiler_cache.find_ccache(request.contents, workspace.env, request.packages)
@@ -166,7 +168,8 @@ def _build(request: BuildRequest, workspace: Workspace, cache: Cache) -> BuildOu
             )
             held = request.constraints.added_to(variables, workspace, request.command)
             held |= for_installers(request.private_packages, held)
-            finished = process.script(request.command, workspace.home, held, request.timeout)
+            script = request.command, workspace.home, held, request.timeout
+            finished = process.meanwhile(modules, functools.partial(process.script, *script))
         if finished.returncode:
             capacity.require_disk_space(root)
             if fewer := request.constraints.for_another_try(finished.output):
@@ -179,6 +182,7 @@ def _build(request: BuildRequest, workspace: Workspace, cache: Cache) -> BuildOu
     else:
         workspace = replace(workspace, unread=request.folders)
 
+    workspace = replace(workspace, modules=tuple(sorted(modules())))
     uses = {name: proof.use_of(tree, root, opened) for name, tree in request.trees.items()}
     caveats = list(_check_uses(request, uses))
     proof.require_imports_from(workspace)
