@@ -170,8 +170,8 @@ class Sampler:
             raise SideFailedError(side, error.outcome) from None
 
     def _require_right(self, check: Callable[[Side], Outcome]) -> None:
-        outcomes = {side: check(side) for side in self._pairs[0]}
-        head, baseline = outcomes["head"], outcomes[self._baseline]
+        # Head comes second, since the first outputs of a tested case are taken for right.
+        baseline, head = check(self._baseline), check("head")
         if head.code != Code.RIGHT:
             raise SideFailedError("head", head, on_both=head.code == baseline.code)
         if baseline.code != Code.RIGHT:

@@ -71,6 +71,9 @@ class Device(Protocol):
 
     def synchronize(self) -> None: ...
 
+    def barrier(self) -> None:
+        """Later work on any stream starts after all earlier work. The host does not wait."""
+
     def launch_when_busy(
         self, launch: Callable[[int], None], memory: range, seconds: float
     ) -> None:
@@ -207,6 +210,10 @@ class Platform(Protocol):
         raise KernelError(Code.NO_WORKER, "the platform has no emulator")
 
     def open_device(self) -> Device: ...
+
+    def has_barrier(self) -> bool:
+        """Whether its devices have a `barrier`."""
+        return True
 
     def loadable(self, library: str) -> str:
         """Returns the file that a worker loads for this library, given the machine's runtime."""

@@ -14,6 +14,7 @@ _KERNEL_NODE = 0
 _LAZY_PEER_ACCESS = 1
 _NON_BLOCKING = 1  # Such a stream does not wait for the default stream, nor that for it.
 _OUT_OF_MEMORY = 2
+_WITHOUT_TIMING = 2  # A flag of an event.
 
 
 class Driver:
@@ -34,6 +35,12 @@ class Driver:
 
     def kernel_symbol(self, parameters: "ctypes.Array[c_void_p]") -> bytes | None:
         """Returns the symbol of a graph's kernel node."""
+        raise NotImplementedError
+
+    def has_barrier(self) -> bool:
+        return False
+
+    def barrier(self, event: c_void_p) -> None:
         raise NotImplementedError
 
     def loadable(self, library: str) -> str:
@@ -101,6 +108,9 @@ class GpuDevice:
 
     def synchronize(self) -> None:
         self._driver.call("synchronize")
+
+    def barrier(self) -> None:
+        self._driver.barrier(self._barrier_event)
 
     def launch_when_busy(
         self, launch: Callable[[int], None], memory: range, seconds: float
@@ -170,6 +180,10 @@ class GpuDevice:
         return Turn([self._between(*events) for events in brackets], span, host, wall - span)
 
     @functools.cached_property
+    def _barrier_event(self) -> c_void_p:
+        return self._driver.create("new_event", _WITHOUT_TIMING)
+
+    @functools.cached_property
     def _non_blocking_stream(self) -> c_void_p:
         return self._driver.create("new_stream", _NON_BLOCKING)
 
@@ -237,6 +251,9 @@ class GpuPlatform(Platform):
 
     def open_device(self) -> GpuDevice:
         return GpuDevice(self._driver)
+
+    def has_barrier(self) -> bool:
+        return self._driver.has_barrier()
 
     def loadable(self, library: str) -> str:
         return self._driver.loadable(library)

@@ -180,6 +180,13 @@ class OutputFolder:
             self.add(f"results/{report.name}.json", as_json(report))
             self.add(f"results/{report.name}.xml", to_junit(name, members, report.properties()))
 
+    def read_results(self, reports: Iterable[str]) -> Iterator[Result]:
+        """Yields what earlier steps or commands wrote for this shard, unless it is unreadable."""
+        for name in reports:
+            with contextlib.suppress(ValueError):
+                path = self.root / f"results/{name}{self.selection.suffix}.json"
+                yield from read_stored(path, Report).results if self._is_ours(path) else ()
+
     def read_manifest(self) -> Manifest:
         if not self._manifest.is_file():
             advice = "Name the --out folder of a `kernel-harness build` that built a kernel."

@@ -10,7 +10,7 @@ from harness.runtime.client import Worker
 from harness.system import capacity
 from harness.system.capacity import round_up
 
-_USUAL_BYTES = 256 << 20
+USUAL_BYTES = 256 << 20  # The arena is never smaller.
 # NVIDIA advises whole huge pages for IPC memory. Without them, kernels ran up to twice as long.
 _HUGE_PAGE = 2 << 20
 
@@ -30,7 +30,7 @@ class Arena:
             return
         self._release()
         # Grow in large steps, because every worker has to map the new block.
-        size = max(size, _USUAL_BYTES, min(1 << (size - 1).bit_length(), 4 * _USUAL_BYTES))
+        size = max(size, USUAL_BYTES, min(1 << (size - 1).bit_length(), 4 * USUAL_BYTES))
         size = round_up(size, _HUGE_PAGE)
         if self.device.type == "cuda":
             torch.cuda.empty_cache()
@@ -41,9 +41,13 @@ class Arena:
             self.bytes = torch.frombuffer(self._block.memory, dtype=torch.uint8)
         self.shared = self._block.shared
 
+    @property
+    def has_barrier(self) -> bool:
+        return self.platform.has_barrier()
+
     def can_hold(self, size: int) -> bool:
         held = self.shared.size if self._block else 0
-        return size <= max(held, _USUAL_BYTES) or size <= held + self.free_bytes()
+        return size <= max(held, USUAL_BYTES) or size <= held + self.free_bytes()
 
     def free_bytes(self) -> int:
         if self.device.type != "cuda":
@@ -53,7 +57,7 @@ class Arena:
 
     def shrink(self) -> None:
         """Frees the extra memory that a large case needed."""
-        if self._block and self.shared.size > _USUAL_BYTES:
+        if self._block and self.shared.size > USUAL_BYTES:
             self._release()
         if self.device.type == "cuda":
             torch.cuda.empty_cache()

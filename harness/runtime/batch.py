@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from harness.platforms.base import Target
 from harness.platforms.emulation import EmulatorTools
-from harness.results.checks import Result, Side
+from harness.results.checks import Check, Result, Side
 from harness.results.manifest import Limits
 from harness.results.units import Unit, Work
 from harness.results.workspace import Workspace
@@ -29,6 +29,8 @@ class Batch(Struct):
     parts: int = 1  # How many parts the run has. They share the run's risk of a false alarm.
     is_alone: bool = False  # Whether the batch needs its GPU to itself.
     times_in_full: bool = False  # Even the cases in which the GPU does the same for both sides.
+    tested: Sequence[Check] = ()  # The tests that head has passed, of the cases that are timed.
+    starts_early: bool = False  # While an earlier batch runs. Its processes then do their imports.
     emulator: EmulatorTools | None = None
     jit_code: str = ""  # If set, the folder for the device code that entry points compile.
     scratch: str = ""
@@ -39,13 +41,9 @@ class Batch(Struct):
 
     @classmethod
     def await_final(cls) -> "Batch":
-        while not cls.is_due():
+        while not Path(FINAL_FILE).exists():
             time.sleep(0.02)
         return msgspec.json.decode(Path(FINAL_FILE).read_bytes(), type=cls)
-
-    @staticmethod
-    def is_due() -> bool:
-        return Path(FINAL_FILE).exists()
 
     @property
     def target(self) -> Target:

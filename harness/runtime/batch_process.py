@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 import msgspec
 from msgspec.structs import replace
@@ -30,13 +31,8 @@ _VARIABLES = {
 _CORES_TO_SPARE, _BYTES_TO_SPARE = 8, 16 << 30  # A dozen processes may import torch.
 
 
-def has_room_to_start_early() -> bool:
-    """Whether a batch's process can start while another batch runs, without slowing that one."""
-    return capacity.cores() >= _CORES_TO_SPARE and capacity.memory_bytes() >= _BYTES_TO_SPARE
-
-
 class BatchProcess:
-    """`python -m MODULE ARGUMENTS`. It does its imports, but leaves the GPU alone until `run`."""
+    """`python -m MODULE ARGUMENTS`. It leaves the GPU alone until `run`."""
 
     def __init__(self, module: str, arguments: Sequence[str], planned: Batch) -> None:
         self._module, self._planned = module, planned
@@ -56,13 +52,21 @@ class BatchProcess:
             stack.callback(self._child.kill)
             self._resources = stack.pop_all()
 
+    @classmethod
+    def early(cls, module: str, arguments: Sequence[str], planned: Batch) -> Self | None:
+        """Starts the imports while another batch runs, if the machine has room for both."""
+        if capacity.cores() < _CORES_TO_SPARE or capacity.memory_bytes() < _BYTES_TO_SPARE:
+            return None
+        return cls(module, arguments, replace(planned, starts_early=True))
+
     def close(self) -> None:
         self._resources.close()
 
     def can_run(self, batch: Batch) -> bool:
-        """Whether the batch is the planned one, or a part of it."""
+        """Whether the process is still alive, and the batch is part of the planned one."""
         planned, given = ({item.unit.label for item in b.work} for b in (self._planned, batch))
-        return given <= planned and batch.baseline == self._planned.baseline
+        is_part = given <= planned and batch.baseline == self._planned.baseline
+        return is_part and self._child.process.poll() is None
 
     def run(self, stage: Stage, batch: Batch, folder: OutputFolder) -> list[Result]:
         """A case that never ran has no result."""

@@ -20,7 +20,6 @@ from harness.runtime.outcome import Outcome, StoppedError
 from harness.runtime.protocol import (
     Detach,
     ImportTorch,
-    Launch,
     Load,
     Reply,
     Request,
@@ -74,6 +73,8 @@ class Worker:
         """Returns at once, so that workers can start at the same time."""
         if self.has_device:
             return
+        if self._running and self._child.process.poll() is not None:  # It died while it waited.
+            self.stop()
         self._spawn()
         self.has_device = True
         self._send(StartDevice(self._is_for_python, self._command.emulator))
@@ -135,7 +136,7 @@ class Worker:
             timeout += self._command.jit_seconds or 0
         return self._receive(timeout)
 
-    def ask_each(self, requests: Sequence[Launch], timeout: float) -> list[Reply]:
+    def ask_each(self, requests: Sequence[Request], timeout: float) -> list[Reply]:
         """Sends all the requests at once, so that the worker does not pause between them."""
         for request in requests:
             self._send(request)

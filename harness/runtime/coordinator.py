@@ -1,6 +1,7 @@
 """Owns one device's arena, and sets up each case in it."""
 
 import contextlib
+import functools
 import math
 import random
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from harness.runtime.batch import Batch
 from harness.runtime.emulated_case import EmulatedCase
 from harness.runtime.inputs import make_inputs
 from harness.runtime.layout import Layout, lay_out
+from harness.runtime.lazy_oracle import LazyOracle
 from harness.runtime.operands import GuardedOperands
 from harness.runtime.oracle import Oracle
 from harness.runtime.outcome import Outcome, StoppedError
@@ -45,9 +47,9 @@ class Coordinator:
 
     @contextlib.contextmanager
     def trial(
-        self, unit: Unit, case: Case, timeout: float | None = None, is_checked: bool = True
+        self, unit: Unit, case: Case, timeout: float | None = None, is_tested: bool = False
     ) -> Iterator[PreparedCase]:
-        """Makes the case's inputs, and its reference if any outputs are to be checked.
+        """Makes the case's inputs and reference. If it `is_tested`, the reference waits for a need.
 
         Raises StoppedError if the case cannot run.
         """
@@ -71,7 +73,7 @@ class Coordinator:
                 stack.callback(self._arena.shrink)
                 self._arena.shrink()
             timeout = timeout or self._batch.limits.case_seconds
-            prepared = self._prepare(unit, case, layout, need, timeout, is_checked)
+            prepared = self._prepare(unit, case, layout, need, timeout, is_tested)
             stack.callback(vars(prepared).clear)  # The caller's variable would keep the tensors.
             yield prepared
 
@@ -89,7 +91,7 @@ class Coordinator:
         return bool(backend) and torch.cuda.is_available()
 
     def _prepare(
-        self, unit: Unit, case: Case, layout: Layout, need: int, timeout: float, is_checked: bool
+        self, unit: Unit, case: Case, layout: Layout, need: int, timeout: float, is_tested: bool
     ) -> PreparedCase:
         saved = Path(self._batch.folder, unit.saved_path(case.saved)) if case.saved else None
         try:
@@ -101,7 +103,8 @@ class Coordinator:
                 other = self._ready(unit, replace(case, seed=case.seed + 1))
                 if lay_out(other) == layout:  # A custom op's shapes may depend on the seed.
                     operands.earlier_inputs = make_inputs(other, self._device)
-            oracle = Oracle(case, inputs, unit.testing.tolerance) if is_checked else None
+            make_oracle = functools.partial(Oracle, case, inputs, unit.testing.tolerance)
+            oracle = LazyOracle(make_oracle) if is_tested else make_oracle()
         except (MemoryError, torch.OutOfMemoryError):
             device = "the GPU" if self._on_gpu else "this machine"
             message = f"too large for the free memory of {device}"

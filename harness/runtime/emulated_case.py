@@ -8,6 +8,7 @@ from harness.codes import Code
 from harness.ops.case import Tensors
 from harness.platforms.emulation import STALE_HUGE, Hazard, Schedule
 from harness.runtime.client import Implementation, Worker
+from harness.runtime.lazy_oracle import LazyOracle
 from harness.runtime.operands import GuardedOperands
 from harness.runtime.oracle import Oracle
 from harness.runtime.outcome import NO_EVIDENCE, StoppedError
@@ -24,7 +25,7 @@ class EmulatedCase(PreparedCase):
     def __init__(
         self,
         operands: GuardedOperands,
-        oracle: Oracle | None,
+        oracle: Oracle | LazyOracle,
         bitwise: Collection[str],
         timeout: float,
     ) -> None:
@@ -43,7 +44,7 @@ class EmulatedCase(PreparedCase):
         try:
             self.load(side)
             hazards = self._emulate(side.worker, schedule)
-            (outputs,) = self._collect()
+            outputs = next(self._collect())
         except StoppedError as error:
             if error.outcome.code in NO_EVIDENCE:
                 raise
@@ -64,11 +65,11 @@ class EmulatedCase(PreparedCase):
         """Later launches show a result that depends on the workgroups' order, or on stale data."""
         if worker in self._hazards:
             self._emulate(worker, Schedule(workgroups="spread in reverse", stale_bits=STALE_HUGE))
-            return self._collect()[0]
+            return next(self._collect())
         self._hazards[worker] = self._emulate(worker, Schedule(), watch=True)
         if self._needs_order(worker):
             self._emulate(worker, Schedule())
-        self._in_lockstep[worker] = outputs = self._collect()[0]
+        self._in_lockstep[worker] = outputs = next(self._collect())
         return outputs
 
     def _call_unchecked(self, worker: Worker, call: Call) -> None:

@@ -1,6 +1,5 @@
 """Where a case's operands lie in the arena: inputs, then outputs, each between two guards."""
 
-from collections.abc import Mapping
 from random import Random
 from typing import NamedTuple
 
@@ -47,26 +46,13 @@ def scatter(layout: Layout, rng: Random) -> Layout:
     """Returns the layout with a gap of random size before each operand and the workspace."""
     in_order = sorted(layout.buffers.values(), key=lambda buffer: buffer.start)
     *shifts, last = sorted(rng.randrange(0, SCATTER_BYTES, _PAGE) for _ in range(len(in_order) + 1))
-    return _shifted(layout, dict(zip(in_order, shifts, strict=True)), last)
-
-
-def shift_outputs(layout: Layout, shift: int) -> Layout:
-    """Returns the layout with its outputs and its workspace `shift` bytes further on."""
-    outputs = (each for each in layout.buffers.values() if each.start >= layout.inputs_end)
-    return _shifted(layout, dict.fromkeys(outputs, shift), shift)
-
-
-def _shifted(layout: Layout, shifts: Mapping[Buffer, int], of_workspace: int) -> Layout:
     moved = {
         old: replace(old, start=old.start + shift, end=old.end + shift)
-        for old, shift in shifts.items()
+        for old, shift in zip(in_order, shifts, strict=True)
     }
-    buffers = {name: moved.get(old, old) for name, old in layout.buffers.items()}
-    arguments = [
-        buffers[name] if isinstance(each, Buffer) else each
-        for name, each in zip(layout.names, layout.arguments, strict=True)
-    ]
-    return layout._replace(buffers=buffers, arguments=arguments, end=layout.end + of_workspace)
+    buffers = {name: moved[old] for name, old in layout.buffers.items()}
+    arguments = [moved[each] if isinstance(each, Buffer) else each for each in layout.arguments]
+    return layout._replace(buffers=buffers, arguments=arguments, end=layout.end + last)
 
 
 def _place(case: Case, name: str, operand: Operand, position: int, pad: int) -> Buffer:

@@ -1,11 +1,7 @@
-"""One case's operands in the arena, with poison values wherever a kernel must not read or write.
-
-The launches of a series share their inputs, but each has its own outputs and workspace. So they
-can all be checked afterwards, and a GPU switches between processes once for the whole series.
-"""
+"""One case's operands in the arena, with poison values wherever a kernel must not read or write."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from random import Random
 from typing import Literal
 
@@ -15,12 +11,12 @@ from torch import Tensor
 from harness.codes import Code
 from harness.ops.case import Case, Tensors
 from harness.ops.dtypes import FORMATS
-from harness.runtime.arena import Arena
+from harness.runtime.arena import USUAL_BYTES, Arena
 from harness.runtime.damage import region
 from harness.runtime.inputs import torch_dtype
-from harness.runtime.layout import GUARD_BYTES, SCATTER_BYTES, Layout, scatter, shift_outputs
+from harness.runtime.layout import GUARD_BYTES, SCATTER_BYTES, Layout, scatter
 from harness.runtime.outcome import Outcome
-from harness.runtime.protocol import Buffer, Call
+from harness.runtime.protocol import Buffer, Call, Launch, LaunchAndCopy
 from harness.system.capacity import round_up
 
 PoisonedPart = Literal["workspace", "outputs", "input guards"]
@@ -29,7 +25,8 @@ PoisonedPart = Literal["workspace", "outputs", "input guards"]
 _AROUND_INPUTS, _AROUND_OUTPUTS, _UNWRITTEN = 0x7FFF7FFF, 0x7FFB7FFB, -1
 _IN_WORKSPACE, _AFTER_WORKSPACE = 0xFF, 0xA5
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_SERIES_BYTES = 128 << 20  # A series takes no more of the arena, unless it has only one launch.
+# A series keeps its copies in this part of the arena, out of reach of any ordinary overrun.
+_COPIES = range(USUAL_BYTES // 2, USUAL_BYTES)
 
 
 class GuardedOperands:
@@ -37,14 +34,13 @@ class GuardedOperands:
         self.case, self.layout, self._inputs, self._arena = case, layout, inputs, arena
         self.earlier_inputs: Tensors = {}  # What the buffers held before they were refilled.
         self._last_outputs: Tensors = {}
-        self._shifts = list[int]()  # How far each launch's outputs are from the first launch's.
+        self._places = [0]  # Where in the arena each launch since the reset has left its memory.
         self._guard = torch.full(
             (GUARD_BYTES,), _AFTER_WORKSPACE, dtype=torch.uint8, device=arena.device
         )
         self._image = torch.empty(layout.end, dtype=torch.uint8, device=arena.device)
         self.poison()
-        # Now, so that one wait serves it and the reference.
-        self._restore(workspace_bytes=0, launches=min(2, self.longest_series(0)))
+        self._restore(workspace_bytes=0)  # Now, so that one wait serves it and the reference.
 
     def poison(self, zeroed: PoisonedPart | None = None) -> None:
         """Fills the image that each launch starts from. The `zeroed` part gets zeros instead."""
@@ -62,21 +58,25 @@ class GuardedOperands:
                 bits.fill_(self._output_fill)
 
     def has_room_for(self, workspace_bytes: int) -> bool:
-        return self._arena.can_hold(self.layout.end + workspace_bytes + GUARD_BYTES)
-
-    def longest_series(self, workspace_bytes: int) -> int:
-        return max(1, (_SERIES_BYTES - self.layout.inputs_end) // self._stride(workspace_bytes))
+        return self._arena.can_hold(self._span(workspace_bytes))
 
     def reset(self, workspace_bytes: int) -> Call:
         """Makes the arena ready for a launch."""
-        return self.reset_for_series(workspace_bytes, 1)[0]
-
-    def reset_for_series(self, workspace_bytes: int, launches: int) -> list[Call]:
-        if self._ready_for != workspace_bytes or len(self._shifts) < launches:
-            self._restore(workspace_bytes, launches)
-        self._ready_for, self._shifts = None, self._shifts[:launches]
+        if self._ready_for != workspace_bytes:
+            self._restore(workspace_bytes)
+        self._ready_for, self._places = None, [0]
         self._arena.synchronize()
-        return [self._call(shift_outputs(self.layout, by), workspace_bytes) for by in self._shifts]
+        return self._call(self.layout, self._workspace)
+
+    def room_for_launches(self, workspace_bytes: int) -> int:
+        """How many launches a series can have."""
+        return len(self._places_for_copies(workspace_bytes)) if self._arena.has_barrier else 0
+
+    def reset_for_series(self, workspace_bytes: int, launches: int) -> list[Launch | LaunchAndCopy]:
+        call, size = self.reset(workspace_bytes), self._span(workspace_bytes)
+        spare, *copies = self._places_for_copies(workspace_bytes)[:launches]
+        self._places = [*copies, 0]
+        return [*(LaunchAndCopy(call, size, copy, spare) for copy in copies), Launch(call)]
 
     def reset_to_earlier(self, workspace_bytes: int) -> Call:
         call = self.reset(workspace_bytes)
@@ -93,7 +93,8 @@ class GuardedOperands:
         self._arena.reserve(end + flush)
         self._scattered, self._ready_for = layout.buffers, None
         self._refill()
-        return self._call(layout, workspace_bytes), (end, end + flush)
+        workspace = layout.end, layout.end + workspace_bytes
+        return self._call(layout, workspace), (end, end + flush)
 
     def scattered_outputs(self, launch: Callable[[], object]) -> Tensors:
         """Returns the outputs of a launch on the operands that `scatter` last placed."""
@@ -104,61 +105,55 @@ class GuardedOperands:
     def take_outputs(self) -> list[Tensors]:
         """Copies each launch's outputs, and poisons them and the workspace. Call `examine` next."""
         (start, end), series = self._workspace, [self._last_outputs]
+        self._arena.bytes[start:end] = self._workspace_fill
         self._equalities = list[Tensor]()
-        for shift in self._shifts:
-            memory, own = self._arena.bytes[shift:], slice(self._own_start(shift), start)
-            series.append(outputs := self._take(memory, self.layout.buffers))
-            memory[start:end] = self._workspace_fill
-            self._equalities.append(
-                _are_equal(
-                    (memory[own].view(torch.int64), self._image[own].view(torch.int64)),
-                    (memory[end : end + GUARD_BYTES], self._guard),
-                    *((outputs[name], before) for name, before in series[-2].items()),
-                )
+        for memory in (self._arena.bytes[place:] for place in self._places):
+            outputs = self._take(memory, self.layout.buffers)
+            equalities = _are_equal(
+                (memory[:start].view(torch.int64), self._image.view(torch.int64)),
+                (memory[end : end + GUARD_BYTES], self._guard),
+                *((outputs[name], before) for name, before in series[-1].items()),
             )
+            series.append(outputs)
+            self._equalities.append(equalities)
         return series[1:]
 
-    def examine(self, series: list[Tensors]) -> tuple[list[Tensors], Outcome | None]:
-        """Returns each launch's outputs, and a fault if the kernel changed any other memory.
+    def examine(self, series: list[Tensors]) -> Iterator[tuple[Tensors, Outcome | None]]:
+        """Yields each launch's outputs, and a fault if it changed any other memory.
 
         An output that is bitwise equal to that of the launch before is replaced by that object.
         """
-        (start, end), examined, fault = self._workspace, list[Tensors](), None
-        for shift, outputs, equalities in zip(self._shifts, series, self._equalities, strict=True):
+        start, end = self._workspace
+        for place, outputs, equalities in zip(self._places, series, self._equalities, strict=True):
             is_intact, is_guarded, *are_unchanged = equalities.tolist()
             unchanged = itertools.compress(self._last_outputs.items(), are_unchanged)
-            self._last_outputs = outputs | dict(unchanged)
-            examined.append(self._last_outputs)
-            if not (fault or is_intact):
-                fault = self._stray_write(shift)
-            if not (fault or is_guarded):
+            self._last_outputs, fault = outputs | dict(unchanged), None
+            if not is_intact:
+                fault = self._stray_write(self._arena.bytes[place : place + start] != self._image)
+            elif not is_guarded:
                 detail = f"(the kernel asked for {end - start:,} bytes)"
                 fault = Outcome(Code.OUT_OF_BOUNDS, "writes past its workspace", detail)
-        self._ready_for = None if fault else end - start
-        return examined, fault
+            elif not place:
+                self._ready_for = end - start
+            yield self._last_outputs, fault
 
-    def _stride(self, workspace_bytes: int) -> int:
-        """The distance between the outputs of two launches of a series."""
-        own_bytes = self.layout.end - self.layout.inputs_end + workspace_bytes + GUARD_BYTES
-        return round_up(own_bytes, GUARD_BYTES)
+    def _span(self, workspace_bytes: int) -> int:
+        return self.layout.end + workspace_bytes + GUARD_BYTES
 
-    def _own_start(self, shift: int) -> int:
-        """The inputs count as part of the first launch's memory."""
-        return self.layout.inputs_end if shift else 0
+    def _places_for_copies(self, workspace_bytes: int) -> range:
+        step = round_up(self._span(workspace_bytes), GUARD_BYTES)
+        return range(_COPIES.start, _COPIES.stop - step + 1, step)
 
-    def _restore(self, workspace_bytes: int, launches: int) -> None:
+    def _restore(self, workspace_bytes: int) -> None:
         start, end = self._workspace = self.layout.end, self.layout.end + workspace_bytes
-        self._shifts = [number * self._stride(workspace_bytes) for number in range(launches)]
-        self._arena.reserve(self._shifts[-1] + end + GUARD_BYTES)
-        for shift in self._shifts:
-            memory, own = self._arena.bytes[shift:], slice(self._own_start(shift), start)
-            memory[own] = self._image[own]
-            memory[start:end] = self._workspace_fill
-            memory[end : end + GUARD_BYTES] = self._guard
+        self._arena.reserve(end + GUARD_BYTES)
+        memory = self._arena.bytes
+        memory[:start] = self._image
+        memory[start:end] = self._workspace_fill
+        memory[end : end + GUARD_BYTES] = self._guard
         self._ready_for = workspace_bytes
 
-    def _call(self, layout: Layout, workspace_bytes: int) -> Call:
-        workspace = layout.end, layout.end + workspace_bytes
+    def _call(self, layout: Layout, workspace: tuple[int, int]) -> Call:
         names = layout.names, self.case.outputs, self.case.unused_arguments
         return Call(layout.arguments, workspace, self._arena.shared, *names)
 
@@ -177,11 +172,9 @@ class GuardedOperands:
             bits.fill_(self._output_fill)
         return outputs
 
-    def _stray_write(self, shift: int) -> Outcome:
-        """Says where one launch of the series wrote outside its outputs."""
-        buffers, memory = self.layout.buffers, self._arena.bytes[shift : shift + self.layout.end]
-        changed = (memory != self._image).view(torch.uint8)
-        changed[: self._own_start(shift)] = 0
+    def _stray_write(self, changed: Tensor) -> Outcome:
+        """Says where the kernel wrote outside its outputs. `changed` has a flag for each byte."""
+        buffers, changed = self.layout.buffers, changed.view(torch.uint8)
         for name in self._inputs:
             if (mask := _bits(changed, buffers[name]) != 0).any():
                 detail = f"(in {region(mask)})"

@@ -12,6 +12,7 @@ from harness.codes import Code
 from harness.ops.case import Tensors
 from harness.runtime.client import Implementation, Worker
 from harness.runtime.damage import count, region
+from harness.runtime.lazy_oracle import LazyOracle
 from harness.runtime.memory import MEASURING_CALLS
 from harness.runtime.operands import GuardedOperands, PoisonedPart, are_same, differences
 from harness.runtime.oracle import Oracle
@@ -27,9 +28,6 @@ from harness.runtime.protocol import (
 )
 from harness.system.text import size
 
-# The first two launches are a series, which is quick on a GPU. The next two are separate, and so
-# have the same outputs and workspace, as in a real loop. A kernel may cache what it knows of them.
-LAUNCHES_OF_BOTH_KINDS = 4
 _REPLAYS = 3
 _RETRIES = 6  # Launches of a wrong result, to see whether the result is always wrong.
 _SANITIZER_SLOWDOWN = 20
@@ -44,16 +42,16 @@ _CURES: dict[PoisonedPart, tuple[Code, str]] = {
 
 class PreparedCase:
     most_launches = sys.maxsize  # That one check repeats.
-    longest_series = 24  # On a GPU, the launches of a series share one timeout.
+    longest_series = 16  # On a GPU, the launches of a series share one timeout.
 
     def __init__(
         self,
         operands: GuardedOperands,
-        oracle: Oracle | None,
+        oracle: Oracle | LazyOracle,
         bitwise: Collection[str],
         timeout: float,
     ) -> None:
-        self.case, self._operands, self._optional_oracle = operands.case, operands, oracle
+        self.case, self._operands, self._oracle = operands.case, operands, oracle
         self._bitwise, self.timeout = bitwise, timeout
         self._has_compared = False
         self._wrong: dict[Path, Tensors] = {}  # Each library's first outputs, if they are wrong.
@@ -74,14 +72,15 @@ class PreparedCase:
             self.load(side)
             if self._operands.earlier_inputs:
                 self._call_unchecked(side.worker, self._operands.reset_to_earlier(self._workspace))
-            launches = max(launches, self.case.repeat)
-            first, *more = self._launch_series(side.worker, min(launches, 2))
-            outcome = self._compare(first)
+            launches = min(max(launches, self.case.repeat), self.most_launches)
+            later = self._launch_repeatedly(side.worker, launches)
+            outcome = self._compare(first := next(later))
             if outcome.code == Code.WRONG:
-                self._wrong[side.library], launches = first, max(launches, _RETRIES)
+                self._wrong[side.library] = first
+                retries = min(_RETRIES, self.most_launches) - launches
+                later = itertools.chain(later, self._launch_repeatedly(side.worker, retries))
             if outcome.code in (Code.RIGHT, Code.WRONG):
-                later = self._relaunch(side.worker, 1 + len(more), launches)
-                for number, again in enumerate(itertools.chain(more, later), start=2):
+                for number, again in enumerate(later, start=2):
                     self._require_same(first, again, f"on launch {number}")
                     if outcome.code == Code.WRONG and self._is_unlike(again, first):
                         self._erratic.add(side.library)
@@ -108,7 +107,7 @@ class PreparedCase:
         try:
             call = self._operands.reset(self.load(side))
             side.worker.ask(LaunchOnBusyStream(call, seconds), self.timeout)
-            return self._compare(*self._collect())
+            return self._compare(next(self._collect()))
         except StoppedError as error:
             if error.outcome.code in NO_EVIDENCE:
                 raise
@@ -151,34 +150,28 @@ class PreparedCase:
     def check_scattered(self, launch: Callable[[], object]) -> Outcome:
         return self._compare(self._operands.scattered_outputs(launch))
 
-    @property
-    def _oracle(self) -> Oracle:
-        assert self._optional_oracle, "the case was prepared only for timing"
-        return self._optional_oracle
-
     def _launch(self, worker: Worker, mode: LaunchMode = "plain") -> Tensors:
         timeout = self.timeout * (_SANITIZER_SLOWDOWN if mode == "fenced" else 1)
         reply = worker.ask(Launch(self._operands.reset(self._workspace), mode), timeout)
         if mode == "plain":
             self._note_memory(reply.memory)
-        return self._collect()[0]
+        return next(self._collect())
 
-    def _launch_series(self, worker: Worker, most: int) -> list[Tensors]:
-        """Returns the outputs of as many launches as there is room for, up to `most`."""
-        launches = min(most, self.longest_series, self._operands.longest_series(self._workspace))
-        if launches == 1:
-            return [self._launch(worker)]
-        *queued, last = self._operands.reset_for_series(self._workspace, launches)
-        requests = *(Launch(call, "queued") for call in queued), Launch(last)
+    def _launch_series(self, worker: Worker, most: int) -> Iterator[Tensors]:
+        """Launches up to `most` times with one wait. On a GPU, a wait costs more than a launch."""
+        launches = min(most, self.longest_series, self._operands.room_for_launches(self._workspace))
+        if launches < 2:
+            return iter([self._launch(worker)])
+        requests = self._operands.reset_for_series(self._workspace, launches)
         for reply in worker.ask_each(requests, self.timeout):
             self._note_memory(reply.memory)
         return self._collect()
 
-    def _relaunch(self, worker: Worker, done: int, launches: int) -> Iterator[Tensors]:
-        while (left := min(launches, self.most_launches) - done) > 0:
-            series = self._launch_series(worker, 1 if done < LAUNCHES_OF_BOTH_KINDS else left)
-            done += len(series)
-            yield from series
+    def _launch_repeatedly(self, worker: Worker, launches: int) -> Iterator[Tensors]:
+        while launches > 0:
+            for outputs in self._launch_series(worker, launches):
+                launches -= 1
+                yield outputs
 
     def _note_memory(self, used: MemoryUse) -> None:
         peak = max(self.memory[self._loaded].peak, used.peak)
@@ -187,15 +180,15 @@ class PreparedCase:
     def _call_unchecked(self, worker: Worker, call: Call) -> None:
         worker.ask(Launch(call), self.timeout)
 
-    def _collect(self) -> list[Tensors]:
-        """Returns the outputs of each launch since the operands were reset."""
+    def _collect(self) -> Iterator[Tensors]:
+        """Yields the outputs of each launch since the operands were reset."""
         series = self._operands.take_outputs()
         if not self._has_compared:  # Now, because then one wait for the GPU serves both steps.
             self._compare(series[0])
-        series, stray_write = self._operands.examine(series)
-        if stray_write:
-            raise StoppedError(stray_write.with_values(self._compare(series[0])))
-        return series
+        for outputs, stray_write in self._operands.examine(series):
+            if stray_write:
+                raise StoppedError(stray_write.with_values(self._compare(outputs)))
+            yield outputs
 
     def _compare(self, outputs: Tensors) -> Outcome:
         self._has_compared = True

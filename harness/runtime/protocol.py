@@ -22,7 +22,7 @@ class Buffer(Struct, frozen=True, tag=True):
 
 
 Argument = Buffer | bool | int | float | str | None
-LaunchMode = Literal["plain", "queued", "fenced", "capture", "replay"]
+LaunchMode = Literal["plain", "fenced", "capture", "replay"]
 
 
 class Call(Struct, frozen=True):
@@ -55,13 +55,22 @@ class SizeWorkspace(Struct, tag=True):
 
 
 class Launch(Struct, tag=True):
-    """A `fenced` launch runs on separately allocated copies, so that an overrun is detected.
-
-    A `queued` launch may still be running when the reply comes. A `plain` one must follow it.
-    """
+    """A `fenced` launch runs on separately allocated copies, so that an overrun is detected."""
 
     call: Call
     mode: LaunchMode = "plain"
+
+
+class LaunchAndCopy(Struct, tag=True):
+    """Save the arena's first bytes at `spare`. Launch. Copy them to `copy`, and restore them.
+
+    The device may still be at work when the reply comes, so a `Launch` must end the series.
+    """
+
+    call: Call
+    size: int
+    copy: int
+    spare: int
 
 
 class LaunchOnBusyStream(Struct, tag=True):
@@ -112,6 +121,7 @@ Request = (
     | Load
     | SizeWorkspace
     | Launch
+    | LaunchAndCopy
     | LaunchOnBusyStream
     | MeasureGrowth
     | Emulate

@@ -6,6 +6,7 @@ import functools
 import os
 import resource
 import sys
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -53,7 +54,7 @@ class Session:
 
     def handle(self, request: Request) -> Reply:
         try:
-            if not isinstance(request, protocol.Load | protocol.Launch):
+            if not isinstance(request, protocol.Load | protocol.Launch | protocol.LaunchAndCopy):
                 return self._do(request) or Reply()
             before, reply = _cpu_seconds(), self._do(request) or Reply()
             return replace(reply, cpu_seconds=_cpu_seconds() - before)
@@ -84,14 +85,10 @@ class Session:
                 self._library_path = Path(library)
             case protocol.SizeWorkspace(arguments):
                 return Reply(workspace_bytes=self._library.workspace_bytes(arguments))
-            case protocol.Launch(call, "plain" | "queued" as mode):
-                # A Python function's results can be copied only once they are complete.
-                is_queued = mode == "queued" and isinstance(self._library, SharedLibrary)
-                run = self._queue if is_queued else self._run
-                used = self._meter.of_one_call(functools.partial(run, self._in_place(call)))
-                if self._jit_code:
-                    self._jit_code.keep(self._library_path, call)
-                return Reply(memory=used)
+            case protocol.Launch(call, "plain"):
+                return self._measure(self._run, call)
+            case protocol.LaunchAndCopy():
+                return self._launch_and_copy(request)
             case protocol.MeasureGrowth(call, least):
                 measure = self._meter.least_growth if least else self._meter.most_growth
                 kept = measure(functools.partial(self._run, self._in_place(call)))
@@ -129,6 +126,27 @@ class Session:
             case protocol.ListKernels():
                 return Reply(kernels=self._device.kernels(self._timed))
         return None
+
+    def _measure(self, run: Callable[[Action], None], call: Call) -> Reply:
+        used = self._meter.of_one_call(functools.partial(run, self._in_place(call)))
+        if self._jit_code:
+            self._jit_code.keep(self._library_path, call)
+        return Reply(memory=used)
+
+    def _launch_and_copy(self, request: protocol.LaunchAndCopy) -> Reply:
+        """The barriers keep the copies apart from the kernel's work, whatever stream that is on."""
+        self._attach(request.call.arena)
+        device, operands, size = self._device, self._base, request.size
+        device.copy(operands + request.spare, operands, size)
+        device.barrier()
+        # A Python function's results can be delivered only after a wait.
+        is_compiled = isinstance(self._library, SharedLibrary)
+        reply = self._measure(self._queue if is_compiled else self._run, request.call)
+        device.barrier()
+        device.copy(operands + request.copy, operands, size)
+        device.copy(operands, operands + request.spare, size)
+        device.barrier()
+        return reply
 
     def _queue(self, launch: Action) -> None:
         try:

@@ -60,8 +60,8 @@ class WorkerPool:
         return gpu and self._target.platform.gpu_state(gpu, own_processes)
 
     def await_batch(self, for_timing: bool) -> Batch:
-        """Returns the final batch. Until it is due, the processes do their imports."""
-        if not Batch.is_due():
+        """Returns the final batch, once the GPU may be used."""
+        if self._batch.starts_early:
             pairs = _MOST_PAIRS if for_timing and self._target.needs_gpu else 1
             for number, side in itertools.product(range(pairs), self._batch.sides):
                 self._workers[side][number].start_early()

@@ -21,7 +21,7 @@ from harness.runtime.coordinator import Coordinator
 from harness.runtime.crash_budget import CrashBudget
 from harness.runtime.emulated_case import EmulatedCase
 from harness.runtime.outcome import ENDS_WORKER, NO_EVIDENCE, Outcome, StoppedError
-from harness.runtime.prepared_case import LAUNCHES_OF_BOTH_KINDS, PreparedCase
+from harness.runtime.prepared_case import PreparedCase
 from harness.runtime.worker_pool import WorkerPool
 from harness.test.classify import classify_case, where_base_is_right
 from harness.test.hazards import HazardReview, HazardReviewer, with_hazards
@@ -35,8 +35,6 @@ _PROBE_TIMEOUT = 2  # Seconds for each smaller case, while a hang is being shrun
 _MOST_BASE_LOSSES = 2  # How often a kernel's base may crash or hang on cases that head gets right.
 # Shrinking keeps a smaller case if its race shows within a few launches, then confirms with many.
 _RACE_LAUNCHES, _RACE_PROOF = 25, 1000
-# So many of an instance's first cases get both kinds of launches. That includes a case run alone.
-_THOROUGH_CASES = 4
 _SEEN_ONLY_IF_EMULATED = Code.RACE, Code.MISSING_WAIT, Code.DIVERGENT_BARRIER
 _HOW_TO_WAIVE = "To leave such cases out, give `instruction: {}` a waiver in `emulation.waivers`"
 
@@ -46,7 +44,7 @@ class CaseRunner:
         self._batch, self._workers, self._journal = batch, workers, Journal(batch)
         self._coordinator = Coordinator(batch, workers)
         self._crash_budget = CrashBudget(batch.limits.case_seconds, batch.fail_fast)
-        self._base_losses, self._cases_run = Counter[str](), Counter[str]()
+        self._base_losses = Counter[str]()
         self._reproduced = dict[tuple[str, KnownBug], bool]()
         self._hazards = HazardReviewer()
         self._memory = MemoryReviewer(lambda: workers.restart(batch.sides))
@@ -75,13 +73,10 @@ class CaseRunner:
     ) -> Result:
         """Shrinking discards other faults, so it must not use up a search that runs only once."""
         review, costs, wrong_stream = HazardReview(), list[Cost](), None
-        self._cases_run[unit.label] += 1
-        is_thorough = is_shrinking or self._cases_run[unit.label] <= _THOROUGH_CASES
-        launches = LAUNCHES_OF_BOTH_KINDS if is_thorough else 1
         try:
             with self._coordinator.trial(unit, case, timeout) as prepared:
                 with self._jit_time.watching(unit, case.id):
-                    head, base = self._run_sides(unit, case, prepared, launches)
+                    head, base = self._run_sides(unit, case, prepared)
                 new, old = (self._workers.contender(unit, s) for s in ("head", "base"))
                 if base and head.code == base.code == Code.RIGHT:
                     costs = self._memory.costs(unit, case.id, prepared, old, new, not is_shrinking)
@@ -111,19 +106,18 @@ class CaseRunner:
         if (unit.label, bug) not in self._reproduced:
             try:
                 with self._coordinator.trial(unit, unit.case(bug.case)) as prepared:
-                    head = self._workers.contender(unit, "head")
-                    outcome = prepared.check_fully(head, LAUNCHES_OF_BOTH_KINDS)
+                    outcome = prepared.check_fully(self._workers.contender(unit, "head"))
             except StoppedError as error:
                 outcome = error.outcome
             self._reproduced[unit.label, bug] = outcome.code == bug.code
         return self._reproduced[unit.label, bug]
 
     def _run_sides(
-        self, unit: Unit, case: Case, prepared: PreparedCase, launches: int
+        self, unit: Unit, case: Case, prepared: PreparedCase
     ) -> tuple[Outcome, Outcome | None]:
         new = self._workers.contender(unit, "head")
         old = self._workers.contender(unit, "base")
-        head = prepared.check_fully(new, launches)
+        head = prepared.check_fully(new)
         if head.code in NO_EVIDENCE or unit.why_not_on("base", case):
             return head, None
         if head.code == Code.RIGHT:
@@ -134,8 +128,7 @@ class CaseRunner:
             self._base_losses[unit.kernel] += base.ended_worker
             return head, base
         # Launch base many times, or a race that both sides have could look like a new fault.
-        if head.is_intermittent or head.deviations:
-            launches = _RACE_PROOF if head.is_intermittent else _RACE_LAUNCHES
+        launches = _RACE_PROOF if head.is_intermittent else _RACE_LAUNCHES if head.deviations else 1
         base = prepared.check_fully(old, launches)
         if base.is_intermittent and not head.is_intermittent:
             again = prepared.check_fully(new, _RACE_PROOF)

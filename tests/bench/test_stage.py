@@ -208,3 +208,30 @@ def test_identical_case_is_timed_briefly_and_a_gross_slowdown_still_fails(projec
     assert len(results[wrong]["figures"]["setups"][0]["base"]) <= 8
     [forced] = call("bench", out, "--json", f"--case={right}", "--force").results("bench")
     assert "change" in forced["figures"]
+
+
+def test_tested_case_needs_no_reference_until_its_outputs_differ(project, tmp_path):
+    """The marker makes a kernel wrong. It is set only after the tests."""
+    spoil = f'if (!access("{tmp_path}/marker", F_OK)) d[0] += 1;'
+    change_kernels(
+        project,
+        on_head=Kernel("", spoil),
+        on_base=Kernel(spoil, ""),
+        on_both=Kernel(spoil, f"{spoil} static volatile int calls; calls = calls + 1;"),
+    )
+    project.build("--out", out := tmp_path / "out")
+
+    def timings():
+        return {
+            r["check"]["kernel"]: r["code"]
+            for r in call("bench", out, "--json", *ONE).results("bench")
+        }
+
+    (tmp_path / "marker").touch()
+    assert timings() == {"on_head": "wrong", "on_base": "no-base", "on_both": "not-correct"}
+    (tmp_path / "marker").unlink()
+    assert call("test", out, *ONE).code == 0
+    (tmp_path / "marker").touch()
+    after = timings()
+    assert (after["on_head"], after["on_base"]) == ("wrong", "no-base")
+    assert after["on_both"] in ("same", "inconclusive")

@@ -120,7 +120,7 @@ def test_a_fault_costs_one_case_and_a_kernel_that_always_crashes_is_given_up(pro
 def test_neither_a_killed_worker_nor_a_kernel_that_skips_its_work_gives_a_timing(project):
     """`once` is right only the first time. The others lose a worker while they are timed."""
     split_into(project, "once", "on_base", "on_head")
-    killed = "static int calls; if (++calls == 6) kill(getpid(), SIGKILL);"
+    killed = "static int calls; if (++calls == 4) kill(getpid(), SIGKILL);"
     once = "\n#ifdef IS_once\nstatic int last; if (last == m) return true; last = m;\n#endif\n"
     base = project.upstream.commit(by_kernel(on_base=killed))
     header = by_kernel(on_head=killed)[HEADER].replace(PRODUCT, once + PRODUCT)

@@ -1,11 +1,14 @@
 """On a large machine, a batch's processes do their imports while an earlier batch runs."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
+from harness.pipeline.steps import bench
 from harness.runtime import batch_process
+from tests.support.command import is_alive, wait_until
 from tests.support.repositories import gemm_then
 from tests.support.scenarios import Kernel, change_kernels
 
@@ -29,10 +32,10 @@ def events(monkeypatch):
     return seen
 
 
-def children():
-    tasks = Path(f"/proc/{os.getpid()}/task").glob("*/children")
-    pids = [pid for file in tasks for pid in file.read_text().split()]
-    return [pid for pid in pids if b"harness.bench" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+def children(parent, module):
+    tasks = Path(f"/proc/{parent}/task").glob("*/children")
+    pids = [int(pid) for file in tasks for pid in file.read_text().split()]
+    return [pid for pid in pids if module in Path(f"/proc/{pid}/cmdline").read_text()]
 
 
 def test_timer_of_an_entry_point_starts_before_the_tests(library, events):
@@ -53,4 +56,21 @@ def test_early_timer_is_stopped_if_nothing_is_left_to_time(project, events):
     project.bump(gemm_then("d[0] += 1;"))
     assert project.check(*ONE).codes == {"wrong"}
     assert events == ["time planned", "test planned", "test batch"]
-    assert not children()
+    assert not children(os.getpid(), "harness.bench")
+
+
+@pytest.mark.parametrize("victim", ["timer", "worker"])
+def test_process_that_dies_while_it_waits_is_replaced(project, events, monkeypatch, victim):
+    def kill_one(run):
+        [timer] = children(os.getpid(), "harness.bench")
+        wait_until(lambda: len(children(timer, "harness.runtime.worker")) == 2)
+        pid = timer if victim == "timer" else children(timer, "harness.runtime.worker")[0]
+        os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: not is_alive(pid))
+        time_cases(run)
+
+    time_cases = bench.run_step
+    monkeypatch.setattr(bench, "run_step", kill_one)
+    project.bump(gemm_then(SLOW))
+    assert project.check(*ONE).codes == {"slower"}
+    assert events.count("time planned") == (2 if victim == "timer" else 1)

@@ -18,6 +18,7 @@ WAIVER = "inspect: {waivers: [{code: wrong-stream, reason: Fixed upstream., expi
 LAUNCH = (
     DEVICE_GEMM
     + """\
+__global__ void pause_gpu() { for (auto start = clock64(); clock64() - start < 500000;) {} }
 inline void launch(int m, int n, int k, float *a, float *b, float *d, cudaStream_t given) {
   static cudaStream_t own;
   static cudaEvent_t event;
@@ -26,6 +27,7 @@ inline void launch(int m, int n, int k, float *a, float *b, float *d, cudaStream
   auto wait = [](cudaStream_t late, cudaStream_t early) {
     cudaEventRecord(event, early), cudaStreamWaitEvent(late, event);
   };
+  auto late = [&] { pause_gpu<<<1, 1, 0, own>>>(), on(own); };
   SIDE;
 }
 """
@@ -39,6 +41,8 @@ INSTANCES = {
     "joined": ("on(given)", "wait(own, given); on(own); wait(given, own)", None),
     "waiting": ("on(given)", "cudaStreamSynchronize(given); on(given)", None),
     "shared": ("on(0)", "on(0)", "passed"),
+    # It is still running on its own stream when a series copies its outputs, but for the barrier.
+    "shared_and_late": ("late()", "late()", "passed"),
 }
 ENTRY = """\
 import torch

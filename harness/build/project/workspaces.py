@@ -152,7 +152,7 @@ def _build(request: BuildRequest, workspace: Workspace, cache: Cache) -> BuildOu
     for name in workspace.trees:
         Contents(dict(walk(request.trees[name]))).write(workspace.tree_of(name))
     workspace.python.attach(request.checkout)
-    # It can take seconds, so it is first done while the command runs.
+    # Its first call reads every installed package, so that call overlaps the build's command.
     modules = functools.partial(proof.project_modules, workspace, proof.local_packages(workspace))
     opened, compiler = None, request.compiler
     if request.command:

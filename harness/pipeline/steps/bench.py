@@ -7,17 +7,18 @@ from harness.codes import Code
 from harness.pipeline.cases import Roster, WhyNotRun, what_machine_lacks
 from harness.pipeline.run import Run
 from harness.results.checks import Check, Result, absence_of
+from harness.results.folder import OutputFolder
 from harness.results.units import Unit
 from harness.runtime.batch import Batch
-from harness.runtime.batch_process import BatchProcess, has_room_to_start_early
+from harness.runtime.batch_process import BatchProcess
 
 _MODULE = "harness.bench.main"
 
 
 def start_early(run: Run) -> None:
     """Lets the first batch's processes do their imports while the tests run."""
-    if has_room_to_start_early() and (batch := next(_batches(run, _roster(run)), None)):
-        run.early_timer = BatchProcess(_MODULE, [], batch)
+    if batch := next(_batches(run, _roster(run)), None):
+        run.early_timer = BatchProcess.early(_MODULE, [], batch)
 
 
 def run_step(run: Run) -> None:
@@ -25,6 +26,7 @@ def run_step(run: Run) -> None:
     # Verify even the libraries that are not timed, since equal hashes are the reason to skip them.
     run.folder.verify_libraries(unit for unit in run.runnable if not what_machine_lacks(unit))
     for batch in _batches(run, roster):
+        batch.tested = list(_passed_tests(batch, run.folder))
         roster.results += _timer_for(batch, run).run("bench", batch, run.folder)
     run.recorder.enter(roster.results, roster.planned)
 
@@ -36,6 +38,14 @@ def _timer_for(batch: Batch, run: Run) -> BatchProcess:
     if early:  # Its imports could disturb the timing.
         early.close()
     return BatchProcess(_MODULE, [], batch)
+
+
+def _passed_tests(batch: Batch, folder: OutputFolder) -> Iterator[Check]:
+    """They are read from the folder, since an earlier command may have run the tests."""
+    timed = {unit.check("test", case) for unit, case in batch.cases()}
+    for result in folder.read_results({check.report for check in timed}):
+        if result.status == "passed" and result.check in timed:
+            yield result.check
 
 
 def _roster(run: Run) -> Roster:

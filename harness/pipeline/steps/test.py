@@ -20,7 +20,7 @@ from harness.results.known import is_mostly_known, without_base
 from harness.results.manifest import Limits
 from harness.results.units import Unit, Work
 from harness.runtime.batch import Batch
-from harness.runtime.batch_process import BatchProcess, has_room_to_start_early
+from harness.runtime.batch_process import BatchProcess
 from harness.runtime.crash_budget import CrashBudget
 from harness.test.hazards import once_for_each_instance
 
@@ -79,14 +79,12 @@ def run_tests(
         safe, root, limits, lanes, fail_fast, shrinks, emulator=emulator, jit_code=jit_code
     )
     alone = Batch(faulting, root, limits, lanes[:1], fail_fast, shrinks, is_alone=True)
-    with contextlib.ExitStack() as stack:
-        early = None
-        if faulting and has_room_to_start_early():
-            early = stack.enter_context(contextlib.closing(_start_pytest(alone)))
-        results = _start_pytest(batch).run("test", batch, folder) if safe else []
+    early = BatchProcess.early("pytest", _arguments(alone), alone) if faulting else None
+    with contextlib.closing(early) if early else contextlib.nullcontext():
+        results = _run_pytest(batch, folder) if safe else []
         alone.work, not_run = still_worth_running(faulting, results, limits, fail_fast)
         if alone.work:
-            results += (early or _start_pytest(alone)).run("test", alone, folder)
+            results += _run_pytest(alone, folder, early)
     return list(once_for_each_instance(results + not_run))
 
 
@@ -120,7 +118,15 @@ def still_worth_running(
     return kept, not_run
 
 
-def _start_pytest(batch: Batch) -> BatchProcess:
+def _run_pytest(
+    batch: Batch, folder: OutputFolder, early: BatchProcess | None = None
+) -> list[Result]:
+    if early and early.can_run(batch):
+        return early.run("test", batch, folder)
+    return BatchProcess("pytest", _arguments(batch), batch).run("test", batch, folder)
+
+
+def _arguments(batch: Batch) -> list[str]:
     suite = Path(__file__).parents[2] / "test/suite.py"
     arguments = [str(suite), "-q", "-c", os.devnull, f"--rootdir={suite.parent}", "--noconftest"]
     arguments += ["-p", "no:cacheprovider", "-p", "no:logging", "--assert=plain"]
@@ -128,4 +134,4 @@ def _start_pytest(batch: Batch) -> BatchProcess:
     arguments += ["--basetemp=temporary"]
     if batch.lanes[1:]:  # Small chunks keep the lanes on one instance, and let them end together.
         arguments += ["-p", "xdist.plugin", f"-n{len(batch.lanes)}", "--maxschedchunk=2"]
-    return BatchProcess("pytest", arguments, batch)
+    return arguments

@@ -61,6 +61,9 @@ class CpuDevice:
     def synchronize(self) -> None:
         pass
 
+    def barrier(self) -> None:
+        pass
+
     def launch_when_busy(
         self, launch: Callable[[int], None], memory: range, seconds: float
     ) -> None:

@@ -55,10 +55,17 @@ class CudaDriver(Driver):
     _FUNCTION, _KERNEL = 0, 7  # Two pointers in CUDA_KERNEL_NODE_PARAMS_v2. Only one is set.
 
     def __init__(self) -> None:
-        self._library, context = ctypes.CDLL("libcuda.so.1"), c_void_p()
+        self._library, self._context = ctypes.CDLL("libcuda.so.1"), c_void_p()
         self._check(self._library.cuInit(0))
-        self._check(self._library.cuDevicePrimaryCtxRetain(byref(context), 0))
-        self._check(self._library.cuCtxSetCurrent(context))
+        self._check(self._library.cuDevicePrimaryCtxRetain(byref(self._context), 0))
+        self._check(self._library.cuCtxSetCurrent(self._context))
+
+    def has_barrier(self) -> bool:
+        return hasattr(self._library, "cuCtxRecordEvent")  # From 12.5.
+
+    def barrier(self, event: c_void_p) -> None:
+        self._check(self._library.cuCtxRecordEvent(self._context, event))
+        self._check(self._library.cuCtxWaitEvent(self._context, event))
 
     def kernel_symbol(self, parameters: "ctypes.Array[c_void_p]") -> bytes | None:
         name = c_char_p()
