@@ -115,7 +115,11 @@ class Coordinator:
             raise StoppedError(Outcome(Code.BAD_REFERENCE, str(error))) from None
         timeout *= 1 + case.work // _WORK_PER_TIMEOUT[unit.scale]
         bitwise = {*case.bitwise, *unit.testing.bitwise}
-        return (EmulatedCase if unit.emulated else PreparedCase)(operands, oracle, bitwise, timeout)
+        kind = EmulatedCase if unit.emulated else PreparedCase
+        prepared = kind(operands, oracle, bitwise, timeout)
+        if self._batch.is_alone:  # Such tests are expected to crash, which spoils a series.
+            prepared.longest_series = 1
+        return prepared
 
 
 @contextlib.contextmanager

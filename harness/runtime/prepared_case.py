@@ -53,7 +53,7 @@ class PreparedCase:
     ) -> None:
         self.case, self._operands, self._oracle = operands.case, operands, oracle
         self._bitwise, self.timeout = bitwise, timeout
-        self._has_compared = False
+        self._has_compared = self._has_tried_series = False
         self._wrong: dict[Path, Tensors] = {}  # Each library's first outputs, if they are wrong.
         self._erratic = set[Path]()  # Libraries whose wrong values change from launch to launch.
         self.memory = dict[Path, MemoryUse]()  # Each library's peak, and what its last launch kept.
@@ -93,6 +93,12 @@ class PreparedCase:
         except StoppedError as error:
             return error.outcome
         return outcome
+
+    def stray_write_before_crash(self, side: Implementation) -> Outcome | None:
+        """Repeats the first launch alone, since a series that ends its worker is not examined."""
+        outcome = self.check_once(side) if self._has_tried_series else None
+        is_stray = outcome and outcome.code in (Code.OUT_OF_BOUNDS, Code.INPUT_CHANGED)
+        return outcome if is_stray else None
 
     @property
     def fits_on_busy_stream(self) -> bool:
@@ -162,6 +168,7 @@ class PreparedCase:
         launches = min(most, self.longest_series, self._operands.room_for_launches(self._workspace))
         if launches < 2:
             return iter([self._launch(worker)])
+        self._has_tried_series = True
         requests = self._operands.reset_for_series(self._workspace, launches)
         for reply in worker.ask_each(requests, self.timeout):
             self._note_memory(reply.memory)

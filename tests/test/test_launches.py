@@ -8,6 +8,7 @@ CALLS = """static long shape, calls; const long now = (m * 1000000L + n) * 10000
 calls = shape == now ? calls + 1 : 1, shape = now;
 """
 AGAIN = "static float *last; const bool again = calls > 1 && d == last; last = d;"
+CRASHES_LATER = f"{CALLS} if (calls == 2) abort();"
 NEGATE = "for (int i = 0; i < m * k; ++i) ((float *)a)[i] *= -1;"
 
 
@@ -20,6 +21,7 @@ def test_fault_of_any_launch_is_caught(project, tmp_path):
         second_overruns=Kernel("", f"{CALLS} if (calls == 2) d[m * n + 3] = 0;"),
         twentieth_overruns=Kernel("", f"{CALLS} if (calls == 20) d[m * n + 3] = 0;"),
         undoes_its_change=Kernel("", NEGATE),
+        before_crash_overruns=Kernel(CRASHES_LATER, f"d[m * n + 3] = 0; {CRASHES_LATER}"),
     )
     project.run("build", "--out", out := tmp_path / "out")
 
@@ -28,6 +30,6 @@ def test_fault_of_any_launch_is_caught(project, tmp_path):
     assert outcome_of(ran, "sound") == (0, set())
     assert outcome_of(ran, "same_buffers") == (1, {"wrong"})
     assert outcome_of(ran, "undoes_its_change") == (1, {"input-changed"})
-    for launch in ("first", "second", "twentieth"):
+    for launch in ("first", "second", "twentieth", "before_crash"):
         [reason] = reasons_of(ran, f"{launch}_overruns")
         assert "writes past the end of d (first at offset 4)" in reason["message"]
