@@ -21,11 +21,11 @@ _SETUP_SECONDS = 0.034
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 30
 _ENOUGH_LAUNCHES = 72  # Of a side in a setup. Then their noise is below the bias of a process.
 # If only the host's time matters. Its first launch after a pause is too erratic to be counted.
-_BRIEF_ROUNDS, _FEWEST_BRIEF_LAUNCHES, _MOST_BRIEF_LAUNCHES = 2, 2, 3
+_BRIEF_ROUNDS, _FEWEST_BRIEF_LAUNCHES, _MOST_BRIEF_LAUNCHES = 2, 2, 6
 # In a longer turn, the GPU's clock reacts to one side's power draw, which adds noise.
 _TURN_SECONDS, _MOST_LAUNCHES = 0.001, 12
 # The first launch after the other side's turn can take 40 us longer. So that launch is discarded,
-# unless the kernel runs for at least this long.
+# unless the kernel runs for at least this long. A turn has three if they fit in twice this time.
 _LONG_SECONDS = 0.003
 # An idle GPU resumes its last context within about 15 us. A longer wait means that it was busy.
 _LATE_SECONDS = 0.0002
@@ -90,7 +90,7 @@ class Sampler:
     def _calibrate(self, pair: WorkerPair) -> tuple[int, int]:
         """Returns the number of launches in a turn, and the number of rounds in a setup."""
         spans = [min(self._turn(pair, side, 1).span for _ in range(2)) for side in pair]
-        fewest = 2 if max(spans) < _LONG_SECONDS else 1
+        fewest = max(1, min(3, int(2 * _LONG_SECONDS / max(*spans, 1e-9))))
         launches = max(fewest, min(_MOST_LAUNCHES, int(_TURN_SECONDS / max(*spans, 1e-9))))
         rounds = int(_SETUP_SECONDS / (launches * sum(spans) + _TURN_SECONDS / 2))
         rounds = min(rounds, _MOST_ROUNDS, _ENOUGH_LAUNCHES // launches)
@@ -170,8 +170,10 @@ class Sampler:
             raise SideFailedError(side, error.outcome) from None
 
     def _require_right(self, check: Callable[[Side], Outcome]) -> None:
-        # Head comes second, since the first outputs of a tested case are taken for right.
+        # The first outputs of a tested case are taken for right, until others differ from them.
         baseline, head = check(self._baseline), check("head")
+        if head.deviations and baseline == Outcome(Code.RIGHT):
+            baseline = check(self._baseline)
         if head.code != Code.RIGHT:
             raise SideFailedError("head", head, on_both=head.code == baseline.code)
         if baseline.code != Code.RIGHT:

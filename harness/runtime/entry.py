@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import importlib
 import inspect
 import math
 import operator
@@ -28,7 +29,6 @@ def start_torch(stream: int) -> None:
     torch.set_grad_enabled(False)
     if stream:
         torch.cuda.set_stream(torch.cuda.ExternalStream(stream))  # type: ignore[no-untyped-call]
-        torch.zeros(1, device="cuda")  # Loads torch's kernels now, when no other worker waits.
 
 
 class PythonFunction:
@@ -114,9 +114,9 @@ def _start_jit() -> None:
     """Triton would do this in the first launch, for which other workers wait."""
     if runtime := sys.modules.get("triton.runtime"):
         with contextlib.suppress(Exception):  # If it matters, the launch raises it again.
-            target = runtime.driver.active.get_current_target()  # Compiles a module for the driver.
-            sys.modules["triton.compiler"].make_backend(target).hash()  # Asks ptxas its version.
+            runtime.driver.active.get_current_target()  # Compiles a module for the driver.
             runtime.cache.triton_key()  # Hashes the whole compiler.
+            importlib.import_module("triton.experimental.gluon.nvidia.hopper")
 
 
 def _describe(value: object) -> str:

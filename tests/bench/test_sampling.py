@@ -26,13 +26,17 @@ def worker(pattern):
     )
 
 
-@pytest.mark.parametrize("period", [2, 4, 8])
-def test_no_setup_discards_every_slow_launch(period):
-    """At this length a turn has two launches, and the first is discarded."""
+@pytest.mark.parametrize(
+    ("seconds", "period"), [*((6e-4, n) for n in (2, 3, 4, 6, 8)), *((25e-4, n) for n in (2, 4))]
+)
+def test_no_setup_discards_every_slow_launch(seconds, period):
+    """At these lengths a turn has three or two launches, and the first is discarded."""
     case = SimpleNamespace(timeout=1, load=lambda _: 0, scatter=lambda *_: (None, (0, 0)))
     case.check_once = case.check_scattered = lambda _: Outcome(Code.RIGHT)
-    pair = {"base": worker([6e-4]), "head": worker([6e-4] * (period - 1) + [18e-4])}
+    pair = {"base": worker([seconds]), "head": worker([seconds] * (period - 1) + [3 * seconds])}
 
     setups = Sampler(case, [pair], lambda: None).sample(lambda taken: len(taken) == 10)
 
-    assert all(len(setup.head) == len(setup.base) and 18e-4 in setup.head for setup in setups)
+    assert all(
+        len(setup.head) == len(setup.base) and max(setup.head) > 2 * seconds for setup in setups
+    )

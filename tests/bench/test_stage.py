@@ -204,8 +204,8 @@ def test_identical_case_is_timed_briefly_and_a_gross_slowdown_still_fails(projec
     results = {result["check"]["case"]: result for result in ran.results("bench")}
     assert (results[right]["code"], results[wrong]["code"]) == ("identical", "slower")
     assert "timed only briefly" in ran.not_checked
-    assert len(results[on_other_gpu]["figures"]["setups"][0]["base"]) > 8
-    assert len(results[wrong]["figures"]["setups"][0]["base"]) <= 8
+    assert len(results[on_other_gpu]["figures"]["setups"][0]["base"]) > 10
+    assert len(results[wrong]["figures"]["setups"][0]["base"]) <= 10
     [forced] = call("bench", out, "--json", f"--case={right}", "--force").results("bench")
     assert "change" in forced["figures"]
 
