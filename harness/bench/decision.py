@@ -49,9 +49,11 @@ def compare(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison:
 def hints_at_slow_launches(setups: Sequence[Paired], limit: Limit) -> bool:
     """Whether more samples could show that the launches which `compare` drops are a slowdown."""
     changes = _changes_of_the_mean(setups)
-    if len(setups) < LOOKS[1]:  # Too few to tell a stall from a pattern, so any excess is a hint.
-        return fmean(changes) > max(limit.threshold, limit.floor / median(setups[0].base))
     return fmean(changes) > limit.threshold and _dropped(setups, changes, _HINT_RISK) > _ROUNDING
+
+
+def means_agree(setups: Sequence[Paired], share: float) -> bool:
+    return abs(fmean(_changes_of_the_mean(setups))) <= share
 
 
 def compare_means(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison | None:

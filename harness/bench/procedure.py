@@ -14,6 +14,7 @@ from harness.bench.decision import (
     compare_means,
     could_hide_much,
     hints_at_slow_launches,
+    means_agree,
 )
 from harness.results.figures import Comparison, Setup, TimingReason
 
@@ -131,10 +132,7 @@ class Procedure(Generic[Key]):
             setups = [*earlier, *taken]
             if taken[-1].disturbance:
                 return _is_disturbed(taken)
-            kept = _calm(setups)
-            launches = sum(len(setup.head) for setup in kept)
-            is_look = len(kept) in LOOKS and launches >= limits.fewest_launches
-            return len(kept) >= last_look or (is_look and not _weigh(setups, limits, risk).is_open)
+            return len(_calm(setups)) >= last_look or _is_decided(setups, limits, risk)
 
         if not (taken := self._bench.sample(case, enough)):
             return None
@@ -153,6 +151,17 @@ def _is_disturbed(setups: Sequence[Setup]) -> bool:
     """A few disturbed setups can be replaced. If there are more, the rest may be affected too."""
     kept = len(_calm(setups))
     return len(setups) - kept > 2 + kept // 5
+
+
+def _is_decided(setups: Sequence[Setup], limits: CaseLimits, risk: float) -> bool:
+    kept = _calm(setups)
+    if len(kept) not in LOOKS or sum(len(each.head) for each in kept) < limits.fewest_launches:
+        return False
+    evidence = _weigh(setups, limits, risk)
+    # The first look is too early to prove rare slow launches, or a small speed-up.
+    if len(kept) == LOOKS[0] and evidence.time.finding == "same":
+        return not evidence.is_open and means_agree(kept, evidence.time.limit)
+    return not evidence.is_open
 
 
 def _weigh(setups: Sequence[Setup], limits: CaseLimits, risk: float) -> Evidence:

@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
-from harness.bench.decision import Limit, hints_at_slow_launches
-from harness.results.figures import Paired
+from harness.bench.decision import Limit
+from harness.bench.procedure import Procedure
+from harness.results.figures import Setup
 from tests.bench.simulation import TERMS, Kernel, Machine
 
 STEADY = Kernel(round_noise=0.001, setup_bias=0.0003, outliers=0)
@@ -22,12 +25,21 @@ def test_five_setups_are_enough_only_with_enough_launches(rounds, fewest_launche
     assert (evidence.time.finding, machine.taken) == ("same", [setups])
 
 
-@pytest.mark.parametrize(("slowest", "is_hint"), [(1.5e-3, False), (3e-3, True)])
-def test_one_launch_that_moves_the_mean_of_five_setups_earns_more(slowest, is_hint):
+@pytest.mark.parametrize(
+    ("last_setup", "setups"),
+    [([1e-3] * 11 + [1.5e-3], 5), ([1e-3] * 11 + [3e-3], 10), ([1e-3] * 11 + [1e-5], 10)],
+)
+def test_five_setups_are_not_enough_if_the_mean_times_differ(last_setup, setups):
     usual = [1e-3] * 12
-    setups = [Paired(usual, usual, pair) for pair in range(4)]
-    setups.append(Paired(usual, [*usual[1:], slowest], 4))
-    assert hints_at_slow_launches(setups, TERMS.time) == is_hint
+
+    def sample(_case, enough):
+        taken = []
+        while not taken or not enough(taken):
+            taken.append(Setup(usual, last_setup if len(taken) == 4 else usual, len(taken) % 5))
+        return taken
+
+    [(_, (evidence, _))] = Procedure({"case": TERMS}, SimpleNamespace(sample=sample), 0.001)
+    assert (evidence.time.finding, len(evidence.setups)) == ("same", setups)
 
 
 def test_suspect_is_confirmed_on_fresh_samples_alone():
