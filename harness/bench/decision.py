@@ -15,7 +15,7 @@ LOOKS = 5, 10, 15, 20, 30, 45, 90  # The numbers of setups at which the rule is 
 FEWEST_LAUNCHES = 60  # Of each side. With fewer, a slowdown of only some launches could be missed.
 _TRIM, _TRIM_ROUNDS = 0.2, 4  # Trim this share from each end, and at least this many rounds.
 _MAY_HIDE = 3  # A result is too noisy if it could hide a slowdown of this many times the limit.
-_HINT_RISK, _ROUNDING = 0.3, 1e-6  # A hint only earns more samples, so it may often be wrong.
+_HINT_RISK, _ROUNDING = 0.35, 1e-6  # A hint only earns more samples, so it may often be wrong.
 _PAIRS_PER_DISSENTER = 5  # One pair of workers in this many may disagree with the others.
 
 
@@ -52,8 +52,10 @@ def hints_at_slow_launches(setups: Sequence[Paired], limit: Limit) -> bool:
     return fmean(changes) > limit.threshold and _dropped(setups, changes, _HINT_RISK) > _ROUNDING
 
 
-def means_agree(setups: Sequence[Paired], share: float) -> bool:
-    return abs(fmean(_changes_of_the_mean(setups))) <= share
+def means_bear_out(setups: Sequence[Paired], usual: Comparison) -> bool:
+    """Whether the mean times show what the usual launch does: no change, or the same speed-up."""
+    expected = usual.change if usual.finding == "faster" else 0
+    return abs(fmean(_changes_of_the_mean(setups)) - expected) <= usual.limit
 
 
 def compare_means(setups: Sequence[Paired], limit: Limit, risk: float) -> Comparison | None:

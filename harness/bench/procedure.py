@@ -14,7 +14,7 @@ from harness.bench.decision import (
     compare_means,
     could_hide_much,
     hints_at_slow_launches,
-    means_agree,
+    means_bear_out,
 )
 from harness.results.figures import Comparison, Setup, TimingReason
 
@@ -159,8 +159,8 @@ def _is_decided(setups: Sequence[Setup], limits: CaseLimits, risk: float) -> boo
         return False
     evidence = _weigh(setups, limits, risk)
     # The first look is too early to prove rare slow launches, or a small speed-up.
-    if len(kept) == LOOKS[0] and evidence.time.finding == "same":
-        return not evidence.is_open and means_agree(kept, evidence.time.limit)
+    if len(kept) == LOOKS[0] and not evidence.is_suspect:
+        return not evidence.is_open and means_bear_out(kept, evidence.time)
     return not evidence.is_open
 
 

@@ -25,8 +25,8 @@ _BRIEF_ROUNDS, _FEWEST_BRIEF_LAUNCHES, _MOST_BRIEF_LAUNCHES = 2, 2, 6
 # In a longer turn, the GPU's clock reacts to one side's power draw, which adds noise.
 _TURN_SECONDS, _MOST_LAUNCHES = 0.001, 12
 # The first launch after the other side's turn can take 40 us longer. So that launch is discarded,
-# unless the kernel runs for at least this long. A turn has three if they fit in twice this time.
-_LONG_SECONDS = 0.003
+# unless it is the only one. To discard fewer, a turn has up to three launches if they fit in this.
+_LONGEST_TURN_SECONDS = 0.006
 # An idle GPU resumes its last context within about 15 us. A longer wait means that it was busy.
 _LATE_SECONDS = 0.0002
 
@@ -53,7 +53,7 @@ class Sampler:
         setups = list[Setup]()
         while not setups or not enough(setups):
             self._settle(self._pairs[number := len(setups) % len(self._pairs)])
-            setups.append(self._setup(number, launches, rounds, has_longer_round=launches > 1))
+            setups.append(self._setup(number, launches, rounds))
         # A kernel that keeps state can be right the first time, and then fast by doing nothing.
         self._settle(first)
         self._require_right(
@@ -71,7 +71,7 @@ class Sampler:
         setups = list[Setup]()
         while not setups or not enough(setups):
             number = len(setups) % len(self._pairs)
-            setups.append(self._setup(number, launches, _BRIEF_ROUNDS, has_longer_round=False))
+            setups.append(self._setup(number, launches, _BRIEF_ROUNDS))
         return setups
 
     def launched(self, head: Implementation) -> list[str] | None:
@@ -90,13 +90,13 @@ class Sampler:
     def _calibrate(self, pair: WorkerPair) -> tuple[int, int]:
         """Returns the number of launches in a turn, and the number of rounds in a setup."""
         spans = [min(self._turn(pair, side, 1).span for _ in range(2)) for side in pair]
-        fewest = max(1, min(3, int(2 * _LONG_SECONDS / max(*spans, 1e-9))))
+        fewest = max(1, min(3, int(_LONGEST_TURN_SECONDS / max(*spans, 1e-9))))
         launches = max(fewest, min(_MOST_LAUNCHES, int(_TURN_SECONDS / max(*spans, 1e-9))))
         rounds = int(_SETUP_SECONDS / (launches * sum(spans) + _TURN_SECONDS / 2))
         rounds = min(rounds, _MOST_ROUNDS, _ENOUGH_LAUNCHES // launches)
         return launches, max(rounds, _FEWEST_ROUNDS)
 
-    def _setup(self, number: int, launches: int, rounds: int, has_longer_round: bool) -> Setup:
+    def _setup(self, number: int, launches: int, rounds: int) -> Setup:
         pair, order = self._pairs[number], list[Side]()
         for _ in range(rounds // 2):
             one, other = self._random.sample(list(pair), 2)
@@ -104,7 +104,7 @@ class Sampler:
         # One round has one more launch to discard. Or a kernel whose every second or fourth launch
         # is slow could have all of those among the discarded ones.
         middle = len(order) // 4 * 2
-        longer = range(middle, middle + 2 if has_longer_round else middle)
+        longer = range(middle, middle + 2 if launches > 1 else middle)
         turns = [
             (side, self._turn(pair, side, launches + (n in longer))) for n, side in enumerate(order)
         ]
@@ -173,7 +173,7 @@ class Sampler:
         # The first outputs of a tested case are taken for right, until others differ from them.
         baseline, head = check(self._baseline), check("head")
         if head.deviations and baseline == Outcome(Code.RIGHT):
-            baseline = check(self._baseline)
+            baseline = self._case.check_first_again()
         if head.code != Code.RIGHT:
             raise SideFailedError("head", head, on_both=head.code == baseline.code)
         if baseline.code != Code.RIGHT:

@@ -71,6 +71,9 @@ class Device(Protocol):
 
     def synchronize(self) -> None: ...
 
+    def write_word(self, address: int, value: int) -> None:
+        """Writes 32 bits, in order with the copies."""
+
     def barrier(self) -> None:
         """Later work on any stream starts after all earlier work. The host does not wait."""
 

@@ -109,6 +109,9 @@ class GpuDevice:
     def synchronize(self) -> None:
         self._driver.call("synchronize")
 
+    def write_word(self, address: int, value: int) -> None:
+        self._driver.call("fill", c_uint64(address), value, c_size_t(1), self._stream)
+
     def barrier(self) -> None:
         self._driver.barrier(self._barrier_event)
 

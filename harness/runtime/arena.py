@@ -42,8 +42,11 @@ class Arena:
         self.shared = self._block.shared
 
     @property
-    def has_barrier(self) -> bool:
-        return self.platform.has_barrier()
+    def largest_for_series(self) -> int:
+        """The most bytes of a case for which a series saves more time than its copies take."""
+        if not self.platform.has_barrier():
+            return 0
+        return 64 << 20 if self.device.type == "cuda" else 256 << 10
 
     def can_hold(self, size: int) -> bool:
         held = self.shared.size if self._block else 0

@@ -49,9 +49,9 @@ class Coordinator:
     def trial(
         self, unit: Unit, case: Case, timeout: float | None = None, is_tested: bool = False
     ) -> Iterator[PreparedCase]:
-        """Makes the case's inputs and reference. If it `is_tested`, the reference waits for a need.
+        """Makes the case's inputs and reference. Raises StoppedError if the case cannot run.
 
-        Raises StoppedError if the case cannot run.
+        For a case that `is_tested` already, the reference is computed only if outputs differ.
         """
         if self._on_gpu and not self._suits_torch():
             message = f"torch {torch.__version__} cannot use this GPU"
@@ -115,11 +115,7 @@ class Coordinator:
             raise StoppedError(Outcome(Code.BAD_REFERENCE, str(error))) from None
         timeout *= 1 + case.work // _WORK_PER_TIMEOUT[unit.scale]
         bitwise = {*case.bitwise, *unit.testing.bitwise}
-        kind = EmulatedCase if unit.emulated else PreparedCase
-        prepared = kind(operands, oracle, bitwise, timeout)
-        if self._batch.is_alone:  # Such tests are expected to crash, which spoils a series.
-            prepared.longest_series = 1
-        return prepared
+        return (EmulatedCase if unit.emulated else PreparedCase)(operands, oracle, bitwise, timeout)
 
 
 @contextlib.contextmanager

@@ -1,8 +1,8 @@
 """One case's operands in the arena, with poison values wherever a kernel must not read or write."""
 
 import itertools
+import random
 from collections.abc import Callable, Iterator, Mapping
-from random import Random
 from typing import Literal
 
 import torch
@@ -16,7 +16,7 @@ from harness.runtime.damage import region
 from harness.runtime.inputs import torch_dtype
 from harness.runtime.layout import GUARD_BYTES, SCATTER_BYTES, Layout, scatter
 from harness.runtime.outcome import Outcome
-from harness.runtime.protocol import Buffer, Call, Launch, LaunchAndCopy
+from harness.runtime.protocol import STAMP_BYTES, Buffer, Call, Launch, LaunchAndCopy
 from harness.system.capacity import round_up
 
 PoisonedPart = Literal["workspace", "outputs", "input guards"]
@@ -27,6 +27,7 @@ _IN_WORKSPACE, _AFTER_WORKSPACE = 0xFF, 0xA5
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # A series keeps its copies in this part of the arena, out of reach of any ordinary overrun.
 _COPIES = range(USUAL_BYTES // 2, USUAL_BYTES)
+_IN_PLACE = 0  # The last launch needs no copy.
 
 
 class GuardedOperands:
@@ -34,7 +35,7 @@ class GuardedOperands:
         self.case, self.layout, self._inputs, self._arena = case, layout, inputs, arena
         self.earlier_inputs: Tensors = {}  # What the buffers held before they were refilled.
         self._last_outputs: Tensors = {}
-        self._places = [0]  # Where in the arena each launch since the reset has left its memory.
+        self._places = [_IN_PLACE]  # Where the memory is that each launch since the reset has left.
         self._guard = torch.full(
             (GUARD_BYTES,), _AFTER_WORKSPACE, dtype=torch.uint8, device=arena.device
         )
@@ -64,19 +65,31 @@ class GuardedOperands:
         """Makes the arena ready for a launch."""
         if self._ready_for != workspace_bytes:
             self._restore(workspace_bytes)
-        self._ready_for, self._places = None, [0]
+        self._ready_for, self._places = None, [_IN_PLACE]
         self._arena.synchronize()
         return self._call(self.layout, self._workspace)
 
     def room_for_launches(self, workspace_bytes: int) -> int:
         """How many launches a series can have."""
-        return len(self._places_for_copies(workspace_bytes)) if self._arena.has_barrier else 0
+        is_small = self._span(workspace_bytes) <= self._arena.largest_for_series
+        return len(self._places_for_copies(workspace_bytes)) if is_small else 0
 
     def reset_for_series(self, workspace_bytes: int, launches: int) -> list[Launch | LaunchAndCopy]:
         call, size = self.reset(workspace_bytes), self._span(workspace_bytes)
         spare, *copies = self._places_for_copies(workspace_bytes)[:launches]
-        self._places = [*copies, 0]
-        return [*(LaunchAndCopy(call, size, copy, spare) for copy in copies), Launch(call)]
+        self._places, self._stamp = [*copies, _IN_PLACE], random.randrange(1, 1 << 31)
+        copying = (LaunchAndCopy(call, size, c, spare, c == copies[0], self._stamp) for c in copies)
+        return [*copying, Launch(call)]
+
+    def keep_finished_launches(self) -> int:
+        """For a series that broke off. Returns how many of its launches can still be examined."""
+
+        def is_stamped(place: int) -> bool:
+            stamp = self._arena.bytes[place - STAMP_BYTES : place].view(torch.int32)
+            return int(stamp) == self._stamp
+
+        self._places = list(itertools.takewhile(is_stamped, self._places[:-1]))
+        return len(self._places)
 
     def reset_to_earlier(self, workspace_bytes: int) -> Call:
         call = self.reset(workspace_bytes)
@@ -86,7 +99,7 @@ class GuardedOperands:
         self._arena.synchronize()
         return call
 
-    def scatter(self, workspace_bytes: int, rng: Random) -> tuple[Call, tuple[int, int]]:
+    def scatter(self, workspace_bytes: int, rng: random.Random) -> tuple[Call, tuple[int, int]]:
         """Moves the operands to new addresses, for timing. Returns the call and a span to flush."""
         layout, flush = scatter(self.layout, rng), self._arena.platform.flush_bytes
         end = self.layout.end + SCATTER_BYTES + round_up(workspace_bytes, GUARD_BYTES)
@@ -133,7 +146,7 @@ class GuardedOperands:
             elif not is_guarded:
                 detail = f"(the kernel asked for {end - start:,} bytes)"
                 fault = Outcome(Code.OUT_OF_BOUNDS, "writes past its workspace", detail)
-            elif not place:
+            elif place == _IN_PLACE:
                 self._ready_for = end - start
             yield self._last_outputs, fault
 
@@ -141,7 +154,7 @@ class GuardedOperands:
         return self.layout.end + workspace_bytes + GUARD_BYTES
 
     def _places_for_copies(self, workspace_bytes: int) -> range:
-        step = round_up(self._span(workspace_bytes), GUARD_BYTES)
+        step = round_up(self._span(workspace_bytes) + STAMP_BYTES, GUARD_BYTES)
         return range(_COPIES.start, _COPIES.stop - step + 1, step)
 
     def _restore(self, workspace_bytes: int) -> None:

@@ -53,7 +53,7 @@ class PreparedCase:
     ) -> None:
         self.case, self._operands, self._oracle = operands.case, operands, oracle
         self._bitwise, self.timeout = bitwise, timeout
-        self._has_compared = self._has_tried_series = False
+        self._first_outputs: Tensors = {}
         self._wrong: dict[Path, Tensors] = {}  # Each library's first outputs, if they are wrong.
         self._erratic = set[Path]()  # Libraries whose wrong values change from launch to launch.
         self.memory = dict[Path, MemoryUse]()  # Each library's peak, and what its last launch kept.
@@ -68,37 +68,14 @@ class PreparedCase:
 
     def check_fully(self, side: Implementation, launches: int = 1) -> Outcome:
         """Runs every check that the case asks for, with at least this many launches."""
-        try:
-            self.load(side)
-            if self._operands.earlier_inputs:
-                self._call_unchecked(side.worker, self._operands.reset_to_earlier(self._workspace))
-            launches = min(max(launches, self.case.repeat), self.most_launches)
-            later = self._launch_repeatedly(side.worker, launches)
-            outcome = self._compare(first := next(later))
-            if outcome.code == Code.WRONG:
-                self._wrong[side.library] = first
-                retries = min(_RETRIES, self.most_launches) - launches
-                later = itertools.chain(later, self._launch_repeatedly(side.worker, retries))
-            if outcome.code in (Code.RIGHT, Code.WRONG):
-                for number, again in enumerate(later, start=2):
-                    self._require_same(first, again, f"on launch {number}")
-                    if outcome.code == Code.WRONG and self._is_unlike(again, first):
-                        self._erratic.add(side.library)
-            if outcome.code == Code.WRONG:
-                return self._diagnose(side.worker, outcome)
-            if outcome.code == Code.RIGHT and self.case.graph:
-                self._replay(side.worker, first)
-            if outcome.code == Code.RIGHT and self.case.memcheck:
-                self._memcheck(side)
-        except StoppedError as error:
-            return error.outcome
-        return outcome
+        outcome = self._check_fully(side, launches)
+        # After the launch that gave the outcome, a later one of its series may have crashed.
+        is_lost = bool(outcome.deviations) and not side.worker.has_device
+        return replace(outcome, ended_worker=True) if is_lost else outcome
 
-    def stray_write_before_crash(self, side: Implementation) -> Outcome | None:
-        """Repeats the first launch alone, since a series that ends its worker is not examined."""
-        outcome = self.check_once(side) if self._has_tried_series else None
-        is_stray = outcome and outcome.code in (Code.OUT_OF_BOUNDS, Code.INPUT_CHANGED)
-        return outcome if is_stray else None
+    def check_first_again(self) -> Outcome:
+        """Checks the very first outputs, which a LazyOracle may have taken for right."""
+        return self._compare(self._first_outputs)
 
     @property
     def fits_on_busy_stream(self) -> bool:
@@ -156,6 +133,33 @@ class PreparedCase:
     def check_scattered(self, launch: Callable[[], object]) -> Outcome:
         return self._compare(self._operands.scattered_outputs(launch))
 
+    def _check_fully(self, side: Implementation, launches: int) -> Outcome:
+        try:
+            self.load(side)
+            if self._operands.earlier_inputs:
+                self._call_unchecked(side.worker, self._operands.reset_to_earlier(self._workspace))
+            launches = min(max(launches, self.case.repeat), self.most_launches)
+            results = self._launch_repeatedly(side.worker, launches)
+            outcome = self._compare(first := next(results))
+            if outcome.code == Code.WRONG:
+                self._wrong[side.library] = first
+                retries = min(_RETRIES, self.most_launches) - launches
+                results = itertools.chain(results, self._launch_repeatedly(side.worker, retries))
+            if outcome.code in (Code.RIGHT, Code.WRONG):
+                for number, again in enumerate(results, start=2):
+                    self._require_same(first, again, f"on launch {number}")
+                    if outcome.code == Code.WRONG and self._is_unlike(again, first):
+                        self._erratic.add(side.library)
+            if outcome.code == Code.WRONG:
+                return self._diagnose(side.worker, outcome)
+            if outcome.code == Code.RIGHT and self.case.graph:
+                self._replay(side.worker, first)
+            if outcome.code == Code.RIGHT and self.case.memcheck:
+                self._memcheck(side)
+        except StoppedError as error:
+            return error.outcome
+        return outcome
+
     def _launch(self, worker: Worker, mode: LaunchMode = "plain") -> Tensors:
         timeout = self.timeout * (_SANITIZER_SLOWDOWN if mode == "fenced" else 1)
         reply = worker.ask(Launch(self._operands.reset(self._workspace), mode), timeout)
@@ -167,12 +171,18 @@ class PreparedCase:
         """Launches up to `most` times with one wait. On a GPU, a wait costs more than a launch."""
         launches = min(most, self.longest_series, self._operands.room_for_launches(self._workspace))
         if launches < 2:
-            return iter([self._launch(worker)])
-        self._has_tried_series = True
+            yield self._launch(worker)
+            return
         requests = self._operands.reset_for_series(self._workspace, launches)
-        for reply in worker.ask_each(requests, self.timeout):
+        try:
+            replies = worker.ask_each(requests, self.timeout)
+        except StoppedError:  # A fault of an earlier launch comes first.
+            if self._operands.keep_finished_launches():
+                yield from self._collect()
+            raise
+        for reply in replies:
             self._note_memory(reply.memory)
-        return self._collect()
+        yield from self._collect()
 
     def _launch_repeatedly(self, worker: Worker, launches: int) -> Iterator[Tensors]:
         while launches > 0:
@@ -190,7 +200,7 @@ class PreparedCase:
     def _collect(self) -> Iterator[Tensors]:
         """Yields the outputs of each launch since the operands were reset."""
         series = self._operands.take_outputs()
-        if not self._has_compared:  # Now, because then one wait for the GPU serves both steps.
+        if not self._first_outputs:  # Now, because then one wait for the GPU serves both steps.
             self._compare(series[0])
         for outputs, stray_write in self._operands.examine(series):
             if stray_write:
@@ -198,7 +208,7 @@ class PreparedCase:
             yield outputs
 
     def _compare(self, outputs: Tensors) -> Outcome:
-        self._has_compared = True
+        self._first_outputs = self._first_outputs or outputs
         return Outcome.of_values(self._oracle.compare(outputs))
 
     def _is_unlike(self, one: Tensors, other: Tensors) -> bool:

@@ -23,6 +23,7 @@ class Buffer(Struct, frozen=True, tag=True):
 
 Argument = Buffer | bool | int | float | str | None
 LaunchMode = Literal["plain", "fenced", "capture", "replay"]
+STAMP_BYTES = 4
 
 
 class Call(Struct, frozen=True):
@@ -62,15 +63,17 @@ class Launch(Struct, tag=True):
 
 
 class LaunchAndCopy(Struct, tag=True):
-    """Save the arena's first bytes at `spare`. Launch. Copy them to `copy`, and restore them.
+    """Launch, copy the arena's first `size` bytes aside, and restore them as they were before.
 
     The device may still be at work when the reply comes, so a `Launch` must end the series.
     """
 
     call: Call
     size: int
-    copy: int
-    spare: int
+    copy: int  # Where the copy goes.
+    spare: int  # Where the first launch of the series saves the bytes that are restored.
+    is_first: bool
+    stamp: int  # Written to the STAMP_BYTES before the copy, once the copy is complete.
 
 
 class LaunchOnBusyStream(Struct, tag=True):

@@ -137,13 +137,15 @@ class Session:
         """The barriers keep the copies apart from the kernel's work, whatever stream that is on."""
         self._attach(request.call.arena)
         device, operands, size = self._device, self._base, request.size
-        device.copy(operands + request.spare, operands, size)
-        device.barrier()
+        if request.is_first:
+            device.copy(operands + request.spare, operands, size)
+            device.barrier()
         # A Python function's results can be delivered only after a wait.
         is_compiled = isinstance(self._library, SharedLibrary)
         reply = self._measure(self._queue if is_compiled else self._run, request.call)
         device.barrier()
         device.copy(operands + request.copy, operands, size)
+        device.write_word(operands + request.copy - protocol.STAMP_BYTES, request.stamp)
         device.copy(operands, operands + request.spare, size)
         device.barrier()
         return reply

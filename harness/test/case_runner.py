@@ -130,9 +130,6 @@ class CaseRunner:
         # Launch base many times, or a race that both sides have could look like a new fault.
         launches = _RACE_PROOF if head.is_intermittent else _RACE_LAUNCHES if head.deviations else 1
         base = prepared.check_fully(old, launches)
-        is_shared_crash = head.code == base.code and head.code in ENDS_WORKER
-        if is_shared_crash and (earlier := prepared.stray_write_before_crash(new)):
-            return earlier, prepared.stray_write_before_crash(old) or base
         if base.is_intermittent and not head.is_intermittent:
             again = prepared.check_fully(new, _RACE_PROOF)
             head = again if again.is_intermittent else head

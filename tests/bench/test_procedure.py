@@ -26,20 +26,25 @@ def test_five_setups_are_enough_only_with_enough_launches(rounds, fewest_launche
 
 
 @pytest.mark.parametrize(
-    ("last_setup", "setups"),
-    [([1e-3] * 11 + [1.5e-3], 5), ([1e-3] * 11 + [3e-3], 10), ([1e-3] * 11 + [1e-5], 10)],
+    ("usual", "odd_one", "finding", "setups"),
+    [
+        (1, 1.5, "same", 5),
+        (1, 3, "same", 10),
+        (1, 0.01, "same", 10),
+        (0.9, 0.9, "faster", 5),
+        (0.9, 3, "faster", 10),
+    ],
 )
-def test_five_setups_are_not_enough_if_the_mean_times_differ(last_setup, setups):
-    usual = [1e-3] * 12
-
+def test_five_setups_are_not_enough_if_one_launch_moves_the_mean(usual, odd_one, finding, setups):
     def sample(_case, enough):
         taken = []
         while not taken or not enough(taken):
-            taken.append(Setup(usual, last_setup if len(taken) == 4 else usual, len(taken) % 5))
+            head = [usual] * 11 + [odd_one if len(taken) == 4 else usual]
+            taken.append(Setup([1] * 12, head, len(taken) % 5))
         return taken
 
     [(_, (evidence, _))] = Procedure({"case": TERMS}, SimpleNamespace(sample=sample), 0.001)
-    assert (evidence.time.finding, len(evidence.setups)) == ("same", setups)
+    assert (evidence.time.finding, len(evidence.setups)) == (finding, setups)
 
 
 def test_suspect_is_confirmed_on_fresh_samples_alone():

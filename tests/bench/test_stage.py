@@ -213,10 +213,12 @@ def test_identical_case_is_timed_briefly_and_a_gross_slowdown_still_fails(projec
 def test_tested_case_needs_no_reference_until_its_outputs_differ(project, tmp_path):
     """The marker makes a kernel wrong. It is set only after the tests."""
     spoil = f'if (!access("{tmp_path}/marker", F_OK)) d[0] += 1;'
+    once = f"static int calls; if (!calls++) {spoil}"
     change_kernels(
         project,
         on_head=Kernel("", spoil),
         on_base=Kernel(spoil, ""),
+        at_first=Kernel(once, f"{once} d[1] = __builtin_nextafterf(d[1], 0);"),
         on_both=Kernel(spoil, f"{spoil} static volatile int calls; calls = calls + 1;"),
     )
     project.build("--out", out := tmp_path / "out")
@@ -228,10 +230,12 @@ def test_tested_case_needs_no_reference_until_its_outputs_differ(project, tmp_pa
         }
 
     (tmp_path / "marker").touch()
-    assert timings() == {"on_head": "wrong", "on_base": "no-base", "on_both": "not-correct"}
+    untested = timings()
+    assert untested.pop("on_both") == "not-correct"
+    assert untested == {"on_head": "wrong", "on_base": "no-base", "at_first": "not-correct"}
     (tmp_path / "marker").unlink()
-    assert call("test", out, *ONE).code == 0
+    assert call("test", out, "--case=fp32-m64-n96-k128").code == 0
     (tmp_path / "marker").touch()
-    after = timings()
-    assert (after["on_head"], after["on_base"]) == ("wrong", "no-base")
-    assert after["on_both"] in ("same", "inconclusive")
+    tested = timings()
+    assert tested.pop("on_both") in ("same", "inconclusive")
+    assert tested == untested

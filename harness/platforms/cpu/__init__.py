@@ -61,6 +61,9 @@ class CpuDevice:
     def synchronize(self) -> None:
         pass
 
+    def write_word(self, address: int, value: int) -> None:
+        ctypes.c_int32.from_address(address).value = value
+
     def barrier(self) -> None:
         pass
 
