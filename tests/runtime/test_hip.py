@@ -42,6 +42,8 @@ assert ctypes.string_at(copy, 64) == b"\\7" * 64
 assert ctypes.string_at(arena, 64) == bytes(32) + b"\\7" * 32
 device.launch_when_busy(lambda _: ctypes.memset(arena, 9, 1), range(arena, arena + 64), 0.001)
 assert ctypes.string_at(arena, 64) == b"\11" + bytes(31) + b"\7" * 32
+device.write_word(arena + 4, 0x05050505)
+assert ctypes.string_at(arena + 3, 6) == b"\\0\\5\\5\\5\\5\\0" and not ROCM.has_barrier()
 assert ROCM.free_gpu_bytes() == 12 << 30
 names = b"second", b"first"
 for name in names:
