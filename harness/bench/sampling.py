@@ -20,13 +20,13 @@ from harness.system import capacity
 _SETUP_SECONDS = 0.034
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 30
 _ENOUGH_LAUNCHES = 72  # Of a side in a setup. Then their noise is below the bias of a process.
-# If only the host's time matters. Its first launch after a pause is too erratic to be counted.
+# For a case in which only the host's time matters. A turn's first launch is too erratic to count.
 _BRIEF_ROUNDS, _FEWEST_BRIEF_LAUNCHES, _MOST_BRIEF_LAUNCHES = 2, 2, 6
 # In a longer turn, the GPU's clock reacts to one side's power draw, which adds noise.
 _TURN_SECONDS, _MOST_LAUNCHES = 0.001, 12
 # The first launch after the other side's turn can take 40 us longer. So that launch is discarded,
-# unless it is the only one. To discard fewer, a turn has up to three launches if they fit in this.
-_LONGEST_TURN_SECONDS = 0.006
+# unless it is the only one. A slow kernel gets a longer turn, so that fewer launches are wasted.
+_FEWEST_IN_A_TURN, _LONGEST_TURN_SECONDS = 3, 0.006
 # An idle GPU resumes its last context within about 15 us. A longer wait means that it was busy.
 _LATE_SECONDS = 0.0002
 
@@ -90,8 +90,9 @@ class Sampler:
     def _calibrate(self, pair: WorkerPair) -> tuple[int, int]:
         """Returns the number of launches in a turn, and the number of rounds in a setup."""
         spans = [min(self._turn(pair, side, 1).span for _ in range(2)) for side in pair]
-        fewest = max(1, min(3, int(_LONGEST_TURN_SECONDS / max(*spans, 1e-9))))
-        launches = max(fewest, min(_MOST_LAUNCHES, int(_TURN_SECONDS / max(*spans, 1e-9))))
+        longest = max(*spans, 1e-9)
+        fewest = max(1, min(_FEWEST_IN_A_TURN, int(_LONGEST_TURN_SECONDS / longest)))
+        launches = max(fewest, min(_MOST_LAUNCHES, int(_TURN_SECONDS / longest)))
         rounds = int(_SETUP_SECONDS / (launches * sum(spans) + _TURN_SECONDS / 2))
         rounds = min(rounds, _MOST_ROUNDS, _ENOUGH_LAUNCHES // launches)
         return launches, max(rounds, _FEWEST_ROUNDS)
@@ -170,7 +171,7 @@ class Sampler:
             raise SideFailedError(side, error.outcome) from None
 
     def _require_right(self, check: Callable[[Side], Outcome]) -> None:
-        # The first outputs of a tested case are taken for right, until others differ from them.
+        # A LazyOracle assumes that the baseline's outputs are right, until head's differ from them.
         baseline, head = check(self._baseline), check("head")
         if head.deviations and baseline == Outcome(Code.RIGHT):
             baseline = self._case.check_first_again()

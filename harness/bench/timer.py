@@ -83,8 +83,9 @@ class Timer:
             for number in range(self._workers.room_for_pairs)
         ]
         in_full = case not in self._identical
-        is_tested = not in_full or unit.check("test", text) in self._batch.tested
-        with self._coordinator.trial(unit, unit.case(text), is_tested=is_tested) as prepared:
+        # A brief timing needs no reference, and a case that has passed its test seldom does.
+        is_lazy = not in_full or unit.check("test", text) in self._batch.tested
+        with self._coordinator.trial(unit, unit.case(text), is_lazy=is_lazy) as prepared:
             sampler = Sampler(prepared, pairs, self._workers.gpu_state)
             setups = sampler.sample(enough) if in_full else sampler.sample_briefly(enough)
             if self._lists_kernels(case):

@@ -13,6 +13,7 @@ from harness.system.capacity import round_up
 USUAL_BYTES = 256 << 20  # The arena is never smaller.
 # NVIDIA advises whole huge pages for IPC memory. Without them, kernels ran up to twice as long.
 _HUGE_PAGE = 2 << 20
+_SERIES_BYTES_ON_GPU, _SERIES_BYTES_ON_CPU = 64 << 20, 256 << 10
 
 
 class Arena:
@@ -46,7 +47,7 @@ class Arena:
         """The most bytes of a case for which a series saves more time than its copies take."""
         if not self.platform.has_barrier():
             return 0
-        return 64 << 20 if self.device.type == "cuda" else 256 << 10
+        return _SERIES_BYTES_ON_GPU if self.device.type == "cuda" else _SERIES_BYTES_ON_CPU
 
     def can_hold(self, size: int) -> bool:
         held = self.shared.size if self._block else 0

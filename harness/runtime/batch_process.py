@@ -6,7 +6,6 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
 
 import msgspec
 from msgspec.structs import replace
@@ -31,6 +30,11 @@ _VARIABLES = {
 _CORES_TO_SPARE, _BYTES_TO_SPARE = 8, 16 << 30  # A dozen processes may import torch.
 
 
+def can_start_early() -> bool:
+    """Whether the machine has room for one batch's imports while another batch runs."""
+    return capacity.cores() >= _CORES_TO_SPARE and capacity.memory_bytes() >= _BYTES_TO_SPARE
+
+
 class BatchProcess:
     """`python -m MODULE ARGUMENTS`. It leaves the GPU alone until `run`."""
 
@@ -51,13 +55,6 @@ class BatchProcess:
             )
             stack.callback(self._child.kill)
             self._resources = stack.pop_all()
-
-    @classmethod
-    def early(cls, module: str, arguments: Sequence[str], planned: Batch) -> Self | None:
-        """Starts the imports while another batch runs, if the machine has room for both."""
-        if capacity.cores() < _CORES_TO_SPARE or capacity.memory_bytes() < _BYTES_TO_SPARE:
-            return None
-        return cls(module, arguments, replace(planned, starts_early=True))
 
     def close(self) -> None:
         self._resources.close()
@@ -121,3 +118,19 @@ class BatchProcess:
         batch = replace(batch, scratch=self._scratch)
         write_atomically(Path(self._scratch, name), msgspec.json.encode(batch))
         return batch
+
+
+def start_early(module: str, arguments: Sequence[str], planned: Batch) -> BatchProcess:
+    """Starts a process that does its imports now. Give it to `process_for` when its turn comes."""
+    return BatchProcess(module, arguments, replace(planned, starts_early=True))
+
+
+def process_for(
+    module: str, arguments: Sequence[str], batch: Batch, early: BatchProcess | None
+) -> BatchProcess:
+    """Returns the `early` process if it can run the batch, and otherwise a new process."""
+    if early and early.can_run(batch):
+        return early
+    if early:  # Its imports could disturb a timing.
+        early.close()
+    return BatchProcess(module, arguments, batch)

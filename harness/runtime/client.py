@@ -119,7 +119,7 @@ class Worker:
         if not self._loaded:
             self._await_start()
             if self._command.only_load:
-                self._receive(timeout + (self._command.jit_seconds or 0))
+                self._receive(self._with_jit(timeout))
                 self._loaded = self._command.only_load
         if self._loaded != (request := Load(str(library), function)):
             self.ask(request, timeout)
@@ -133,7 +133,7 @@ class Worker:
     def ask(self, request: Request, timeout: float) -> Reply:
         self._send(request)
         if not isinstance(request, Time | Detach):
-            timeout += self._command.jit_seconds or 0
+            timeout = self._with_jit(timeout)
         return self._receive(timeout)
 
     def ask_each(self, requests: Sequence[Request], timeout: float) -> list[Reply]:
@@ -143,7 +143,7 @@ class Worker:
         replies, refusals = list[Reply](), list[StoppedError]()
         for _ in requests:
             try:
-                replies.append(self._receive(timeout + (self._command.jit_seconds or 0)))
+                replies.append(self._receive(self._with_jit(timeout)))
             except StoppedError as error:
                 if not self._running:
                     raise
@@ -151,6 +151,9 @@ class Worker:
         if refusals:
             raise refusals[0]
         return replies
+
+    def _with_jit(self, timeout: float) -> float:
+        return timeout + (self._command.jit_seconds or 0)
 
     def _await_start(self) -> None:
         try:

@@ -47,11 +47,11 @@ class Coordinator:
 
     @contextlib.contextmanager
     def trial(
-        self, unit: Unit, case: Case, timeout: float | None = None, is_tested: bool = False
+        self, unit: Unit, case: Case, timeout: float | None = None, is_lazy: bool = False
     ) -> Iterator[PreparedCase]:
         """Makes the case's inputs and reference. Raises StoppedError if the case cannot run.
 
-        For a case that `is_tested` already, the reference is computed only if outputs differ.
+        If the case `is_lazy`, its reference is computed only once two launches give different bits.
         """
         if self._on_gpu and not self._suits_torch():
             message = f"torch {torch.__version__} cannot use this GPU"
@@ -73,7 +73,7 @@ class Coordinator:
                 stack.callback(self._arena.shrink)
                 self._arena.shrink()
             timeout = timeout or self._batch.limits.case_seconds
-            prepared = self._prepare(unit, case, layout, need, timeout, is_tested)
+            prepared = self._prepare(unit, case, layout, need, timeout, is_lazy)
             stack.callback(vars(prepared).clear)  # The caller's variable would keep the tensors.
             yield prepared
 
@@ -91,7 +91,7 @@ class Coordinator:
         return bool(backend) and torch.cuda.is_available()
 
     def _prepare(
-        self, unit: Unit, case: Case, layout: Layout, need: int, timeout: float, is_tested: bool
+        self, unit: Unit, case: Case, layout: Layout, need: int, timeout: float, is_lazy: bool
     ) -> PreparedCase:
         saved = Path(self._batch.folder, unit.saved_path(case.saved)) if case.saved else None
         try:
@@ -104,7 +104,7 @@ class Coordinator:
                 if lay_out(other) == layout:  # A custom op's shapes may depend on the seed.
                     operands.earlier_inputs = make_inputs(other, self._device)
             make_oracle = functools.partial(Oracle, case, inputs, unit.testing.tolerance)
-            oracle = LazyOracle(make_oracle) if is_tested else make_oracle()
+            oracle = LazyOracle(make_oracle) if is_lazy else make_oracle()
         except (MemoryError, torch.OutOfMemoryError):
             device = "the GPU" if self._on_gpu else "this machine"
             message = f"too large for the free memory of {device}"

@@ -111,11 +111,12 @@ class PythonFunction:
 
 
 def _start_jit() -> None:
-    """Triton would do this in the first launch, for which other workers wait."""
+    """Does the set-up that Triton would do in the first launch, while other workers wait."""
     if runtime := sys.modules.get("triton.runtime"):
         with contextlib.suppress(Exception):  # If it matters, the launch raises it again.
             runtime.driver.active.get_current_target()  # Compiles a module for the driver.
             runtime.cache.triton_key()  # Hashes the whole compiler.
+            # Triton imports this module when it first inspects a kernel's arguments.
             importlib.import_module("triton.experimental.gluon.nvidia.hopper")
 
 

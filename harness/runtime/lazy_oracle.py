@@ -1,4 +1,4 @@
-"""Spares a case that head has passed already the cost of a second reference."""
+"""Avoids computing the reference again when a case that has passed its test is timed."""
 
 import functools
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from harness.runtime.oracle import Oracle
 
 
 class LazyOracle:
-    """Takes outputs for right as long as all have the same bits. After that, it asks the oracle."""
+    """Assumes that outputs are right while all have the same bits. After that, asks the oracle."""
 
     def __init__(self, make_oracle: Callable[[], Oracle]) -> None:
         self._oracle = functools.cache(make_oracle)

@@ -35,7 +35,7 @@ class GuardedOperands:
         self.case, self.layout, self._inputs, self._arena = case, layout, inputs, arena
         self.earlier_inputs: Tensors = {}  # What the buffers held before they were refilled.
         self._last_outputs: Tensors = {}
-        self._places = [_IN_PLACE]  # Where the memory is that each launch since the reset has left.
+        self._places = [_IN_PLACE]  # For each launch since the reset, where its memory lies.
         self._guard = torch.full(
             (GUARD_BYTES,), _AFTER_WORKSPACE, dtype=torch.uint8, device=arena.device
         )

@@ -51,7 +51,7 @@ class Oracle:
         self._compared = defaultdict[str, WeakTensorKeyDictionary](WeakTensorKeyDictionary)
 
     def compare(self, outputs: Tensors) -> tuple[Deviation, ...]:
-        """Most launches repeat most outputs, so a tensor is compared once. It must not change."""
+        """Remembers the result for each tensor, so do not change a tensor after comparing it."""
         fresh = [e for e in self._expected if outputs[e.name] not in self._compared[e.name]]
         values = {each.name: self._unspoilt(each.name, outputs[each.name]) for each in fresh}
         measured = {e: e.measure(values[e.name]) for e in fresh if isinstance(e, _Expected)}

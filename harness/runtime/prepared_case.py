@@ -74,7 +74,7 @@ class PreparedCase:
         return replace(outcome, ended_worker=True) if is_lost else outcome
 
     def check_first_again(self) -> Outcome:
-        """Checks the very first outputs, which a LazyOracle may have taken for right."""
+        """Checks the very first outputs, which a LazyOracle may have assumed to be right."""
         return self._compare(self._first_outputs)
 
     @property

@@ -30,13 +30,13 @@ def _lane() -> tuple[Batch, WorkerPool]:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    groups = list(in_groups(_lane()[0]))
+    groups = list(_in_groups(_lane()[0]))
     ids = [f"{unit.kernel}-{unit.target}-{unit.instance}-{cases[0]}" for unit, cases in groups]
     metafunc.parametrize(("unit", "cases"), groups, ids=ids)
 
 
-def in_groups(batch: Batch) -> Iterator[tuple[Unit, Sequence[str]]]:
-    """Puts several cases in one test, since xdist may need longer for a test than a GPU does."""
+def _in_groups(batch: Batch) -> Iterator[tuple[Unit, Sequence[str]]]:
+    """Puts several cases in one test, since xdist's cost for a test can exceed a case's time."""
     per_lane = sum(len(item.cases) for item in batch.work) // len(batch.lanes)
     size = min(1 + per_lane // _FEWEST_TESTS_PER_LANE, _MOST_CASES_PER_TEST)
     for item in batch.work:

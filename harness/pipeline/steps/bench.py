@@ -10,15 +10,15 @@ from harness.results.checks import Check, Result, absence_of
 from harness.results.folder import OutputFolder
 from harness.results.units import Unit
 from harness.runtime.batch import Batch
-from harness.runtime.batch_process import BatchProcess
+from harness.runtime.batch_process import can_start_early, process_for, start_early
 
 _MODULE = "harness.bench.main"
 
 
-def start_early(run: Run) -> None:
+def start_timer_early(run: Run) -> None:
     """Lets the first batch's processes do their imports while the tests run."""
-    if batch := next(_batches(run, _roster(run)), None):
-        run.early_timer = BatchProcess.early(_MODULE, [], batch)
+    if can_start_early() and (batch := next(_batches(run, _roster(run)), None)):
+        run.early_timer = start_early(_MODULE, [], batch)
 
 
 def run_step(run: Run) -> None:
@@ -27,21 +27,13 @@ def run_step(run: Run) -> None:
     run.folder.verify_libraries(unit for unit in run.runnable if not what_machine_lacks(unit))
     for batch in _batches(run, roster):
         batch.tested = list(_passed_tests(batch, run.folder))
-        roster.results += _timer_for(batch, run).run("bench", batch, run.folder)
+        timer, run.early_timer = process_for(_MODULE, [], batch, run.early_timer), None
+        roster.results += timer.run("bench", batch, run.folder)
     run.recorder.enter(roster.results, roster.planned)
 
 
-def _timer_for(batch: Batch, run: Run) -> BatchProcess:
-    early, run.early_timer = run.early_timer, None
-    if early and early.can_run(batch):
-        return early
-    if early:  # Its imports could disturb the timing.
-        early.close()
-    return BatchProcess(_MODULE, [], batch)
-
-
 def _passed_tests(batch: Batch, folder: OutputFolder) -> Iterator[Check]:
-    """They are read from the folder, since an earlier command may have run the tests."""
+    """Reads the tests' results from the folder, since an earlier command may have run them."""
     timed = {unit.check("test", case) for unit, case in batch.cases()}
     for result in folder.read_results({check.report for check in timed}):
         if result.status == "passed" and result.check in timed:
@@ -49,7 +41,7 @@ def _passed_tests(batch: Batch, folder: OutputFolder) -> Iterator[Check]:
 
 
 def _roster(run: Run) -> Roster:
-    """Before the tests, it has every case that may be timed."""
+    """Before the tests have run, the roster has every case that may be timed."""
     tests = defaultdict[str, list[Result]](list)
     for result in (result for result in run.recorder.results if result.check.case):
         tests[result.check.where].append(result)

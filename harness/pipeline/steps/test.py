@@ -20,7 +20,7 @@ from harness.results.known import is_mostly_known, without_base
 from harness.results.manifest import Limits
 from harness.results.units import Unit, Work
 from harness.runtime.batch import Batch
-from harness.runtime.batch_process import BatchProcess
+from harness.runtime.batch_process import BatchProcess, can_start_early, process_for, start_early
 from harness.runtime.crash_budget import CrashBudget
 from harness.test.hazards import once_for_each_instance
 
@@ -30,7 +30,7 @@ def run_step(run: Run) -> None:
     results, inspected = roster.results, list[Result]()
     run.folder.verify_libraries(item.unit for work in roster.batches.values() for item in work)
     if roster.batches and "bench" in run.options.stages:
-        bench.start_early(run)
+        bench.start_timer_early(run)
     for work in roster.batches.values():
         workspace = work[0].unit.libraries["head"].workspace
         with contextlib.ExitStack() as stack:
@@ -79,7 +79,8 @@ def run_tests(
         safe, root, limits, lanes, fail_fast, shrinks, emulator=emulator, jit_code=jit_code
     )
     alone = Batch(faulting, root, limits, lanes[:1], fail_fast, shrinks, is_alone=True)
-    early = BatchProcess.early("pytest", _arguments(alone), alone) if faulting else None
+    starts_early = faulting and can_start_early()
+    early = start_early("pytest", _arguments(alone), alone) if starts_early else None
     with contextlib.closing(early) if early else contextlib.nullcontext():
         results = _run_pytest(batch, folder) if safe else []
         alone.work, not_run = still_worth_running(faulting, results, limits, fail_fast)
@@ -121,9 +122,7 @@ def still_worth_running(
 def _run_pytest(
     batch: Batch, folder: OutputFolder, early: BatchProcess | None = None
 ) -> list[Result]:
-    if early and early.can_run(batch):
-        return early.run("test", batch, folder)
-    return BatchProcess("pytest", _arguments(batch), batch).run("test", batch, folder)
+    return process_for("pytest", _arguments(batch), batch, early).run("test", batch, folder)
 
 
 def _arguments(batch: Batch) -> list[str]:
