@@ -8,8 +8,7 @@ from harness.runtime.worker_pool import WorkerPool
 
 if __name__ == "__main__":
     with closing(WorkerPool(Batch.read_planned())) as workers:
-        batch = workers.await_batch(for_timing=True)
-        workers.start(batch.sides, workers.room_for_pairs)
+        batch = workers.await_batch("harness.bench.timer", for_timing=True)
         import_torch()  # Before the module below, which would import torch the slow way.
         from harness.bench.timer import Timer
 

@@ -54,7 +54,7 @@ class Timer:
 
     def restart(self) -> None:
         self._order.reverse()
-        self._workers.restart(self._order, self._workers.room_for_pairs)
+        self._workers.restart(self._order)
 
     def sample(self, case: Check, enough: Enough) -> list[Setup] | None:
         self._crash_budget.note(self._journal.read_new())
@@ -80,7 +80,7 @@ class Timer:
         unit, text = self._cases[case]
         pairs = [
             {side: self._workers.contender(unit, side, number) for side in self._order}
-            for number in range(self._workers.room_for_pairs)
+            for number in range(self._workers.pairs)
         ]
         in_full = case not in self._identical
         # A brief timing needs no reference, and a case that has passed its test seldom does.

@@ -18,7 +18,7 @@ from harness.results.units import Unit
 from harness.system.cache import Cache
 
 if TYPE_CHECKING:  # Only the steps that run kernels need it.
-    from harness.runtime.batch_process import BatchProcess
+    from harness.runtime.early_process import EarlyProcess
 
 
 class RunOptions(NamedTuple):
@@ -55,7 +55,7 @@ class Run:
         self.toolchains = Toolchains(self.fetcher)
         self.pin_users: dict[str, list[str]] = {}  # The units that may use each moved pin.
         self.has_ended = False  # A step sets this to leave out all later steps.
-        self.early_timer: BatchProcess | None = None  # Started before the bench step needs it.
+        self.early_timer: EarlyProcess | None = None  # Started before the bench step needs it.
 
     @property
     def runnable(self) -> list[Unit]:

@@ -212,6 +212,10 @@ class Platform(Protocol):
     def open_emulator(self, target: str, tools: EmulatorTools, abandon: Abandon) -> Emulator:
         raise KernelError(Code.NO_WORKER, "the platform has no emulator")
 
+    def warm_up(self) -> None:
+        """Does the slow part of `open_device`, if another thread can do that in advance."""
+        return
+
     def open_device(self) -> Device: ...
 
     def has_barrier(self) -> bool:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -14,8 +15,21 @@ from harness.results.manifest import Limits
 from harness.results.units import Unit, Work
 from harness.results.workspace import Workspace
 
-# In the scratch folder, where the process starts. It may use the GPU once the second file exists.
+# In the scratch folder, where the process starts. It may run cases once the second file exists.
 PLANNED_FILE, FINAL_FILE = "planned.json", "batch.json"
+_POLL_SECONDS = 0.02
+
+# What a process may do before its batch is final. Each is the name of a file that says so.
+Cue = Literal["import", "open-device"]
+
+
+def await_cue(cue: Cue) -> bool:
+    """Returns False if the batch is final, so that nothing is left to do in advance."""
+    while not Path(FINAL_FILE).exists():
+        if Path(cue).exists():
+            return True
+        time.sleep(_POLL_SECONDS)
+    return False
 
 
 class Batch(Struct):
@@ -30,7 +44,6 @@ class Batch(Struct):
     is_alone: bool = False  # Whether the batch needs its GPU to itself.
     times_in_full: bool = False  # Even the cases in which the GPU does the same for both sides.
     tested: Sequence[Check] = ()  # The tests that head has passed, of the cases that are timed.
-    starts_early: bool = False  # While an earlier batch runs. Its processes then do their imports.
     emulator: EmulatorTools | None = None
     jit_code: str = ""  # If set, the folder for the device code that entry points compile.
     scratch: str = ""
@@ -42,7 +55,7 @@ class Batch(Struct):
     @classmethod
     def await_final(cls) -> "Batch":
         while not Path(FINAL_FILE).exists():
-            time.sleep(0.02)
+            time.sleep(_POLL_SECONDS)
         return msgspec.json.decode(Path(FINAL_FILE).read_bytes(), type=cls)
 
     @property
@@ -60,6 +73,11 @@ class Batch(Struct):
         """The workspaces that the batch's entry points run in."""
         libraries = (library for item in self.work for library in item.unit.libraries.values())
         return list({w.root: w for each in libraries if (w := each.workspace)}.values())
+
+    @property
+    def gpu_uuids(self) -> list[str]:
+        """In the order in which their locks are taken."""
+        return sorted(gpu.uuid for gpu in self.target.gpus() if gpu.selector in self.lanes)
 
     def cases(self) -> Iterator[tuple[Unit, str]]:
         return ((item.unit, text) for item in self.work for text in item.cases)

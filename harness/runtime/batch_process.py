@@ -4,7 +4,7 @@ import contextlib
 import subprocess
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -14,7 +14,7 @@ from harness.errors import UnavailableError
 from harness.results.checks import Result, Stage
 from harness.results.folder import OutputFolder
 from harness.runtime.batch import FINAL_FILE, PLANNED_FILE, Batch, Journal
-from harness.system import capacity, process, progress
+from harness.system import process, progress
 from harness.system.files import write_atomically
 from harness.system.locks import holding_gpu
 from harness.system.text import count
@@ -27,19 +27,15 @@ _VARIABLES = {
     "PYTEST_ADDOPTS": "",
     "PYTEST_PLUGINS": "",
 }
-_CORES_TO_SPARE, _BYTES_TO_SPARE = 8, 16 << 30  # A dozen processes may import torch.
 
-
-def can_start_early() -> bool:
-    """Whether the machine has room for one batch's imports while another batch runs."""
-    return capacity.cores() >= _CORES_TO_SPARE and capacity.memory_bytes() >= _BYTES_TO_SPARE
+Listener = Callable[[Sequence[Result]], None]  # Is given results as they arrive.
 
 
 class BatchProcess:
-    """`python -m MODULE ARGUMENTS`. It leaves the GPU alone until `run`."""
+    """`python -m MODULE ARGUMENTS`. It runs no case until `run`."""
 
     def __init__(self, module: str, arguments: Sequence[str], planned: Batch) -> None:
-        self._module, self._planned = module, planned
+        self._module = module
         command, variables = process.python(module)
         for workspace in planned.workspaces:  # The coordinator expands each side's `env`.
             variables |= workspace.secrets()
@@ -59,25 +55,20 @@ class BatchProcess:
     def close(self) -> None:
         self._resources.close()
 
-    def can_run(self, batch: Batch) -> bool:
-        """Whether the process is still alive, and the batch is part of the planned one."""
-        planned, given = ({item.unit.label for item in b.work} for b in (self._planned, batch))
-        is_part = given <= planned and batch.baseline == self._planned.baseline
-        return is_part and self._child.process.poll() is None
-
-    def run(self, stage: Stage, batch: Batch, folder: OutputFolder) -> list[Result]:
+    def run(
+        self, stage: Stage, batch: Batch, folder: OutputFolder, listeners: Sequence[Listener] = ()
+    ) -> list[Result]:
         """A case that never ran has no result."""
-        used = (gpu for gpu in batch.target.gpus() if gpu.selector in batch.lanes)
         with contextlib.closing(self), contextlib.ExitStack() as stack:
             try:
-                for uuid in sorted(gpu.uuid for gpu in used):
+                for uuid in batch.gpu_uuids:
                     stack.enter_context(holding_gpu(uuid, alone=batch.is_alone))
             except UnavailableError as error:
                 checks = (unit.check(stage, text, batch.baseline) for unit, text in batch.cases())
                 return [Result(check, "incomplete", error.code, error.message) for check in checks]
             for workspace in batch.workspaces:  # After the GPU's lock, as a suite takes them.
                 stack.enter_context(workspace.lock(alone=False))
-            results, finished = self._follow(stage, batch)
+            results, finished = self._follow(stage, batch, listeners)
 
         name = f"{stage}.{batch.target.name}"
         if stage == "test" and batch.is_alone:
@@ -90,7 +81,9 @@ class BatchProcess:
             progress.say(f"{self._module} ended with {ending}. See {log}")
         return results
 
-    def _follow(self, stage: Stage, batch: Batch) -> tuple[list[Result], process.Finished]:
+    def _follow(
+        self, stage: Stage, batch: Batch, listeners: Sequence[Listener]
+    ) -> tuple[list[Result], process.Finished]:
         total, results = len(list(batch.cases())), list[Result]()
         title = f"{stage} {count(total, 'case')}"
         if batch.baseline != "base":
@@ -98,10 +91,16 @@ class BatchProcess:
         with progress.task(title) as update:
             journal, ended = Journal(self._hand_over(batch, FINAL_FILE)), threading.Event()
 
+            def read_journal() -> None:
+                if new := journal.read_new():
+                    results.extend(new)
+                    for listener in listeners:
+                        listener(new)
+                update(len(results), total)
+
             def follow() -> None:
-                while not ended.wait(0.5):
-                    results.extend(journal.read_new())
-                    update(len(results), total)
+                while not ended.wait(0.05):
+                    read_journal()
 
             follower = threading.Thread(target=follow)
             follower.start()
@@ -111,26 +110,10 @@ class BatchProcess:
             finally:
                 ended.set()
                 follower.join()
-            results += journal.read_new()
+            read_journal()
         return list({result.check: result for result in results}.values()), finished
 
     def _hand_over(self, batch: Batch, name: str) -> Batch:
         batch = replace(batch, scratch=self._scratch)
         write_atomically(Path(self._scratch, name), msgspec.json.encode(batch))
         return batch
-
-
-def start_early(module: str, arguments: Sequence[str], planned: Batch) -> BatchProcess:
-    """Starts a process that does its imports now. Give it to `process_for` when its turn comes."""
-    return BatchProcess(module, arguments, replace(planned, starts_early=True))
-
-
-def process_for(
-    module: str, arguments: Sequence[str], batch: Batch, early: BatchProcess | None
-) -> BatchProcess:
-    """Returns the `early` process if it can run the batch, and otherwise a new process."""
-    if early and early.can_run(batch):
-        return early
-    if early:  # Its imports could disturb a timing.
-        early.close()
-    return BatchProcess(module, arguments, batch)

@@ -71,10 +71,11 @@ class Worker:
 
     def start(self) -> None:
         """Returns at once, so that workers can start at the same time."""
+        is_waiting = self._running and not self._loaded
+        if is_waiting and self._child.process.poll() is not None:  # It died before it had any work.
+            self.stop()
         if self.has_device:
             return
-        if self._running and self._child.process.poll() is not None:  # It died while it waited.
-            self.stop()
         self._spawn()
         self.has_device = True
         self._send(StartDevice(self._is_for_python, self._command.emulator))

@@ -25,6 +25,7 @@ from harness.runtime.layout import ALIGNMENT
 from harness.runtime.library import Locate, SharedLibrary
 from harness.runtime.memory import MemoryMeter
 from harness.runtime.protocol import Buffer, Call, MemoryUse, Reply, Request
+from harness.system import process
 from harness.system.text import one_line
 
 if TYPE_CHECKING:  # `entry` imports torch, which is slow and which a compiled kernel does not need.
@@ -72,9 +73,10 @@ class Session:
                 name, platform = self._target.name, self._target.platform
                 self._emulator = platform.open_emulator(name, tools, self._abandon)
             case protocol.StartDevice(for_python):
+                if for_python:
+                    process.meanwhile(self._target.platform.warm_up, import_torch)
                 self._device = self._target.platform.open_device()
                 if for_python:
-                    import_torch()
                     from harness.runtime.entry import start_torch
 
                     start_torch(self._device.stream)

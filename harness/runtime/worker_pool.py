@@ -1,7 +1,7 @@
 """Both sides' workers on one device. It needs no torch, so they can start while torch loads."""
 
 import contextlib
-import functools
+import importlib
 import itertools
 import os
 import shutil
@@ -16,7 +16,7 @@ from harness.results.checks import Side
 from harness.results.provenance import Library
 from harness.results.units import Unit
 from harness.runtime import import_torch
-from harness.runtime.batch import Batch
+from harness.runtime.batch import Batch, await_cue
 from harness.runtime.client import Implementation, Worker, WorkerCommand
 from harness.runtime.jit_code import FOLDER_VARIABLE
 from harness.runtime.protocol import Load
@@ -43,41 +43,35 @@ class WorkerPool:
             self._memcheckers = {side: Worker(commands[side], sanitizer) for side in sides}
         workers = itertools.chain(*self._workers.values(), self._memcheckers.values())
         self.members = list(dict.fromkeys(workers))
-
-    @functools.cached_property
-    def room_for_pairs(self) -> int:
-        """How many pairs of workers timing can use. A pair takes up to 1 GiB of GPU memory."""
-        if not self._target.needs_gpu:
-            return 1
-        try:
-            free = self._target.platform.free_gpu_bytes()
-        except (KernelError, MemoryError):  # The first case will say what is wrong with the GPU.
-            free = 0
-        return max(2, min(_MOST_PAIRS, free // _BYTES_PER_PAIR))
+        self.pairs = 1  # How many workers of each side take turns.
 
     def gpu_state(self) -> GpuState | None:
         gpu, own_processes = self._target.gpu(), 1 + sum(each.has_device for each in self.members)
         return gpu and self._target.platform.gpu_state(gpu, own_processes)
 
-    def await_batch(self, for_timing: bool) -> Batch:
-        """Returns the final batch, once the GPU may be used."""
-        if self._batch.starts_early:
-            pairs = _MOST_PAIRS if for_timing and self._target.needs_gpu else 1
-            for number, side in itertools.product(range(pairs), self._batch.sides):
-                self._workers[side][number].start_early()
-            if for_timing and self._target.has_device_code:
-                self._workers["head"][UNPAIRED_WORKER].start_early()
+    def await_batch(self, runner: str, for_timing: bool) -> Batch:
+        """Returns the final batch, with its workers started. The module `runner` will run it."""
+        planned = self._batch
+        pairs = _MOST_PAIRS if for_timing and self._target.needs_gpu else 1
+        has_unpaired = for_timing and self._target.has_device_code
+        unpaired = [self._workers["head"][UNPAIRED_WORKER]] if has_unpaired else []
+        if await_cue("import"):
+            for worker in (*self._first(pairs, planned.sides), *unpaired):
+                worker.start_early()
             import_torch()
-        return Batch.await_final()
+            importlib.import_module(runner)
+        if await_cue("open-device"):
+            self._start_those_that_fit(pairs, planned.sides)
+            for worker in unpaired:
+                worker.start()
+        batch = Batch.await_final()
+        self._start_those_that_fit(pairs, batch.sides)
+        return batch
 
-    def start(self, sides: Sequence[Side], each: int = 1) -> None:
-        """Starts the first `each` workers of each side, unless they are running."""
-        for number, side in itertools.product(range(each), sides):
-            self._workers[side][number].start()
-
-    def restart(self, sides: Sequence[Side], each: int = 1) -> None:
+    def restart(self, sides: Sequence[Side]) -> None:
         self.close()
-        self.start(sides, each)
+        for worker in self._first(self.pairs, sides):
+            worker.start()
 
     def close(self) -> None:
         for worker in self.members:
@@ -105,6 +99,23 @@ class WorkerPool:
         finally:
             worker.stop()
             shutil.rmtree(self.jit_folder(side).with_name(name), ignore_errors=True)
+
+    def _start_those_that_fit(self, most_pairs: int, sides: Sequence[Side]) -> None:
+        if self.pairs < most_pairs:
+            self.pairs = max(self.pairs, min(most_pairs, self._room_for_pairs()))
+        for worker in self._first(self.pairs, sides):
+            worker.start()
+
+    def _room_for_pairs(self) -> int:
+        """A pair takes up to 1 GiB of GPU memory."""
+        try:
+            free = self._target.platform.free_gpu_bytes()
+        except (KernelError, MemoryError):  # The first case will say what is wrong with the GPU.
+            free = 0
+        return max(2, free // _BYTES_PER_PAIR)
+
+    def _first(self, pairs: int, sides: Sequence[Side]) -> list[Worker]:
+        return [self._workers[side][number] for number in range(pairs) for side in sides]
 
 
 def _worker_command(batch: Batch, side: Side, jit: str | None = None) -> WorkerCommand:

@@ -20,6 +20,8 @@ def holding(path: Path, alone: bool, subject: str, patience: float = math.inf) -
     try:
         mode, deadline = fcntl.LOCK_EX if alone else fcntl.LOCK_SH, time.monotonic() + patience
         if not _try_lock(descriptor, mode):
+            if not patience:
+                raise TimeoutError
             progress.say(f"waiting for another job to finish with {subject} ...")
             while not _try_lock(descriptor, mode):
                 if time.monotonic() > deadline:

@@ -24,9 +24,7 @@ def _lane() -> tuple[Batch, WorkerPool]:
     """Starts the workers, which take seconds, before pytest collects the cases and torch loads."""
     number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
     workers = WorkerPool(Batch.read_planned(), number)
-    batch = workers.await_batch(for_timing=False)
-    workers.start(batch.sides)
-    return batch, workers
+    return workers.await_batch("harness.test.case_runner", for_timing=False), workers
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -1,4 +1,4 @@
-"""On a large machine, a batch's processes do their imports while an earlier batch runs."""
+"""On a large machine, a batch's processes get ready while an earlier batch runs."""
 
 import os
 import signal
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.pipeline.steps import bench
-from harness.runtime import batch_process
+from harness.runtime import batch_process, early_process
 from tests.support.command import is_alive, wait_until
 from tests.support.repositories import gemm_then
 from tests.support.scenarios import Kernel, change_kernels
@@ -15,20 +15,28 @@ from tests.support.scenarios import Kernel, change_kernels
 ENTRY = "op: gemm\nentry: mylib:matmul\ntargets: [cpu]\ntakes: {dtype: fp32}\n"
 SLOW = "for (int i = 0; i < 5; ++i) multiply(m, n, k, a, b, d);"
 ONE = "--case", "*-m64-*"
+UNTIL_THE_TESTS_END = ["time planned", "test planned", "test batch", "import", "open-device"]
 
 
 @pytest.fixture
 def events(monkeypatch):
-    """Lists when each process starts, and when it gets its batch."""
-    monkeypatch.setattr(batch_process, "_CORES_TO_SPARE", 1)
-    monkeypatch.setattr(batch_process, "_BYTES_TO_SPARE", 0)
+    """Lists when each process starts, when it first gets each cue, and when it gets its batch."""
+    monkeypatch.setattr(early_process, "_CORES_TO_SPARE", 1)
+    monkeypatch.setattr(early_process, "_BYTES_TO_SPARE", 0)
     seen, hand_over = [], batch_process.BatchProcess._hand_over
 
     def noted(self, batch, name):
         seen.append(f"{'time' if batch.is_alone else 'test'} {name.removesuffix('.json')}")
         return hand_over(self, batch, name)
 
+    def cued(self, name):
+        if name not in seen:
+            seen.append(name)
+        cue(self, name)
+
+    cue = early_process.EarlyProcess._cue
     monkeypatch.setattr(batch_process.BatchProcess, "_hand_over", noted)
+    monkeypatch.setattr(early_process.EarlyProcess, "_cue", cued)
     return seen
 
 
@@ -42,7 +50,7 @@ def test_timer_of_an_entry_point_starts_before_the_tests(library, events):
     library.adopt({"kernels/mm/kernel.yaml": ENTRY}, suite=None)
     library.bump(gemm_then(SLOW))
     assert library.check(*ONE).codes == {"slower"}
-    assert events == ["time planned", "test planned", "test batch", "time batch"]
+    assert events == [*UNTIL_THE_TESTS_END, "time batch"]
 
 
 def test_early_timer_leaves_out_the_kernels_that_failed(project, events):
@@ -55,7 +63,7 @@ def test_early_timer_leaves_out_the_kernels_that_failed(project, events):
 def test_early_timer_is_stopped_if_nothing_is_left_to_time(project, events):
     project.bump(gemm_then("d[0] += 1;"))
     assert project.check(*ONE).codes == {"wrong"}
-    assert events == ["time planned", "test planned", "test batch"]
+    assert events == UNTIL_THE_TESTS_END
     assert not children(os.getpid(), "harness.bench")
 
 

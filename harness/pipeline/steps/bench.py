@@ -1,7 +1,7 @@
 """Times head against base, and against the anchor if there is one."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from harness.codes import Code
 from harness.pipeline.cases import Roster, WhyNotRun, what_machine_lacks
@@ -10,15 +10,15 @@ from harness.results.checks import Check, Result, absence_of
 from harness.results.folder import OutputFolder
 from harness.results.units import Unit
 from harness.runtime.batch import Batch
-from harness.runtime.batch_process import can_start_early, process_for, start_early
+from harness.runtime.early_process import EarlyProcess, can_start_early, process_for
 
 _MODULE = "harness.bench.main"
 
 
-def start_timer_early(run: Run) -> None:
-    """Lets the first batch's processes do their imports while the tests run."""
+def start_timer_early(run: Run, tests: Iterable[Check]) -> None:
+    """Lets the first batch's processes get ready while the tests run."""
     if can_start_early() and (batch := next(_batches(run, _roster(run)), None)):
-        run.early_timer = start_early(_MODULE, [], batch)
+        run.early_timer = EarlyProcess(_MODULE, [], batch, earlier=tests)
 
 
 def run_step(run: Run) -> None:

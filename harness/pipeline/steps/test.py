@@ -4,7 +4,7 @@ import contextlib
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness.inspect.jit import inspect_jit_code
@@ -14,23 +14,26 @@ from harness.pipeline.run import Run, RunOptions
 from harness.pipeline.steps import bench
 from harness.platforms.emulation import EmulatorTools
 from harness.platforms.toolchain import Toolchains
-from harness.results.checks import Result
+from harness.results.checks import Check, Result
 from harness.results.folder import OutputFolder
 from harness.results.known import is_mostly_known, without_base
 from harness.results.manifest import Limits
 from harness.results.units import Unit, Work
 from harness.runtime.batch import Batch
-from harness.runtime.batch_process import BatchProcess, can_start_early, process_for, start_early
+from harness.runtime.batch_process import BatchProcess, Listener
 from harness.runtime.crash_budget import CrashBudget
+from harness.runtime.early_process import EarlyProcess, can_start_early, process_for
 from harness.test.hazards import once_for_each_instance
 
 
 def run_step(run: Run) -> None:
     roster = Roster(run, "test")
     results, inspected = roster.results, list[Result]()
-    run.folder.verify_libraries(item.unit for work in roster.batches.values() for item in work)
-    if roster.batches and "bench" in run.options.stages:
-        bench.start_timer_early(run)
+    all_work = [item for work in roster.batches.values() for item in work]
+    run.folder.verify_libraries(item.unit for item in all_work)
+    if all_work and "bench" in run.options.stages:
+        bench.start_timer_early(run, _checks(all_work))
+    listeners = [run.early_timer.note] if run.early_timer else []
     for work in roster.batches.values():
         workspace = work[0].unit.libraries["head"].workspace
         with contextlib.ExitStack() as stack:
@@ -39,7 +42,7 @@ def run_step(run: Run) -> None:
             jit_code = stack.enter_context(tempfile.TemporaryDirectory()) if has_jit else ""
             emulator = emulator_for(work[0].unit, run.toolchains)
             limits = run.manifest.limits
-            tested = run_tests(work, run.folder, limits, run.options, emulator, jit_code)
+            tested = run_tests(work, run.folder, limits, run.options, emulator, jit_code, listeners)
             if jit_code:
                 inspected += inspect_jit_code(
                     [item.unit for item in work], Path(jit_code), run.toolchains, run.cache
@@ -67,6 +70,7 @@ def run_tests(
     options: RunOptions,
     emulator: EmulatorTools | None = None,
     jit_code: str = "",
+    listeners: Sequence[Listener] = (),
 ) -> list[Result]:
     """Runs the cases of one target."""
     root = str(folder.root)
@@ -79,13 +83,19 @@ def run_tests(
         safe, root, limits, lanes, fail_fast, shrinks, emulator=emulator, jit_code=jit_code
     )
     alone = Batch(faulting, root, limits, lanes[:1], fail_fast, shrinks, is_alone=True)
-    starts_early = faulting and can_start_early()
-    early = start_early("pytest", _arguments(alone), alone) if starts_early else None
-    with contextlib.closing(early) if early else contextlib.nullcontext():
-        results = _run_pytest(batch, folder) if safe else []
+    results, early = list[Result](), None
+    with contextlib.ExitStack() as stack:
+        if safe and faulting and can_start_early():
+            early = EarlyProcess("pytest", _arguments(alone), alone, earlier=_checks(safe))
+            stack.callback(early.close)
+        if safe:
+            process = BatchProcess("pytest", _arguments(batch), batch)
+            everyone = [*listeners, early.note] if early else listeners
+            results += process.run("test", batch, folder, everyone)
         alone.work, not_run = still_worth_running(faulting, results, limits, fail_fast)
         if alone.work:
-            results += _run_pytest(alone, folder, early)
+            process = process_for("pytest", _arguments(alone), alone, early)
+            results += process.run("test", alone, folder, listeners)
     return list(once_for_each_instance(results + not_run))
 
 
@@ -111,18 +121,15 @@ def still_worth_running(
     budget, kept, not_run = CrashBudget(limits.case_seconds, fail_fast), [], list[Result]()
     budget.note(earlier)
     for item in work:
-        checks = (item.unit.check("test", case) for case in item.cases)
-        if given_up := list(filter(None, map(budget.result_without_run, checks))):
+        if given_up := list(filter(None, map(budget.result_without_run, _checks([item])))):
             not_run += given_up
         else:
             kept.append(item)
     return kept, not_run
 
 
-def _run_pytest(
-    batch: Batch, folder: OutputFolder, early: BatchProcess | None = None
-) -> list[Result]:
-    return process_for("pytest", _arguments(batch), batch, early).run("test", batch, folder)
+def _checks(work: Sequence[Work]) -> Iterator[Check]:
+    return (item.unit.check("test", case) for item in work for case in item.cases)
 
 
 def _arguments(batch: Batch) -> list[str]:

@@ -84,6 +84,9 @@ class _CudaPlatform(GpuPlatform):
             quote=lambda value: value.replace(",", r"\,"),  # nvcc splits its options at commas.
         )
 
+    def warm_up(self) -> None:
+        CudaDriver()  # Makes the primary context, which all threads share.
+
     def build_variables(self, target: str) -> dict[str, str]:
         architecture = CUDA_TARGETS[target]
         dotted = "{}.{}".format(*architecture.capability) + architecture.suffix
