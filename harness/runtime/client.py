@@ -19,7 +19,7 @@ from harness.platforms.emulation import EmulatorTools
 from harness.runtime.outcome import Outcome, StoppedError
 from harness.runtime.protocol import (
     Detach,
-    ImportTorch,
+    GetReady,
     Load,
     Reply,
     Request,
@@ -58,16 +58,15 @@ class Worker:
         self._command, self._sanitizer = command, sanitizer
         self._running: contextlib.ExitStack | None = None
         self._loaded: Load | None = None
-        self._is_importing = False  # Whether the reply to ImportTorch has yet to be read.
+        self._is_getting_ready = False  # Whether the reply to GetReady has yet to be read.
         self.has_device = False
         self.cpu_seconds = 0.0  # Of all its loads and launches so far.
 
     def start_early(self) -> None:
         """Does the part of `start` that needs no device."""
         self._spawn()
-        if self._is_for_python:
-            self._send(ImportTorch())
-            self._is_importing = True
+        self._send(GetReady(self._is_for_python))
+        self._is_getting_ready = True
 
     def start(self) -> None:
         """Returns at once, so that workers can start at the same time."""
@@ -113,7 +112,7 @@ class Worker:
         if self._running:
             self._running.close()
         self._running = self._loaded = None
-        self.has_device = self._is_importing = False
+        self.has_device = self._is_getting_ready = False
 
     def load(self, library: Path, function: str, timeout: float) -> None:
         self.start()
@@ -158,9 +157,9 @@ class Worker:
 
     def _await_start(self) -> None:
         try:
-            if self._is_importing:
+            if self._is_getting_ready:
                 self._receive(_START_SECONDS)
-                self._is_importing = False
+                self._is_getting_ready = False
             self._receive(_START_SECONDS)
         except StoppedError as error:
             output = error.outcome.output

@@ -35,8 +35,10 @@ class Call(Struct, frozen=True):
     unused: Sequence[str] = ()  # A Python function gets these arguments only if it requires them.
 
 
-class ImportTorch(Struct, tag=True):
-    """For a worker that has to wait before it may start its device."""
+class GetReady(Struct, tag=True):
+    """For a worker that has to wait before it may start its device. It takes no GPU memory."""
+
+    for_python: bool
 
 
 class StartDevice(Struct, tag=True):
@@ -119,7 +121,7 @@ class ListKernels(Struct, tag=True):
 
 
 Request = (
-    ImportTorch
+    GetReady
     | StartDevice
     | Load
     | SizeWorkspace

@@ -66,8 +66,10 @@ class Session:
 
     def _do(self, request: Request) -> Reply | None:
         match request:
-            case protocol.ImportTorch():
-                import_torch()
+            case protocol.GetReady(for_python):
+                self._target.gpus()  # Starts the driver, which serves one process at a time.
+                if for_python:
+                    import_torch()
             case protocol.StartDevice(_, tools) if tools:
                 self._device: Device = HOST.open_device()
                 name, platform = self._target.name, self._target.platform

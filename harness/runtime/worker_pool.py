@@ -60,6 +60,7 @@ class WorkerPool:
                 worker.start_early()
             import_torch()
             importlib.import_module(runner)
+            self._target.gpus()  # Starts the driver.
         if await_cue("open-device"):
             self._start_those_that_fit(pairs, planned.sides)
             for worker in unpaired:
