@@ -135,7 +135,7 @@ class Sampler:
 
         def load(side: Side, each: Implementation) -> None:
             try:
-                each.worker.load(each.library, each.function, self._case.timeout)
+                each.worker.load(each.library, each.function, self._case.launcher.timeout)
             except StoppedError as error:
                 raise SideFailedError(side, error.outcome) from None
 
@@ -148,7 +148,7 @@ class Sampler:
 
     def _load(self, side: Side, implementation: Implementation) -> int:
         try:
-            return self._case.load(implementation)
+            return self._case.launcher.load(implementation)
         except StoppedError as error:
             raise SideFailedError(side, error.outcome) from None
 
@@ -166,7 +166,7 @@ class Sampler:
 
     def _ask(self, pair: WorkerPair, side: Side, request: Request) -> Reply:
         try:
-            return pair[side].worker.ask(request, self._case.timeout)
+            return pair[side].worker.ask(request, self._case.launcher.timeout)
         except StoppedError as error:
             raise SideFailedError(side, error.outcome) from None
 

@@ -1,8 +1,8 @@
-"""Runs one case on either side: all the checks, and the diagnosis of a wrong result."""
+"""Checks one case on either side, and diagnoses a wrong result."""
 
 import itertools
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from pathlib import Path
 from random import Random
 
@@ -12,26 +12,15 @@ from harness.codes import Code
 from harness.ops.case import Tensors
 from harness.runtime.client import Implementation, Worker
 from harness.runtime.damage import count, region
+from harness.runtime.launcher import SANITIZER_SLOWDOWN, Launcher
 from harness.runtime.lazy_oracle import LazyOracle
-from harness.runtime.memory import MEASURING_CALLS
 from harness.runtime.operands import GuardedOperands, PoisonedPart, are_same, differences
 from harness.runtime.oracle import Oracle
 from harness.runtime.outcome import NO_EVIDENCE, Outcome, StoppedError
-from harness.runtime.protocol import (
-    Call,
-    Launch,
-    LaunchMode,
-    LaunchOnBusyStream,
-    MeasureGrowth,
-    MemoryUse,
-    SizeWorkspace,
-)
-from harness.system.text import size
+from harness.runtime.protocol import Call
 
 _REPLAYS = 3
 _RETRIES = 6  # Launches of a wrong result, to see whether the result is always wrong.
-_SANITIZER_SLOWDOWN = 20
-_MOST_ON_A_BUSY_STREAM = 256 << 20  # Bytes. The worker needs a copy of them.
 # The fault, if the result becomes right when this part holds zeros instead of poison.
 _CURES: dict[PoisonedPart, tuple[Code, str]] = {
     "workspace": (Code.STALE_STATE, "is right only if its workspace starts as zeros"),
@@ -42,7 +31,7 @@ _CURES: dict[PoisonedPart, tuple[Code, str]] = {
 
 class PreparedCase:
     most_launches = sys.maxsize  # That one check repeats.
-    longest_series = 16  # On a GPU, the launches of a series share one timeout.
+    launcher_type = Launcher
 
     def __init__(
         self,
@@ -52,17 +41,16 @@ class PreparedCase:
         timeout: float,
     ) -> None:
         self.case, self._operands, self._oracle = operands.case, operands, oracle
-        self._bitwise, self.timeout = bitwise, timeout
+        self._bitwise, self.launcher = bitwise, self.launcher_type(operands, self._compare, timeout)
         self._first_outputs: Tensors = {}
         self._wrong: dict[Path, Tensors] = {}  # Each library's first outputs, if they are wrong.
         self._erratic = set[Path]()  # Libraries whose wrong values change from launch to launch.
-        self.memory = dict[Path, MemoryUse]()  # Each library's peak, and what its last launch kept.
 
     def check_once(self, side: Implementation) -> Outcome:
         """Launches the kernel once, and checks the outputs."""
         try:
-            self.load(side)
-            return self._compare(self._launch(side.worker))
+            self.launcher.load(side)
+            return self._compare(self.launcher.launch(side.worker))
         except StoppedError as error:
             return error.outcome
 
@@ -77,20 +65,10 @@ class PreparedCase:
         """Checks the very first outputs, which a LazyOracle may have assumed to be right."""
         return self._compare(self._first_outputs)
 
-    @property
-    def fits_on_busy_stream(self) -> bool:
-        workspace = max(use.workspace for use in self.memory.values())
-        return self._operands.layout.end + workspace <= _MOST_ON_A_BUSY_STREAM
-
     def check_on_busy_stream(self, side: Implementation, seconds: float) -> Outcome:
-        """Launches on a stream that delivers the operands only after at least `seconds`.
-
-        Raises StoppedError if the launch says nothing about the kernel.
-        """
+        """Raises StoppedError if the launch says nothing about the kernel."""
         try:
-            call = self._operands.reset(self.load(side))
-            side.worker.ask(LaunchOnBusyStream(call, seconds), self.timeout)
-            return self._compare(next(self._collect()))
+            return self._compare(self.launcher.launch_on_busy_stream(side, seconds))
         except StoppedError as error:
             if error.outcome.code in NO_EVIDENCE:
                 raise
@@ -105,28 +83,6 @@ class PreparedCase:
             return 0
         return self._oracle.count_unlike(self._wrong[head.library], self._wrong[base.library])
 
-    def load(self, side: Implementation) -> int:
-        """Loads the library. Returns the bytes of workspace that the kernel asks for."""
-        side.worker.load(side.library, side.function, self.timeout)
-        self._loaded = side.library
-        reply = side.worker.ask(SizeWorkspace(self._operands.layout.arguments), self.timeout)
-        self._workspace = reply.workspace_bytes
-        self.memory.setdefault(side.library, MemoryUse(workspace=self._workspace))
-        if not self._operands.has_room_for(self._workspace):
-            message = f"the workspace of {size(self._workspace)} does not fit in the free memory"
-            raise StoppedError(Outcome(Code.REFUSED, message))
-        return self._workspace
-
-    def measure_peak(self, side: Implementation) -> MemoryUse:
-        request = Launch(self._operands.reset(self.load(side)))
-        return replace(side.worker.ask(request, self.timeout).memory, workspace=self._workspace)
-
-    def measure_growth(self, side: Implementation, least: bool) -> int:
-        """Returns the bytes that each call keeps: at the `least`, or else at most."""
-        call = self._operands.reset(self.load(side))
-        request = MeasureGrowth(call, least)
-        return side.worker.ask(request, self.timeout * MEASURING_CALLS).memory.kept
-
     def scatter(self, workspace_bytes: int, rng: Random) -> tuple[Call, tuple[int, int]]:
         return self._operands.scatter(workspace_bytes, rng)
 
@@ -134,78 +90,32 @@ class PreparedCase:
         return self._compare(self._operands.scattered_outputs(launch))
 
     def _check_fully(self, side: Implementation, launches: int) -> Outcome:
+        launcher, worker = self.launcher, side.worker
         try:
-            self.load(side)
+            workspace = launcher.load(side)
             if self._operands.earlier_inputs:
-                self._call_unchecked(side.worker, self._operands.reset_to_earlier(self._workspace))
+                launcher.launch_unchecked(worker, self._operands.reset_to_earlier(workspace))
             launches = min(max(launches, self.case.repeat), self.most_launches)
-            results = self._launch_repeatedly(side.worker, launches)
+            results = launcher.launch_repeatedly(worker, launches)
             outcome = self._compare(first := next(results))
             if outcome.code == Code.WRONG:
                 self._wrong[side.library] = first
                 retries = min(_RETRIES, self.most_launches) - launches
-                results = itertools.chain(results, self._launch_repeatedly(side.worker, retries))
+                results = itertools.chain(results, launcher.launch_repeatedly(worker, retries))
             if outcome.code in (Code.RIGHT, Code.WRONG):
                 for number, again in enumerate(results, start=2):
                     self._require_same(first, again, f"on launch {number}")
                     if outcome.code == Code.WRONG and self._is_unlike(again, first):
                         self._erratic.add(side.library)
             if outcome.code == Code.WRONG:
-                return self._diagnose(side.worker, outcome)
+                return self._diagnose(worker, outcome)
             if outcome.code == Code.RIGHT and self.case.graph:
-                self._replay(side.worker, first)
+                self._replay(worker, first)
             if outcome.code == Code.RIGHT and self.case.memcheck:
                 self._memcheck(side)
         except StoppedError as error:
             return error.outcome
         return outcome
-
-    def _launch(self, worker: Worker, mode: LaunchMode = "plain") -> Tensors:
-        timeout = self.timeout * (_SANITIZER_SLOWDOWN if mode == "fenced" else 1)
-        reply = worker.ask(Launch(self._operands.reset(self._workspace), mode), timeout)
-        if mode == "plain":
-            self._note_memory(reply.memory)
-        return next(self._collect())
-
-    def _launch_series(self, worker: Worker, most: int) -> Iterator[Tensors]:
-        """Launches up to `most` times with one wait. On a GPU, a wait costs more than a launch."""
-        launches = min(most, self.longest_series, self._operands.room_for_launches(self._workspace))
-        if launches < 2:
-            yield self._launch(worker)
-            return
-        requests = self._operands.reset_for_series(self._workspace, launches)
-        try:
-            replies = worker.ask_each(requests, self.timeout)
-        except StoppedError:  # A fault of an earlier launch comes first.
-            if self._operands.keep_finished_launches():
-                yield from self._collect()
-            raise
-        for reply in replies:
-            self._note_memory(reply.memory)
-        yield from self._collect()
-
-    def _launch_repeatedly(self, worker: Worker, launches: int) -> Iterator[Tensors]:
-        while launches > 0:
-            for outputs in self._launch_series(worker, launches):
-                launches -= 1
-                yield outputs
-
-    def _note_memory(self, used: MemoryUse) -> None:
-        peak = max(self.memory[self._loaded].peak, used.peak)
-        self.memory[self._loaded] = MemoryUse(peak, used.kept, self._workspace)
-
-    def _call_unchecked(self, worker: Worker, call: Call) -> None:
-        worker.ask(Launch(call), self.timeout)
-
-    def _collect(self) -> Iterator[Tensors]:
-        """Yields the outputs of each launch since the operands were reset."""
-        series = self._operands.take_outputs()
-        if not self._first_outputs:  # Now, because then one wait for the GPU serves both steps.
-            self._compare(series[0])
-        for outputs, stray_write in self._operands.examine(series):
-            if stray_write:
-                raise StoppedError(stray_write.with_values(self._compare(outputs)))
-            yield outputs
 
     def _compare(self, outputs: Tensors) -> Outcome:
         self._first_outputs = self._first_outputs or outputs
@@ -235,11 +145,11 @@ class PreparedCase:
 
         def is_right(zeroed: PoisonedPart | None) -> bool:
             self._operands.poison(zeroed)
-            return self._compare(self._launch(worker)).code == Code.RIGHT
+            return self._compare(self.launcher.launch(worker)).code == Code.RIGHT
 
         try:
             for part, (code, message) in _CURES.items():
-                if (part == "workspace" and not self._workspace) or not is_right(part):
+                if (part == "workspace" and not self.launcher.workspace) or not is_right(part):
                     continue
                 if all(not is_right(None) and is_right(part) for _ in range(_RETRIES)):
                     return replace(wrong, code=code, message=f"{message}; otherwise it is wrong")
@@ -253,10 +163,11 @@ class PreparedCase:
     def _replay(self, worker: Worker, eager: Tensors) -> None:
         message = "cannot be captured in a CUDA graph"
         try:
-            worker.ask(Launch(self._operands.reset(self._workspace), "capture"), self.timeout)
+            self.launcher.capture(worker)
             message = "is right when launched, but not when replayed from a CUDA graph"
             for number in range(1, _REPLAYS + 1):
-                self._require_same(eager, self._launch(worker, "replay"), f"on replay {number}")
+                replayed = self.launcher.launch(worker, "replay")
+                self._require_same(eager, replayed, f"on replay {number}")
         except StoppedError as error:
             if error.outcome.code in (Code.HANG, Code.NO_WORKER):
                 raise
@@ -266,11 +177,12 @@ class PreparedCase:
         try:
             if not side.memchecker:
                 raise StoppedError(Outcome(Code.NO_WORKER, "compute-sanitizer was not found"))
-            side.memchecker.load(side.library, side.function, self.timeout * _SANITIZER_SLOWDOWN)
+            timeout = self.launcher.timeout * SANITIZER_SLOWDOWN
+            side.memchecker.load(side.library, side.function, timeout)
         except StoppedError as error:
             raise StoppedError(replace(error.outcome, code=Code.NO_SANITIZER)) from None
         try:
-            self._launch(side.memchecker, "fenced")
+            self.launcher.launch(side.memchecker, "fenced")
         except StoppedError as error:
             if error.outcome.code not in (Code.CRASH, Code.ERROR):
                 raise

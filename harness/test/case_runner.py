@@ -79,7 +79,8 @@ class CaseRunner:
                     head, base = self._run_sides(unit, case, prepared)
                 new, old = (self._workers.contender(unit, s) for s in ("head", "base"))
                 if base and head.code == base.code == Code.RIGHT:
-                    costs = self._memory.costs(unit, case.id, prepared, old, new, not is_shrinking)
+                    launcher = prepared.launcher
+                    costs = self._memory.costs(unit, case.id, launcher, old, new, not is_shrinking)
                     costs += [] if is_shrinking else self._jit_time.costs(unit, prepared)
                 is_right = head.code == (base or head).code == Code.RIGHT
                 if is_right and unit.hardware.needs_gpu and not is_shrinking:

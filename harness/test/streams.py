@@ -43,7 +43,7 @@ class StreamReviewer:
 
     def _has_new_trait(self, unit: Unit, prepared: PreparedCase) -> bool:
         """The wait makes the check slow, so it is only for a case that may take a new path."""
-        if not prepared.fits_on_busy_stream:
+        if not prepared.launcher.fits_on_busy_stream:
             return False
         new = {f"{unit.label} stream {trait}" for trait in _traits(prepared.case)} - self._seen
         self._seen |= new
