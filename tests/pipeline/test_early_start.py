@@ -1,18 +1,37 @@
 """On a large machine, a batch's processes get ready while an earlier batch runs."""
 
+import contextlib
 import os
 import signal
 from pathlib import Path
 
 import pytest
 
+from harness.errors import UnavailableError
 from harness.pipeline.steps import bench
 from harness.runtime import batch_process, early_process
+from harness.runtime.batch import Batch
+from harness.system.locks import holding_gpu
 from tests.support.command import is_alive, wait_until
 from tests.support.repositories import gemm_then
 from tests.support.scenarios import Kernel, change_kernels
 
-ENTRY = "op: gemm\nentry: mylib:matmul\ntargets: [cpu]\ntakes: {dtype: fp32}\n"
+ENTRY = "op: gemm\nentry: entry.py:gemm\ntargets: [cpu]\ntakes: {dtype: fp32}\n"
+NOTING_ENTRY = """\
+import functools
+import mylib
+
+@functools.cache
+def note(event):
+    with open({diary!r}, "a") as diary:
+        diary.write(event + "\\n")
+
+def gemm(a, b):
+    note("call")
+    return mylib.matmul(a, b)
+
+note("load")
+"""
 SLOW = "for (int i = 0; i < 5; ++i) multiply(m, n, k, a, b, d);"
 ONE = "--case", "*-m64-*"
 UNTIL_THE_TESTS_END = ["time planned", "test planned", "test batch", "import", "open-device"]
@@ -46,11 +65,43 @@ def children(parent, module):
     return [pid for pid in pids if module in Path(f"/proc/{pid}/cmdline").read_text()]
 
 
-def test_timer_of_an_entry_point_starts_before_the_tests(library, events):
-    library.adopt({"kernels/mm/kernel.yaml": ENTRY}, suite=None)
+def test_timer_loads_an_entry_point_after_the_last_test(library, events, monkeypatch, tmp_path):
+    def await_loads(run):
+        wait_until(lambda: diary.read_text().count("load") == 4)
+        time_cases(run)
+
+    diary, time_cases = tmp_path / "diary", bench.run_step
+    monkeypatch.setattr(bench, "run_step", await_loads)
+    entry = NOTING_ENTRY.format(diary=str(diary))
+    library.adopt({"kernels/mm/kernel.yaml": ENTRY, "kernels/mm/entry.py": entry}, suite=None)
     library.bump(gemm_then(SLOW))
     assert library.check(*ONE).codes == {"slower"}
     assert events == [*UNTIL_THE_TESTS_END, "time batch"]
+    of_the_tests, of_the_timer = diary.read_text().split()[:4], diary.read_text().split()[4:6]
+    assert sorted(of_the_tests) == ["call", "call", "load", "load"]
+    assert of_the_timer == ["load", "load"]
+
+
+@pytest.mark.parametrize("is_taken", [False, True])
+def test_timer_opens_the_gpu_only_under_its_lock(project, events, monkeypatch, tmp_path, is_taken):
+    def with_another_job(run):
+        other_job.close()
+        assert ("open-device" in events) != is_taken
+        refused = contextlib.nullcontext() if is_taken else pytest.raises(UnavailableError)
+        with refused, holding_gpu("one", alone=True, patience=0):
+            pass
+        time_cases(run)
+
+    time_cases = bench.run_step
+    monkeypatch.setattr(bench, "run_step", with_another_job)
+    monkeypatch.setenv("KERNEL_HARNESS_LOCKS", str(tmp_path))
+    # As if only the timing were on a GPU.
+    monkeypatch.setattr(Batch, "gpu_uuids", property(lambda b: ["one"] if b.is_alone else []))
+    project.bump(gemm_then(SLOW))
+    with contextlib.ExitStack() as other_job:
+        if is_taken:
+            other_job.enter_context(holding_gpu("one", alone=True))
+        assert project.check(*ONE).codes == {"slower"}
 
 
 def test_early_timer_leaves_out_the_kernels_that_failed(project, events):
