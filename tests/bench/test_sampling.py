@@ -31,7 +31,8 @@ def worker(pattern):
 )
 def test_no_setup_discards_every_slow_launch(seconds, period):
     """At these lengths a turn has three or two launches, and the first is discarded."""
-    case = SimpleNamespace(timeout=1, load=lambda _: 0, scatter=lambda *_: (None, (0, 0)))
+    launcher = SimpleNamespace(timeout=1, load=lambda _: 0)
+    case = SimpleNamespace(launcher=launcher, scatter=lambda *_: (None, (0, 0)))
     case.check_once = case.check_scattered = lambda _: Outcome(Code.RIGHT)
     pair = {"base": worker([seconds]), "head": worker([seconds] * (period - 1) + [3 * seconds])}
 
