@@ -1,6 +1,7 @@
 """The folder where one side runs the project's build: a copy of the files, and a virtualenv."""
 
 import contextlib
+import math
 import os
 import string
 import tempfile
@@ -72,11 +73,20 @@ class Workspace(Struct, frozen=True, kw_only=True):
         """Detects changes to what the build made, ignoring caches, results and bytecode."""
         return Seal(Path(self.root), Path(self.root, "seal"), _comes_and_goes)
 
-    def lock(self, alone: bool) -> contextlib.AbstractContextManager[None]:
+    def lock(
+        self, alone: bool, patience: float = math.inf
+    ) -> contextlib.AbstractContextManager[None]:
         """The lock is not in the cache, since runs with different caches may share a workspace."""
         root = Path(self.root)
         (locks := root.with_name(".locks")).mkdir(parents=True, exist_ok=True)
-        return holding(locks / root.name, alone, f"the workspace {root.name}")
+        return holding(locks / root.name, alone, f"the workspace {root.name}", patience)
+
+    def remove_stale_jit_locks(self) -> None:
+        """If a process is killed while torch loads an extension, torch waits for ever next time."""
+        if files := list(Path(self.root).glob("jit/*/torch_extensions_dir/**/lock")):
+            with contextlib.suppress(TimeoutError), self.lock(alone=True, patience=0):
+                for file in filter(Path.is_file, files):
+                    file.unlink()
 
     @contextlib.contextmanager
     def watching_pins(self) -> Iterator[set[str]]:

@@ -67,6 +67,7 @@ class BatchProcess:
                 checks = (unit.check(stage, text, batch.baseline) for unit, text in batch.cases())
                 return [Result(check, "incomplete", error.code, error.message) for check in checks]
             for workspace in batch.workspaces:  # After the GPU's lock, as a suite takes them.
+                workspace.remove_stale_jit_locks()
                 stack.enter_context(workspace.lock(alone=False))
             results, finished = self._follow(stage, batch, listeners)
 

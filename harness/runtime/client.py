@@ -59,7 +59,7 @@ class Worker:
         self._running: contextlib.ExitStack | None = None
         self._loaded: Load | None = None
         self._is_getting_ready = False  # Whether the reply to GetReady has yet to be read.
-        self.has_device = False
+        self.has_device = self._has_started = False
         self.cpu_seconds = 0.0  # Of all its loads and launches so far.
 
     def start_early(self) -> None:
@@ -68,16 +68,21 @@ class Worker:
         self._send(GetReady(self._is_for_python))
         self._is_getting_ready = True
 
+    def open_device(self) -> None:
+        """Does the part of `start` that runs none of the user's code."""
+        if not self.has_device:
+            self._spawn()
+            self._send(StartDevice(self._is_for_python, self._command.emulator))
+            self.has_device = True
+
     def start(self) -> None:
         """Returns at once, so that workers can start at the same time."""
-        is_waiting = self._running and not self._loaded
-        if is_waiting and self._child.process.poll() is not None:  # It died before it had any work.
-            self.stop()
-        if self.has_device:
+        if self._has_started:
             return
-        self._spawn()
-        self.has_device = True
-        self._send(StartDevice(self._is_for_python, self._command.emulator))
+        if self._running and self._child.process.poll() is not None:  # It died while it waited.
+            self.stop()
+        self.open_device()
+        self._has_started = True
         if self._command.only_load:
             self._send(self._command.only_load)
 
@@ -112,7 +117,7 @@ class Worker:
         if self._running:
             self._running.close()
         self._running = self._loaded = None
-        self.has_device = self._is_getting_ready = False
+        self.has_device = self._has_started = self._is_getting_ready = False
 
     def load(self, library: Path, function: str, timeout: float) -> None:
         self.start()

@@ -74,12 +74,14 @@ class Coordinator:
                 self._arena.shrink()
             timeout = timeout or self._batch.limits.case_seconds
             prepared = self._prepare(unit, case, layout, need, timeout, is_lazy)
-            stack.callback(vars(prepared).clear)  # The caller's variable would keep the tensors.
+            # The caller's variables would keep the tensors.
+            stack.callback(vars(prepared.launcher).clear)
+            stack.callback(vars(prepared).clear)
             yield prepared
 
     def require_working_device(self) -> None:
         """After a driver fault, a GPU can go on reporting success while it computes nothing."""
-        terms = random.randrange(1000, 2000)
+        terms = random.SystemRandom().randrange(1000, 2000)
         if int(torch.arange(terms, device=self._device).sum()) != terms * (terms - 1) // 2:
             raise StoppedError(Outcome(Code.NO_WORKER, "the GPU has stopped working"))
 

@@ -1,4 +1,7 @@
-"""A batch's process that gets ready while earlier cases run, since its start takes seconds."""
+"""A batch's process that gets ready while earlier cases run, since its start takes seconds.
+
+Until its turn it loads no kernel. That could fill a JIT's cache, and so hide how slow the JIT is.
+"""
 
 import contextlib
 from collections.abc import Iterable, Sequence
@@ -33,8 +36,7 @@ class EarlyProcess(BatchProcess):
     def note(self, results: Sequence[Result]) -> None:
         # Any sooner, its imports would slow down those that the earlier cases wait for.
         self._cue("import")
-        # Any sooner, its workers would take GPU memory from the earlier cases. They would also
-        # fill a JIT's cache, and so hide from those cases how long the JIT takes.
+        # Any sooner, its workers would take GPU memory from the earlier cases.
         if self._awaited:
             self._awaited.difference_update(result.check for result in results)
             if not self._awaited and self._share_gpus():

@@ -44,7 +44,7 @@ class EmulatedLauncher(Launcher):
     def _emulate(self, worker: Worker, schedule: Schedule, watch: bool = False) -> list[Hazard]:
         if self._needs_order(worker) and schedule.workgroups in ("spread", "spread in reverse"):
             schedule = replace(schedule, workgroups="in order")
-        request = Emulate(self._operands.reset(self.workspace), schedule, watch)
+        request = Emulate(self._operands.reset(self._workspace), schedule, watch)
         return worker.ask(request, self.timeout).hazards
 
     def _needs_order(self, worker: Worker) -> bool:

@@ -36,6 +36,7 @@ class Launcher:
     def __init__(self, operands: GuardedOperands, compare: Compare, timeout: float) -> None:
         self._operands, self._compare, self.timeout = operands, compare, timeout
         self._has_launched = False
+        self._loaded, self._workspace = Path(), 0  # The library that `load` was last given.
         self.memory = dict[Path, MemoryUse]()  # Each library's peak, and what its last launch kept.
 
     def load(self, side: Implementation) -> int:
@@ -43,16 +44,16 @@ class Launcher:
         side.worker.load(side.library, side.function, self.timeout)
         self._loaded = side.library
         reply = side.worker.ask(SizeWorkspace(self._operands.layout.arguments), self.timeout)
-        self.workspace = reply.workspace_bytes
-        self.memory.setdefault(side.library, MemoryUse(workspace=self.workspace))
-        if not self._operands.has_room_for(self.workspace):
-            message = f"the workspace of {size(self.workspace)} does not fit in the free memory"
+        self._workspace = reply.workspace_bytes
+        self.memory.setdefault(side.library, MemoryUse(workspace=self._workspace))
+        if not self._operands.has_room_for(self._workspace):
+            message = f"the workspace of {size(self._workspace)} does not fit in the free memory"
             raise StoppedError(Outcome(Code.REFUSED, message))
-        return self.workspace
+        return self._workspace
 
     def launch(self, worker: Worker, mode: LaunchMode = "plain") -> Tensors:
         timeout = self.timeout * (SANITIZER_SLOWDOWN if mode == "fenced" else 1)
-        reply = worker.ask(Launch(self._operands.reset(self.workspace), mode), timeout)
+        reply = worker.ask(Launch(self._operands.reset(self._workspace), mode), timeout)
         if mode == "plain":
             self._note_memory(reply.memory)
         return next(self._collect())
@@ -68,7 +69,7 @@ class Launcher:
 
     def capture(self, worker: Worker) -> None:
         """Makes the graph that a `replay` launch runs."""
-        worker.ask(Launch(self._operands.reset(self.workspace), "capture"), self.timeout)
+        worker.ask(Launch(self._operands.reset(self._workspace), "capture"), self.timeout)
 
     @property
     def fits_on_busy_stream(self) -> bool:
@@ -83,20 +84,24 @@ class Launcher:
 
     def measure_peak(self, side: Implementation) -> MemoryUse:
         request = Launch(self._operands.reset(self.load(side)))
-        return replace(side.worker.ask(request, self.timeout).memory, workspace=self.workspace)
+        return replace(side.worker.ask(request, self.timeout).memory, workspace=self._workspace)
 
     def measure_growth(self, side: Implementation, least: bool) -> int:
         """Returns the bytes that each call keeps: at the `least`, or else at most."""
         request = MeasureGrowth(self._operands.reset(self.load(side)), least)
         return side.worker.ask(request, self.timeout * MEASURING_CALLS).memory.kept
 
+    @property
+    def has_workspace(self) -> bool:
+        return self._workspace > 0
+
     def _launch_series(self, worker: Worker, most: int) -> Iterator[Tensors]:
         """Launches up to `most` times with one wait. On a GPU, a wait costs more than a launch."""
-        launches = min(most, self.longest_series, self._operands.room_for_launches(self.workspace))
+        launches = min(most, self.longest_series, self._operands.room_for_launches(self._workspace))
         if launches < 2:
             yield self.launch(worker)
             return
-        requests = self._operands.reset_for_series(self.workspace, launches)
+        requests = self._operands.reset_for_series(self._workspace, launches)
         try:
             replies = worker.ask_each(requests, self.timeout)
         except StoppedError:  # A fault of an earlier launch comes first.
@@ -109,7 +114,7 @@ class Launcher:
 
     def _note_memory(self, used: MemoryUse) -> None:
         peak = max(self.memory[self._loaded].peak, used.peak)
-        self.memory[self._loaded] = MemoryUse(peak, used.kept, self.workspace)
+        self.memory[self._loaded] = MemoryUse(peak, used.kept, self._workspace)
 
     def _collect(self) -> Iterator[Tensors]:
         """Yields the outputs of each launch since the operands were reset."""

@@ -14,11 +14,11 @@ class LazyOracle:
 
     def __init__(self, make_oracle: Callable[[], Oracle]) -> None:
         self._oracle = functools.cache(make_oracle)
-        self._first: Tensors = {}
+        self.first: Tensors = {}
         self._all_agree = True
 
     def compare(self, outputs: Tensors) -> tuple[Deviation, ...]:
-        first = self._first = self._first or outputs
+        first = self.first = self.first or outputs
         self._all_agree &= not any(differences(first[n], outputs[n]).any() for n in outputs)
         return () if self._all_agree else self._oracle().compare(outputs)
 

@@ -77,7 +77,8 @@ class GuardedOperands:
     def reset_for_series(self, workspace_bytes: int, launches: int) -> list[Launch | LaunchAndCopy]:
         call, size = self.reset(workspace_bytes), self._span(workspace_bytes)
         spare, *copies = self._places_for_copies(workspace_bytes)[:launches]
-        self._places, self._stamp = [*copies, _IN_PLACE], random.randrange(1, 1 << 31)
+        self._places = [*copies, _IN_PLACE]
+        self._stamp = random.SystemRandom().randrange(1, 1 << 31)  # A user's op may seed `random`.
         copying = (LaunchAndCopy(call, size, c, spare, c == copies[0], self._stamp) for c in copies)
         return [*copying, Launch(call)]
 

@@ -42,7 +42,6 @@ class PreparedCase:
     ) -> None:
         self.case, self._operands, self._oracle = operands.case, operands, oracle
         self._bitwise, self.launcher = bitwise, self.launcher_type(operands, self._compare, timeout)
-        self._first_outputs: Tensors = {}
         self._wrong: dict[Path, Tensors] = {}  # Each library's first outputs, if they are wrong.
         self._erratic = set[Path]()  # Libraries whose wrong values change from launch to launch.
 
@@ -57,13 +56,15 @@ class PreparedCase:
     def check_fully(self, side: Implementation, launches: int = 1) -> Outcome:
         """Runs every check that the case asks for, with at least this many launches."""
         outcome = self._check_fully(side, launches)
-        # After the launch that gave the outcome, a later one of its series may have crashed.
+        # An outcome with deviations is from a launch that ended. A later one may have crashed.
         is_lost = bool(outcome.deviations) and not side.worker.has_device
         return replace(outcome, ended_worker=True) if is_lost else outcome
 
     def check_first_again(self) -> Outcome:
         """Checks the very first outputs, which a LazyOracle may have assumed to be right."""
-        return self._compare(self._first_outputs)
+        if isinstance(self._oracle, LazyOracle):
+            return self._compare(self._oracle.first)
+        return Outcome(Code.RIGHT)
 
     def check_on_busy_stream(self, side: Implementation, seconds: float) -> Outcome:
         """Raises StoppedError if the launch says nothing about the kernel."""
@@ -118,7 +119,6 @@ class PreparedCase:
         return outcome
 
     def _compare(self, outputs: Tensors) -> Outcome:
-        self._first_outputs = self._first_outputs or outputs
         return Outcome.of_values(self._oracle.compare(outputs))
 
     def _is_unlike(self, one: Tensors, other: Tensors) -> bool:
@@ -149,7 +149,7 @@ class PreparedCase:
 
         try:
             for part, (code, message) in _CURES.items():
-                if (part == "workspace" and not self.launcher.workspace) or not is_right(part):
+                if (part == "workspace" and not self.launcher.has_workspace) or not is_right(part):
                     continue
                 if all(not is_right(None) and is_right(part) for _ in range(_RETRIES)):
                     return replace(wrong, code=code, message=f"{message}; otherwise it is wrong")

@@ -25,7 +25,8 @@ from harness.system.files import hash_value
 from harness.system.home import TEMPORARY_PREFIX, private_folders
 
 _WORKER_MODULE = "harness.runtime.worker"
-_MOST_PAIRS, _BYTES_PER_PAIR = 5, 4 << 30  # Free memory for each pair, so most is left for cases.
+_FEWEST_PAIRS, _MOST_PAIRS = 2, 5  # That take turns in a timing on a GPU.
+_BYTES_PER_PAIR = 4 << 30  # Free memory for each pair, so most is left for cases.
 UNPAIRED_WORKER = _MOST_PAIRS  # The number of a worker that is never used for timing.
 
 
@@ -61,12 +62,15 @@ class WorkerPool:
             import_torch()
             importlib.import_module(runner)
             self._target.gpus()  # Starts the driver.
-        if await_cue("open-device"):
-            self._start_those_that_fit(pairs, planned.sides)
-            for worker in unpaired:
-                worker.start()
+        if await_cue("open-device") and self._room_for_pairs() >= pairs:
+            self.pairs = pairs
+            for worker in (*self._first(pairs, planned.sides), *unpaired):
+                worker.open_device()
         batch = Batch.await_final()
-        self._start_those_that_fit(pairs, batch.sides)
+        if self.pairs < pairs:
+            self.pairs = max(_FEWEST_PAIRS, min(pairs, self._room_for_pairs()))
+        for worker in self._first(self.pairs, batch.sides):
+            worker.start()
         return batch
 
     def restart(self, sides: Sequence[Side]) -> None:
@@ -101,19 +105,14 @@ class WorkerPool:
             worker.stop()
             shutil.rmtree(self.jit_folder(side).with_name(name), ignore_errors=True)
 
-    def _start_those_that_fit(self, most_pairs: int, sides: Sequence[Side]) -> None:
-        if self.pairs < most_pairs:
-            self.pairs = max(self.pairs, min(most_pairs, self._room_for_pairs()))
-        for worker in self._first(self.pairs, sides):
-            worker.start()
-
     def _room_for_pairs(self) -> int:
         """A pair takes up to 1 GiB of GPU memory."""
+        if not self._target.needs_gpu:
+            return 1
         try:
-            free = self._target.platform.free_gpu_bytes()
+            return self._target.platform.free_gpu_bytes() // _BYTES_PER_PAIR
         except (KernelError, MemoryError):  # The first case will say what is wrong with the GPU.
-            free = 0
-        return max(2, free // _BYTES_PER_PAIR)
+            return 0
 
     def _first(self, pairs: int, sides: Sequence[Side]) -> list[Worker]:
         return [self._workers[side][number] for number in range(pairs) for side in sides]

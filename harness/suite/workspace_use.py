@@ -24,6 +24,7 @@ def exclusive_use(workspace: Workspace, swapped: Mapping[str, Path]) -> Iterator
 
     If the run is killed, the seal no longer holds, so the next run builds the workspace again.
     """
+    workspace.remove_stale_jit_locks()
     with workspace.lock(alone=True):
         if not workspace.seal.holds(allows_more=True):
             message = f"{workspace.root} has changed since it was built. Run again"

@@ -140,9 +140,9 @@ def python(module: str) -> tuple[list[str], dict[str, str]]:
 
 
 def meanwhile(warm_up: Callable[[], object], work: Callable[[], T]) -> T:
-    """Does `work` while `warm_up` waits for a command and caches the answer.
+    """Does `work` while `warm_up` prepares something for later, in another thread.
 
-    An error in `warm_up` is dropped, since whoever needs the answer will ask again.
+    An error in `warm_up` is dropped, since whoever needs its result will try again.
     """
 
     def quietly() -> None:

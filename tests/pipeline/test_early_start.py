@@ -16,21 +16,11 @@ from tests.support.command import is_alive, wait_until
 from tests.support.repositories import gemm_then
 from tests.support.scenarios import Kernel, change_kernels
 
-ENTRY = "op: gemm\nentry: entry.py:gemm\ntargets: [cpu]\ntakes: {dtype: fp32}\n"
+ENTRY = "op: gemm\nentry: entry.py:matmul\ntargets: [cpu]\ntakes: {dtype: fp32}\n"
 NOTING_ENTRY = """\
-import functools
-import mylib
-
-@functools.cache
-def note(event):
-    with open({diary!r}, "a") as diary:
-        diary.write(event + "\\n")
-
-def gemm(a, b):
-    note("call")
-    return mylib.matmul(a, b)
-
-note("load")
+from mylib import matmul
+with open({diary!r}, "a") as diary:
+    diary.write("load ")
 """
 SLOW = "for (int i = 0; i < 5; ++i) multiply(m, n, k, a, b, d);"
 ONE = "--case", "*-m64-*"
@@ -65,21 +55,28 @@ def children(parent, module):
     return [pid for pid in pids if module in Path(f"/proc/{pid}/cmdline").read_text()]
 
 
-def test_timer_loads_an_entry_point_after_the_last_test(library, events, monkeypatch, tmp_path):
-    def await_loads(run):
-        wait_until(lambda: diary.read_text().count("load") == 4)
+def is_idle(*pids):
+    stats = (Path(f"/proc/{pid}/stat").read_text() for pid in pids)
+    return all(stat.rpartition(") ")[2].startswith("S") for stat in stats)
+
+
+def test_timer_loads_an_entry_point_only_when_its_turn_comes(
+    library, events, monkeypatch, tmp_path
+):
+    def after_a_while(run):
+        [timer] = children(os.getpid(), "harness.bench")
+        wait_until(lambda: len(children(timer, "harness.runtime.worker")) == 2)
+        wait_until(lambda: is_idle(timer, *children(timer, "harness.runtime.worker")))
+        assert diary.read_text() == 2 * "load "  # By the tests' two workers.
         time_cases(run)
 
     diary, time_cases = tmp_path / "diary", bench.run_step
-    monkeypatch.setattr(bench, "run_step", await_loads)
+    monkeypatch.setattr(bench, "run_step", after_a_while)
     entry = NOTING_ENTRY.format(diary=str(diary))
     library.adopt({"kernels/mm/kernel.yaml": ENTRY, "kernels/mm/entry.py": entry}, suite=None)
     library.bump(gemm_then(SLOW))
     assert library.check(*ONE).codes == {"slower"}
     assert events == [*UNTIL_THE_TESTS_END, "time batch"]
-    of_the_tests, of_the_timer = diary.read_text().split()[:4], diary.read_text().split()[4:6]
-    assert sorted(of_the_tests) == ["call", "call", "load", "load"]
-    assert of_the_timer == ["load", "load"]
 
 
 @pytest.mark.parametrize("is_taken", [False, True])
