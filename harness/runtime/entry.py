@@ -22,6 +22,7 @@ from harness.platforms.gpu_device import GpuBytes
 from harness.runtime.inputs import torch_dtype
 from harness.runtime.library import Locate, too_old_to_load
 from harness.runtime.protocol import Argument, Buffer, Call
+from harness.system import process
 
 
 def start_torch(stream: int) -> None:
@@ -114,8 +115,10 @@ def _start_jit() -> None:
     """Does the set-up that Triton would do in the first launch, while other workers wait."""
     if runtime := sys.modules.get("triton.runtime"):
         with contextlib.suppress(Exception):  # If it matters, the launch raises it again.
-            runtime.driver.active.get_current_target()  # Compiles a module for the driver.
-            runtime.cache.triton_key()  # Hashes the whole compiler.
+            process.meanwhile(
+                runtime.cache.triton_key,  # Hashes the whole compiler.
+                lambda: runtime.driver.active.get_current_target(),  # Compiles a driver module.
+            )
             # Triton imports this module when it first inspects a kernel's arguments.
             importlib.import_module("triton.experimental.gluon.nvidia.hopper")
 
