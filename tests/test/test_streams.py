@@ -96,7 +96,7 @@ def test_entry_point_must_wait_for_its_stream(library):
 class Gpu:
     """Stands in for a prepared case. A side lists whether each launch is wrong, or its code."""
 
-    fits_on_busy_stream = True
+    launcher = SimpleNamespace(fits_on_busy_stream=True)
 
     def __init__(self, project, more=""):
         project.write({"kernels/mm/kernel.yaml": KERNEL_YAML + more})
