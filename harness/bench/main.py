@@ -1,5 +1,7 @@
 """`python -m harness.bench.main` is the process that times the cases."""
 
+import os
+import sys
 from contextlib import closing
 
 from harness.runtime import import_torch
@@ -13,3 +15,5 @@ if __name__ == "__main__":
         from harness.bench.timer import Timer
 
         Timer(batch, workers).time_all()
+    sys.stdout.flush()
+    os._exit(0)  # Python would take a fifth of a second to free torch's objects.

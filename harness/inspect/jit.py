@@ -1,5 +1,6 @@
 """Compares the device code that each side's entry point compiled while its cases ran."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,12 +14,37 @@ from harness.inspect.classify import LibraryCode, classify_code
 from harness.inspect.reader import Unresolved, read_code
 from harness.platforms.toolchain import Disassembler, Toolchains, UnreadableError
 from harness.results.checks import Result, Side
-from harness.results.units import Unit
+from harness.results.units import Unit, Work, tests_of
 from harness.runtime.jit_code import folder_of
 from harness.system.cache import Cache
 from harness.system.files import hash_file, hash_value
 
 _SIDES: tuple[Side, Side] = "head", "base"
+
+
+class JitInspection:
+    """The tests copy their device code into `folder`. Give their results to `note`."""
+
+    def __init__(self, work: Sequence[Work], toolchains: Toolchains, cache: Cache) -> None:
+        self._scratch, self._background = tempfile.TemporaryDirectory(), ThreadPoolExecutor(1)
+        self.folder, self._awaited = self._scratch.name, set(tests_of(work))
+        self._subject = [item.unit for item in work], Path(self.folder), toolchains, cache
+
+    def note(self, results: Sequence[Result]) -> None:
+        """After the last result, fills the cache while the tests' processes end."""
+        if self._awaited:
+            self._awaited.difference_update(result.check for result in results)
+            if not self._awaited:
+                self._background.submit(list, inspect_jit_code(*self._subject))
+
+    def results(self) -> list[Result]:
+        """Looks at the folder again, since shrinking may have added code."""
+        self._background.shutdown()
+        return list(inspect_jit_code(*self._subject))
+
+    def close(self) -> None:
+        self._background.shutdown()
+        self._scratch.cleanup()
 
 
 def inspect_jit_code(

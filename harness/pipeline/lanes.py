@@ -9,7 +9,7 @@ from harness.system import capacity
 
 _CASES_PER_LANE = 400  # For fewer cases, a lane's start costs too much.
 _COST_OF_EMULATION = 10  # An emulated case takes about as long as this many cases on the CPU.
-_COST_OF_AN_ENTRY_POINT = 50  # On a GPU, its case may have to compile a kernel first.
+_COST_OF_AN_ENTRY_POINT = 60  # On a GPU, its case may have to compile a kernel first.
 _LANES_PER_GPU = 4  # One lane keeps the GPU busy while the other lanes are in Python.
 # Further lanes gain less. Each has three processes, and keeps some memory for itself.
 _MOST_LANES_PER_GPU, _CASES_PER_FURTHER_LANE, _BYTES_PER_LANE = 8, 1500, 8 << 30

@@ -1,6 +1,6 @@
 """A unit is the piece of work that is built, planned and reported on. Its role says what it is."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -218,3 +218,7 @@ class Selection(Struct, frozen=True):
     def suffix(self) -> str:
         """Ends the names of result files, so that all shards can share one folder."""
         return ".shard{}of{}".format(*self.shard) if self.shard[1] > 1 else ""
+
+
+def tests_of(work: Iterable[Work]) -> Iterator[Check]:
+    return (item.unit.check("test", case) for item in work for case in item.cases)

@@ -3,16 +3,19 @@
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from msgspec.structs import replace
 
+from harness.codes import Code
 from harness.fetch.fetcher import Fetcher
-from harness.inspect.jit import inspect_jit_code
+from harness.inspect.jit import JitInspection, inspect_jit_code
 from harness.platforms import TARGETS
 from harness.platforms.toolchain import Toolchains
+from harness.results.checks import Result
 from harness.results.provenance import Library
-from harness.results.units import Unit
+from harness.results.units import Unit, Work
 from tests.inspect.device_project import BYTEWISE, COPY
 from tests.support.command import environment
 from tests.support.examples import Example
@@ -33,29 +36,46 @@ for rows in (1, 2):  # As two workers would, each for its own first case.
 """
 
 
-@pytest.mark.upstream
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-def test_what_each_side_loaded_is_compared(tmp_path, cache):
-    library = Library("", {}, "the project's build", (), "")
-    unit = Unit(
-        "mm", "sm90", "default", "gemm", {}, {"base": library, "head": library}, role="entry"
-    )
-    (top := tmp_path / "kept").mkdir()
+LIBRARY = Library("", {}, "the project's build", (), "")
+UNIT = Unit("mm", "sm90", "default", "gemm", {}, {"base": LIBRARY, "head": LIBRARY}, role="entry")
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
-    def load(side, source):
+
+@pytest.fixture
+def load(tmp_path):
+    def into(top, side, source):
         (tmp_path / "k.cu").write_text(source.replace("inline void", "void"))
         subprocess.run(["nvcc", "-cubin", "-arch=sm_90a", "k.cu"], cwd=tmp_path, check=True)
         command = [sys.executable, "-c", WORKER, top, side, tmp_path / "k.cubin"]
         subprocess.run(command, env=environment(), check=True)
 
+    return into
+
+
+@pytest.mark.upstream
+@needs_nvcc
+def test_code_that_is_compiled_after_the_last_result_is_inspected_too(load, cache):
+    toolchains, case = Toolchains(Fetcher(cache, offline=False)), "fp32-m8-n8-k8"
+    with closing(JitInspection([Work(UNIT, [case])], toolchains, cache)) as jit:
+        load(jit.folder, "base", COPY)
+        jit.note([Result.of(UNIT.check("test", case), Code.RIGHT)])
+        load(jit.folder, "head", BYTEWISE)
+        assert [result.code for result in jit.results()] == ["lost-vectorisation"]
+
+
+@pytest.mark.upstream
+@needs_nvcc
+def test_what_each_side_loaded_is_compared(load, tmp_path, cache):
+    (top := tmp_path / "kept").mkdir()
+
     def inspect():
         toolchains = Toolchains(Fetcher(cache, offline=False))
-        return list(inspect_jit_code([unit, replace(unit, kernel="other")], top, toolchains, cache))
+        return list(inspect_jit_code([UNIT, replace(UNIT, kernel="other")], top, toolchains, cache))
 
-    load("head", BYTEWISE)
+    load(top, "head", BYTEWISE)
     assert [result.code for result in inspect()] == ["no-base"]
 
-    load("base", COPY)
+    load(top, "base", COPY)
     [result] = inspect()
     assert (result.status, result.code) == ("failed", "lost-vectorisation")
     assert [kernel.state for kernel in result.figures.kernels] == ["identical", "changed"]

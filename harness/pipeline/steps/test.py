@@ -2,23 +2,22 @@
 
 import contextlib
 import os
-import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from harness.inspect.jit import inspect_jit_code
+from harness.inspect.jit import JitInspection
 from harness.pipeline.cases import Roster
 from harness.pipeline.lanes import lanes_for
 from harness.pipeline.run import Run, RunOptions
 from harness.pipeline.steps import bench
 from harness.platforms.emulation import EmulatorTools
 from harness.platforms.toolchain import Toolchains
-from harness.results.checks import Check, Result
+from harness.results.checks import Result
 from harness.results.folder import OutputFolder
 from harness.results.known import is_mostly_known, without_base
 from harness.results.manifest import Limits
-from harness.results.units import Unit, Work
+from harness.results.units import Unit, Work, tests_of
 from harness.runtime.batch import Batch
 from harness.runtime.batch_process import BatchProcess, Listener
 from harness.runtime.crash_budget import CrashBudget
@@ -32,21 +31,20 @@ def run_step(run: Run) -> None:
     all_work = [item for work in roster.batches.values() for item in work]
     run.folder.verify_libraries(item.unit for item in all_work)
     if all_work and "bench" in run.options.stages:
-        bench.start_timer_early(run, _checks(all_work))
+        bench.start_timer_early(run, tests_of(all_work))
     listeners = [run.early_timer.note] if run.early_timer else []
     for work in roster.batches.values():
-        workspace = work[0].unit.libraries["head"].workspace
+        unit, limits = work[0].unit, run.manifest.limits
+        workspace, emulator = unit.libraries["head"].workspace, emulator_for(unit, run.toolchains)
         with contextlib.ExitStack() as stack:
             pins = stack.enter_context(workspace.watching_pins()) if workspace else set[str]()
-            has_jit = workspace and work[0].unit.hardware.has_device_code
-            jit_code = stack.enter_context(tempfile.TemporaryDirectory()) if has_jit else ""
-            emulator = emulator_for(work[0].unit, run.toolchains)
-            limits = run.manifest.limits
-            tested = run_tests(work, run.folder, limits, run.options, emulator, jit_code, listeners)
-            if jit_code:
-                inspected += inspect_jit_code(
-                    [item.unit for item in work], Path(jit_code), run.toolchains, run.cache
-                )
+            jit_code, everyone = "", listeners
+            if workspace and unit.hardware.has_device_code:
+                jit = JitInspection(work, run.toolchains, run.cache)
+                stack.callback(jit.close)
+                jit_code, everyone = jit.folder, [*listeners, jit.note]
+            tested = run_tests(work, run.folder, limits, run.options, emulator, jit_code, everyone)
+            inspected += jit.results() if jit_code else []
         results += [*(first.with_figures(pins=sorted(pins)) for first in tested[:1]), *tested[1:]]
     if run.manifest.base_is_head:
         results = _without_base(results)
@@ -86,16 +84,16 @@ def run_tests(
     results, early = list[Result](), None
     with contextlib.ExitStack() as stack:
         if safe and faulting and can_start_early():
-            early = EarlyProcess("pytest", _arguments(alone), alone, earlier=_checks(safe))
+            early = EarlyProcess("pytest", _arguments(alone), alone, earlier=tests_of(safe))
             stack.callback(early.close)
         if safe:
-            process = BatchProcess("pytest", _arguments(batch), batch)
+            pytest = BatchProcess("pytest", _arguments(batch), batch)
             everyone = [*listeners, early.note] if early else listeners
-            results += process.run("test", batch, folder, everyone)
+            results += pytest.run("test", batch, folder, everyone)
         alone.work, not_run = still_worth_running(faulting, results, limits, fail_fast)
         if alone.work:
-            process = process_for("pytest", _arguments(alone), alone, early)
-            results += process.run("test", alone, folder, listeners)
+            pytest = process_for("pytest", _arguments(alone), alone, early)
+            results += pytest.run("test", alone, folder, listeners)
     return list(once_for_each_instance(results + not_run))
 
 
@@ -121,15 +119,11 @@ def still_worth_running(
     budget, kept, not_run = CrashBudget(limits.case_seconds, fail_fast), [], list[Result]()
     budget.note(earlier)
     for item in work:
-        if given_up := list(filter(None, map(budget.result_without_run, _checks([item])))):
+        if given_up := list(filter(None, map(budget.result_without_run, tests_of([item])))):
             not_run += given_up
         else:
             kept.append(item)
     return kept, not_run
-
-
-def _checks(work: Sequence[Work]) -> Iterator[Check]:
-    return (item.unit.check("test", case) for item in work for case in item.cases)
 
 
 def _arguments(batch: Batch) -> list[str]:
