@@ -15,6 +15,7 @@ from harness.inspect.reader import Unresolved, read_code
 from harness.platforms.toolchain import Disassembler, Toolchains, UnreadableError
 from harness.results.checks import Result, Side
 from harness.results.units import Unit, Work, tests_of
+from harness.runtime.batch import after_all
 from harness.runtime.jit_code import folder_of
 from harness.system.cache import Cache
 from harness.system.files import hash_file, hash_value
@@ -23,28 +24,26 @@ _SIDES: tuple[Side, Side] = "head", "base"
 
 
 class JitInspection:
-    """The tests copy their device code into `folder`. Give their results to `note`."""
+    """Inspects the device code that the tests copy into `folder`."""
 
     def __init__(self, work: Sequence[Work], toolchains: Toolchains, cache: Cache) -> None:
         self._scratch, self._background = tempfile.TemporaryDirectory(), ThreadPoolExecutor(1)
-        self.folder, self._awaited = self._scratch.name, set(tests_of(work))
-        self._subject = [item.unit for item in work], Path(self.folder), toolchains, cache
-
-    def note(self, results: Sequence[Result]) -> None:
-        """After the last result, fills the cache while the tests' processes end."""
-        if self._awaited:
-            self._awaited.difference_update(result.check for result in results)
-            if not self._awaited:
-                self._background.submit(list, inspect_jit_code(*self._subject))
+        self.folder, units = self._scratch.name, [item.unit for item in work]
+        self._subject = units, Path(self.folder), toolchains, cache
+        # Pass the tests' results to `note`. It then fills the cache while the tests' processes end.
+        self.note = after_all(tests_of(work), lambda: self._background.submit(self._inspect))
 
     def results(self) -> list[Result]:
         """Looks at the folder again, since shrinking may have added code."""
         self._background.shutdown()
-        return list(inspect_jit_code(*self._subject))
+        return self._inspect()
 
     def close(self) -> None:
         self._background.shutdown()
         self._scratch.cleanup()
+
+    def _inspect(self) -> list[Result]:
+        return list(inspect_jit_code(*self._subject))
 
 
 def inspect_jit_code(

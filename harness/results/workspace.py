@@ -82,7 +82,10 @@ class Workspace(Struct, frozen=True, kw_only=True):
         return holding(locks / root.name, alone, f"the workspace {root.name}", patience)
 
     def remove_stale_jit_locks(self) -> None:
-        """If a process is killed while torch loads an extension, torch waits for ever next time."""
+        """Removes torch's lock files, unless another job is using the workspace.
+
+        A process that is killed while it loads an extension leaves one, and the next load hangs.
+        """
         if files := list(Path(self.root).glob("jit/*/torch_extensions_dir/**/lock")):
             with contextlib.suppress(TimeoutError), self.lock(alone=True, patience=0):
                 for file in filter(Path.is_file, files):

@@ -1,7 +1,7 @@
 """The cases that one process runs, and their results. Both are handed over as files."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -24,7 +24,7 @@ Cue = Literal["import", "open-device"]
 
 
 def await_cue(cue: Cue) -> bool:
-    """Returns False if the batch is final, so that nothing is left to do in advance."""
+    """Waits for the cue. Returns False if the final batch arrives first."""
     while not Path(FINAL_FILE).exists():
         if Path(cue).exists():
             return True
@@ -102,3 +102,19 @@ class Journal:
             lines, end, _ = file.read().rpartition(b"\n")
         self._position += len(lines + end)
         return msgspec.json.Decoder(Result).decode_lines(lines)
+
+
+Listener = Callable[[Sequence[Result]], None]  # Is called with each group of new results.
+
+
+def after_all(checks: Iterable[Check], action: Callable[[], object]) -> Listener:
+    """Returns a listener that calls `action` once, when the last of the checks has a result."""
+    awaited = set(checks)
+
+    def listen(results: Sequence[Result]) -> None:
+        if awaited:
+            awaited.difference_update(result.check for result in results)
+            if not awaited:
+                action()
+
+    return listen

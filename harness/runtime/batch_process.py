@@ -4,7 +4,7 @@ import contextlib
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from harness.errors import UnavailableError
 from harness.results.checks import Result, Stage
 from harness.results.folder import OutputFolder
-from harness.runtime.batch import FINAL_FILE, PLANNED_FILE, Batch, Journal
+from harness.runtime.batch import FINAL_FILE, PLANNED_FILE, Batch, Journal, Listener
 from harness.system import process, progress
 from harness.system.files import write_atomically
 from harness.system.locks import holding_gpu
@@ -27,8 +27,6 @@ _VARIABLES = {
     "PYTEST_ADDOPTS": "",
     "PYTEST_PLUGINS": "",
 }
-
-Listener = Callable[[Sequence[Result]], None]  # Is given results as they arrive.
 
 
 class BatchProcess:

@@ -10,8 +10,8 @@ from pathlib import Path
 from harness.errors import UnavailableError
 from harness.results.checks import Check, Result, Stage
 from harness.results.folder import OutputFolder
-from harness.runtime.batch import Batch, Cue
-from harness.runtime.batch_process import BatchProcess, Listener
+from harness.runtime.batch import Batch, Cue, Listener, after_all
+from harness.runtime.batch_process import BatchProcess
 from harness.system import capacity
 from harness.system.locks import holding_gpu
 
@@ -24,23 +24,22 @@ def can_start_early() -> bool:
 
 
 class EarlyProcess(BatchProcess):
-    """Give it the results of the `earlier` checks, and then give it to `process_for`."""
+    """Pass the results of the `earlier` checks to `note`. Then call `process_for`."""
 
     def __init__(
         self, module: str, arguments: Sequence[str], planned: Batch, earlier: Iterable[Check]
     ) -> None:
         super().__init__(module, arguments, planned)
-        self._planned, self._awaited = planned, set(earlier)
+        self._planned, self._open_after_last = planned, after_all(earlier, self._open_device)
         self._shared_locks = self._resources.enter_context(contextlib.ExitStack())
 
     def note(self, results: Sequence[Result]) -> None:
-        # Any sooner, its imports would slow down those that the earlier cases wait for.
+        """The process imports torch after the first result, and opens the GPU after the last.
+
+        Earlier imports would delay the first case. Earlier contexts would take the cases' memory.
+        """
         self._cue("import")
-        # Any sooner, its workers would take GPU memory from the earlier cases.
-        if self._awaited:
-            self._awaited.difference_update(result.check for result in results)
-            if not self._awaited and self._share_gpus():
-                self._cue("open-device")
+        self._open_after_last(results)
 
     def can_run(self, batch: Batch) -> bool:
         """Whether the process is still alive, and the batch is part of the planned one."""
@@ -54,15 +53,15 @@ class EarlyProcess(BatchProcess):
         self._shared_locks.close()
         return super().run(stage, batch, folder, listeners)
 
-    def _share_gpus(self) -> bool:
-        """Returns False if a job has one of the GPUs to itself."""
+    def _open_device(self) -> None:
+        """Gives no cue if a job has one of the GPUs to itself."""
         try:
             for uuid in self._planned.gpu_uuids:
                 self._shared_locks.enter_context(holding_gpu(uuid, alone=False, patience=0))
         except UnavailableError:
             self._shared_locks.close()
-            return False
-        return True
+        else:
+            self._cue("open-device")
 
     def _cue(self, cue: Cue) -> None:
         with contextlib.suppress(OSError):  # Then the process only starts later.

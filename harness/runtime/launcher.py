@@ -36,7 +36,7 @@ class Launcher:
     def __init__(self, operands: GuardedOperands, compare: Compare, timeout: float) -> None:
         self._operands, self._compare, self.timeout = operands, compare, timeout
         self._has_launched = False
-        self._loaded, self._workspace = Path(), 0  # The library that `load` was last given.
+        self._loaded, self._workspace = Path(), 0  # The current library, and its workspace's bytes.
         self.memory = dict[Path, MemoryUse]()  # Each library's peak, and what its last launch kept.
 
     def load(self, side: Implementation) -> int:

@@ -25,7 +25,7 @@ from harness.system.files import hash_value
 from harness.system.home import TEMPORARY_PREFIX, private_folders
 
 _WORKER_MODULE = "harness.runtime.worker"
-_FEWEST_PAIRS, _MOST_PAIRS = 2, 5  # That take turns in a timing on a GPU.
+_FEWEST_PAIRS, _MOST_PAIRS = 2, 5  # The pairs of workers that time a case on a GPU.
 _BYTES_PER_PAIR = 4 << 30  # Free memory for each pair, so most is left for cases.
 UNPAIRED_WORKER = _MOST_PAIRS  # The number of a worker that is never used for timing.
 

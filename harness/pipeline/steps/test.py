@@ -18,8 +18,8 @@ from harness.results.folder import OutputFolder
 from harness.results.known import is_mostly_known, without_base
 from harness.results.manifest import Limits
 from harness.results.units import Unit, Work, tests_of
-from harness.runtime.batch import Batch
-from harness.runtime.batch_process import BatchProcess, Listener
+from harness.runtime.batch import Batch, Listener
+from harness.runtime.batch_process import BatchProcess
 from harness.runtime.crash_budget import CrashBudget
 from harness.runtime.early_process import EarlyProcess, can_start_early, process_for
 from harness.test.hazards import once_for_each_instance
@@ -32,7 +32,7 @@ def run_step(run: Run) -> None:
     run.folder.verify_libraries(item.unit for item in all_work)
     if all_work and "bench" in run.options.stages:
         bench.start_timer_early(run, tests_of(all_work))
-    listeners = [run.early_timer.note] if run.early_timer else []
+    listeners: list[Listener] = [run.early_timer.note] if run.early_timer else []
     for work in roster.batches.values():
         unit, limits = work[0].unit, run.manifest.limits
         workspace, emulator = unit.libraries["head"].workspace, emulator_for(unit, run.toolchains)
