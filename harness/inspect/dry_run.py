@@ -1,7 +1,6 @@
 """Calls a library on its cases with no GPU, against a stand-in for the GPU's runtime."""
 
 import contextlib
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +18,7 @@ from harness.results.checks import Side
 from harness.results.units import Unit
 from harness.system import process
 from harness.system.home import private_folders
+from harness.system.temporary import temporary_folder
 
 OUTPUT = "calls.jsonl"  # In the process's folder.
 _TIMEOUT = 120
@@ -90,8 +90,8 @@ def _by_symbol(code: DeviceCode) -> dict[str, DeviceKernel]:
 
 def _run(request: DryRequest) -> list[DryCall]:
     command, variables = process.python("harness.inspect.dry_call")
-    with tempfile.TemporaryDirectory() as name:
-        scratch, feed = Path(name), msgspec.json.encode(request)
+    with temporary_folder() as scratch:
+        feed = msgspec.json.encode(request)
         variables |= private_folders(scratch / "home", scratch / "tmp") | showing_only([])
         (output := scratch / OUTPUT).touch()
         ended = None

@@ -1,6 +1,5 @@
 """Compares the device code that each side's entry point compiled while its cases ran."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,10 +25,11 @@ _SIDES: tuple[Side, Side] = "head", "base"
 class JitInspection:
     """Inspects the device code that the tests copy into `folder`."""
 
-    def __init__(self, work: Sequence[Work], toolchains: Toolchains, cache: Cache) -> None:
-        self._scratch, self._background = tempfile.TemporaryDirectory(), ThreadPoolExecutor(1)
-        self.folder, units = self._scratch.name, [item.unit for item in work]
-        self._subject = units, Path(self.folder), toolchains, cache
+    def __init__(
+        self, work: Sequence[Work], folder: Path, toolchains: Toolchains, cache: Cache
+    ) -> None:
+        self._subject = [item.unit for item in work], folder, toolchains, cache
+        self._background = ThreadPoolExecutor(1)
         # Pass the tests' results to `note`. It then fills the cache while the tests' processes end.
         self.note = after_all(tests_of(work), lambda: self._background.submit(self._inspect))
 
@@ -40,7 +40,6 @@ class JitInspection:
 
     def close(self) -> None:
         self._background.shutdown()
-        self._scratch.cleanup()
 
     def _inspect(self) -> list[Result]:
         return list(inspect_jit_code(*self._subject))

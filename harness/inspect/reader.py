@@ -8,7 +8,6 @@ import re
 import shutil
 import struct
 import tarfile
-import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,6 +25,7 @@ from harness.results.provenance import Library
 from harness.system import capacity
 from harness.system.cache import Cache
 from harness.system.files import hash_files
+from harness.system.temporary import temporary_folder
 
 _PACKAGE = Path(__file__).parents[1]
 _READERS = "inspect/*.py", "platforms/**/*.py"  # Editing these files invalidates the cached code.
@@ -37,7 +37,7 @@ def members_of(path: Path, library: Library) -> Iterator[dict[str, Path]]:
     if not library.members:
         yield {"": path}
         return
-    with tempfile.TemporaryDirectory() as scratch, tarfile.open(path) as archive:
+    with temporary_folder() as scratch, tarfile.open(path) as archive:
         files = [Path(scratch, str(n), Path(name).name) for n, name in enumerate(library.members)]
         for member, file in zip(archive, files, strict=True):
             file.parent.mkdir()

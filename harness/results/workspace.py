@@ -4,7 +4,6 @@ import contextlib
 import math
 import os
 import string
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from harness.system.locks import holding
 from harness.system.seal import Seal
 from harness.system.secrets import is_secret, public_environment
 from harness.system.sources import has_source
+from harness.system.temporary import temporary_folder
 from harness.system.virtualenv import VirtualEnv
 
 _JIT_CACHES = (
@@ -136,8 +136,8 @@ class Workspace(Struct, frozen=True, kw_only=True):
     def environment(self) -> Iterator[dict[str, str]]:
         """The variables for one command."""
         # The temporary folder is outside the workspace, whose path is too long for a socket.
-        with tempfile.TemporaryDirectory("", TEMPORARY_PREFIX, ignore_cleanup_errors=True) as path:
-            yield self.variables(Path(path))
+        with temporary_folder(TEMPORARY_PREFIX) as folder:
+            yield self.variables(folder)
 
 
 def variables_named(env: Mapping[str, str]) -> set[str]:

@@ -2,10 +2,8 @@
 
 import contextlib
 import subprocess
-import tempfile
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -17,6 +15,7 @@ from harness.runtime.batch import FINAL_FILE, PLANNED_FILE, Batch, Journal, List
 from harness.system import process, progress
 from harness.system.files import write_atomically
 from harness.system.locks import holding_gpu
+from harness.system.temporary import temporary_folder
 from harness.system.text import count
 
 _VARIABLES = {
@@ -38,7 +37,7 @@ class BatchProcess:
         for workspace in planned.workspaces:  # The coordinator expands each side's `env`.
             variables |= workspace.secrets()
         with contextlib.ExitStack() as stack:
-            self._scratch = stack.enter_context(tempfile.TemporaryDirectory())
+            self._scratch = stack.enter_context(temporary_folder())
             self._hand_over(planned, PLANNED_FILE)
             self._child = process.Child(
                 [*command, *arguments],
@@ -113,6 +112,6 @@ class BatchProcess:
         return list({result.check: result for result in results}.values()), finished
 
     def _hand_over(self, batch: Batch, name: str) -> Batch:
-        batch = replace(batch, scratch=self._scratch)
-        write_atomically(Path(self._scratch, name), msgspec.json.encode(batch))
+        batch = replace(batch, scratch=str(self._scratch))
+        write_atomically(self._scratch / name, msgspec.json.encode(batch))
         return batch

@@ -5,7 +5,6 @@ Until its turn it loads no kernel. That could fill a JIT's cache, and so hide ho
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from harness.errors import UnavailableError
 from harness.results.checks import Check, Result, Stage
@@ -65,7 +64,7 @@ class EarlyProcess(BatchProcess):
 
     def _cue(self, cue: Cue) -> None:
         with contextlib.suppress(OSError):  # Then the process only starts later.
-            Path(self._scratch, cue).touch()
+            (self._scratch / cue).touch()
 
 
 def process_for(

@@ -54,12 +54,13 @@ def load(tmp_path):
 
 @pytest.mark.upstream
 @needs_nvcc
-def test_code_that_is_compiled_after_the_last_result_is_inspected_too(load, cache):
+def test_code_that_is_compiled_after_the_last_result_is_inspected_too(load, tmp_path, cache):
+    (top := tmp_path / "kept").mkdir()
     toolchains, case = Toolchains(Fetcher(cache, offline=False)), "fp32-m8-n8-k8"
-    with closing(JitInspection([Work(UNIT, [case])], toolchains, cache)) as jit:
-        load(jit.folder, "base", COPY)
+    with closing(JitInspection([Work(UNIT, [case])], top, toolchains, cache)) as jit:
+        load(top, "base", COPY)
         jit.note([Result.of(UNIT.check("test", case), Code.RIGHT)])
-        load(jit.folder, "head", BYTEWISE)
+        load(top, "head", BYTEWISE)
         assert [result.code for result in jit.results()] == ["lost-vectorisation"]
 
 

@@ -92,6 +92,23 @@ def test_stopped_run_takes_its_compiler_along(project, tmp_path, number):
     libraries(project.build())
 
 
+@pytest.mark.torch
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_stopped_run_leaves_no_temporary_folder(project, tmp_path, number):
+    (temporary := tmp_path / "temporary folder").mkdir()
+    (users_file := temporary / "notes").touch()
+    called = tmp_path / "called"
+    project.bump(gemm_then(f'if (system("touch {called}; sleep 600")) abort();'))
+
+    process = start("-C", project.root, "check", TMPDIR=str(temporary))
+    wait_until(called.exists)
+    assert len(list(temporary.iterdir())) > 1
+    process.send_signal(number)
+
+    finish(process)
+    wait_until(lambda: list(temporary.iterdir()) == [users_file])
+
+
 def test_stopped_run_takes_its_git_fetch_along(project, tmp_path):
     pid_file = tmp_path / "pid"
     hook = f"sleep 600 & echo $! > {pid_file}; wait; :"

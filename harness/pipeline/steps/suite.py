@@ -1,8 +1,6 @@
 """Runs the project's test suites on both sides."""
 
 import contextlib
-import tempfile
-from pathlib import Path
 
 from harness.errors import HarnessError
 from harness.pipeline.cases import why_unit_cannot_run
@@ -10,6 +8,7 @@ from harness.pipeline.run import Run
 from harness.results.checks import Result
 from harness.results.units import Unit
 from harness.system.locks import holding_gpu
+from harness.system.temporary import temporary_folder
 
 
 def run_step(run: Run) -> None:
@@ -32,5 +31,5 @@ def _run_suite(run: Run, unit: Unit) -> list[Result]:
     with contextlib.ExitStack() as stack:
         for uuid in sorted(gpu.uuid for gpu in unit.hardware.gpus()):
             stack.enter_context(holding_gpu(uuid, alone=False))
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        scratch = stack.enter_context(temporary_folder())
         return SuiteRunner(unit, run.scope.tests, run.manifest, run.folder, scratch).results()

@@ -22,6 +22,7 @@ from harness.runtime.batch import Batch, Listener
 from harness.runtime.batch_process import BatchProcess
 from harness.runtime.crash_budget import CrashBudget
 from harness.runtime.early_process import EarlyProcess, can_start_early, process_for
+from harness.system.temporary import temporary_folder
 from harness.test.hazards import once_for_each_instance
 
 
@@ -40,9 +41,10 @@ def run_step(run: Run) -> None:
             pins = stack.enter_context(workspace.watching_pins()) if workspace else set[str]()
             jit_code, everyone = "", listeners
             if workspace and unit.hardware.has_device_code:
-                jit = JitInspection(work, run.toolchains, run.cache)
+                folder = stack.enter_context(temporary_folder())
+                jit = JitInspection(work, folder, run.toolchains, run.cache)
                 stack.callback(jit.close)
-                jit_code, everyone = jit.folder, [*listeners, jit.note]
+                jit_code, everyone = str(folder), [*listeners, jit.note]
             tested = run_tests(work, run.folder, limits, run.options, emulator, jit_code, everyone)
             inspected += jit.results() if jit_code else []
         results += [*(first.with_figures(pins=sorted(pins)) for first in tested[:1]), *tested[1:]]

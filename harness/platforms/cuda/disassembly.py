@@ -3,7 +3,6 @@
 import functools
 import re
 import struct
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +15,7 @@ from harness.platforms.code import Access, DeviceKernel, Function, Instruction, 
 from harness.platforms.cuda.architectures import CUDA_TARGETS
 from harness.platforms.toolchain import Disassembler, UnreadableError, output_of
 from harness.system.files import hash_value
+from harness.system.temporary import temporary_folder
 
 # Attributes in .nv.info sections, as `cuobjdump -elf` shows them.
 _MAX_THREADS, _STACK, _REGISTERS, _CUDA_VERSION, _ANNOTATIONS = 0x05, 0x12, 0x2F, 0x37, 0x55
@@ -47,16 +47,16 @@ _BULK: dict[str, Access] = {
 def read_kernels(library: Path, target: str, tools: Disassembler) -> list[DeviceKernel]:
     wanted = re.compile(rf"\.sm_{target.removeprefix('sm')}[a-z]?\.cubin$")
     cuobjdump = tools.program.with_name("cuobjdump")
-    with tempfile.TemporaryDirectory() as scratch:
+    with temporary_folder() as scratch:
         try:
-            output_of(cuobjdump, "-xelf", "all", library, cwd=Path(scratch))
+            output_of(cuobjdump, "-xelf", "all", library, cwd=scratch)
         except UnreadableError as error:  # The pattern matches cuobjdump's own messages.
             if not re.search("does not contain device code|No ELF file found", str(error)):
                 raise
-        cubins = sorted(path for path in Path(scratch).iterdir() if wanted.search(path.name))
+        cubins = sorted(path for path in scratch.iterdir() if wanted.search(path.name))
         kernels = [kernel for cubin in cubins for kernel in _read_cubin(cubin, target, tools)]
         for name, content in _embedded(library):
-            (cubin := Path(scratch, "embedded")).write_bytes(content)
+            (cubin := scratch / "embedded").write_bytes(content)
             kernels += (replace(each, file=name) for each in _read_cubin(cubin, target, tools))
     return kernels
 

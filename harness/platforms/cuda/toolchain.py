@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from harness.codes import Code
 from harness.errors import InputError, UnavailableError
 from harness.platforms.toolchain import HostCompiler, Packages, Wheel
 from harness.system import process
+from harness.system.temporary import temporary_folder
 from harness.system.text import one_line
 
 WHEELS_VERSION = "13.2"
@@ -112,9 +112,9 @@ def _clashes_with_glibc(nvcc: Path, host: HostCompiler) -> bool:
 
 @functools.cache
 def _compile_nothing(nvcc: Path, _host: HostCompiler) -> process.Finished:
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder() as folder:
         flags = "-allow-unsupported-compiler", "-shared", "-Xcompiler=-fPIC", "-x", "cu", os.devnull
-        return process.run([str(nvcc), *flags], cwd=Path(folder), timeout=300)
+        return process.run([str(nvcc), *flags], cwd=folder, timeout=300)
 
 
 def _installed_nvcc() -> Path | None:
