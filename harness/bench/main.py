@@ -4,8 +4,8 @@ import os
 import sys
 from contextlib import closing
 
-from harness.runtime import import_torch
 from harness.runtime.batch import Batch
+from harness.runtime.torch_import import import_torch
 from harness.runtime.worker_pool import WorkerPool
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from harness.results.checks import Stage
 from harness.results.folder import OutputFolder
 from harness.results.manifest import Limits, Manifest
 from harness.results.verdict import Record
+from harness.runtime.torch_import import sharing_bytecode
 from harness.system.cache import Cache
 
 STAGES: tuple[Stage, ...] = "verify", "fetch", "build", "inspect", "suite", "test", "bench"
@@ -83,13 +84,12 @@ def _run_step(stage: Stage, run: Run) -> None:
 
 def _execute(run: Run) -> Record:
     stages, recorder = run.options.stages, run.recorder
-    try:
+    with run.background:
+        if {"test", "bench"}.intersection(stages) and any(u.is_kernel for u in run.units):
+            run.background.enter_context(sharing_bytecode())
         for stage in stages:
             if not run.has_ended:
                 _run_step(stage, run)
-    finally:
-        if run.early_timer:
-            run.early_timer.close()
     if not run.has_ended:
         # Only a test can show that the manifest's pins are used.
         exempt = () if "test" in stages else run.manifest.pin_users

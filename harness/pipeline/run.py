@@ -1,5 +1,6 @@
 """The state that the steps of one run share."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -55,6 +56,7 @@ class Run:
         self.toolchains = Toolchains(self.fetcher)
         self.pin_users: dict[str, list[str]] = {}  # The units that may use each moved pin.
         self.has_ended = False  # A step sets this to leave out all later steps.
+        self.background = contextlib.ExitStack()  # Stops what is still running after the last step.
         self.early_timer: EarlyProcess | None = None  # Started before the bench step needs it.
 
     @property

@@ -3,14 +3,3 @@
 The processes share one block of device memory, the arena. The reference is computed once for both
 sides, outside the arena, where no kernel can overwrite it.
 """
-
-import gc
-import importlib
-
-
-def import_torch() -> None:
-    """Imports torch a third faster, by keeping the garbage collector away from its objects."""
-    gc.disable()
-    importlib.import_module("torch")
-    gc.freeze()
-    gc.enable()

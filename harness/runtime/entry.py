@@ -113,14 +113,16 @@ class PythonFunction:
 
 def _start_jit() -> None:
     """Does the set-up that Triton would do in the first launch, while other workers wait."""
-    if runtime := sys.modules.get("triton.runtime"):
-        with contextlib.suppress(Exception):  # If it matters, the launch raises it again.
-            process.meanwhile(
-                runtime.cache.triton_key,  # Hashes the whole compiler.
-                lambda: runtime.driver.active.get_current_target(),  # Compiles a driver module.
-            )
-            # Triton imports this module when it first inspects a kernel's arguments.
-            importlib.import_module("triton.experimental.gluon.nvidia.hopper")
+    if not (runtime := sys.modules.get("triton.runtime")):
+        return
+
+    def load_modules() -> None:
+        runtime.driver.active.get_current_target()  # Compiles a driver module.
+        # Triton imports this module when it first inspects a kernel's arguments.
+        importlib.import_module("triton.experimental.gluon.nvidia.hopper")
+
+    with contextlib.suppress(Exception):  # If it matters, the launch raises it again.
+        process.meanwhile(runtime.cache.triton_key, load_modules)  # The key hashes the compiler.
 
 
 def _describe(value: object) -> str:

@@ -19,12 +19,13 @@ from harness.errors import HarnessError
 from harness.platforms import HOST, TARGETS
 from harness.platforms.base import Action, Device, KernelError, Shared, Target
 from harness.platforms.emulation import Abandon, Emulator, Region
-from harness.runtime import import_torch, protocol
+from harness.runtime import protocol
 from harness.runtime.jit_code import FOLDER_VARIABLE, JitCode
 from harness.runtime.layout import ALIGNMENT
 from harness.runtime.library import Locate, SharedLibrary
 from harness.runtime.memory import MemoryMeter
 from harness.runtime.protocol import Buffer, Call, MemoryUse, Reply, Request
+from harness.runtime.torch_import import import_torch
 from harness.system import process
 from harness.system.text import one_line
 

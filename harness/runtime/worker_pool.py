@@ -15,11 +15,11 @@ from harness.platforms.base import GpuState, KernelError
 from harness.results.checks import Side
 from harness.results.provenance import Library
 from harness.results.units import Unit
-from harness.runtime import import_torch
 from harness.runtime.batch import Batch, await_cue
 from harness.runtime.client import Implementation, Worker, WorkerCommand
 from harness.runtime.jit_code import FOLDER_VARIABLE
 from harness.runtime.protocol import Load
+from harness.runtime.torch_import import import_torch
 from harness.system import process
 from harness.system.files import hash_value
 from harness.system.home import TEMPORARY_PREFIX, private_folders
@@ -35,6 +35,8 @@ class WorkerPool:
         self._batch, self.selector = batch, batch.lanes[lane % len(batch.lanes)]
         os.environ.update(showing_only([self.selector or ""]))  # Before any driver starts.
         self._target = target = batch.target
+        for name, value in target.platform.one_stream_variables.items():
+            os.putenv(name, value)  # Not in `os.environ`, from which the workers would inherit it.
 
         sides: tuple[Side, ...] = batch.baseline, "head"
         commands = {side: _worker_command(batch, side) for side in sides}

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import pytest
 
 from harness.results.units import Unit
-from harness.runtime import import_torch
 from harness.runtime.batch import Batch
+from harness.runtime.torch_import import import_torch
 from harness.runtime.worker_pool import WorkerPool
 
 if TYPE_CHECKING:  # It imports torch, which is much slower unless `import_torch` runs first.

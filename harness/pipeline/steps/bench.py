@@ -19,6 +19,7 @@ def start_timer_early(run: Run, tests: Iterable[Check]) -> None:
     """Lets the first batch's processes get ready while the tests run."""
     if can_start_early() and (batch := next(_batches(run, _roster(run)), None)):
         run.early_timer = EarlyProcess(_MODULE, [], batch, earlier=tests)
+        run.background.callback(run.early_timer.close)
 
 
 def run_step(run: Run) -> None:

@@ -1,0 +1,57 @@
+"""Imports torch quickly. A run on a GPU does that in two dozen processes.
+
+Many container images have no bytecode for torch, and do not let Python write any. Each import would
+then compile a thousand files, so a run's processes share that bytecode in a temporary folder.
+"""
+
+import contextlib
+import gc
+import importlib.util
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.system import process
+from harness.system.temporary import temporary_folder
+
+_FOLDER_VARIABLE = "KERNEL_HARNESS_BYTECODE"
+
+
+def import_torch() -> None:
+    usual = sys.pycache_prefix, sys.dont_write_bytecode
+    # Only for this import: the user's code may rely on Python not keeping bytecode.
+    if (folder := os.environ.get(_FOLDER_VARIABLE)) and _is_compiled_every_time():
+        sys.pycache_prefix, sys.dont_write_bytecode = folder, False
+    gc.disable()  # Saves a third of the time.
+    try:
+        importlib.import_module("torch")
+    finally:
+        gc.freeze()
+        gc.enable()
+        sys.pycache_prefix, sys.dont_write_bytecode = usual
+
+
+@contextlib.contextmanager
+def sharing_bytecode() -> Iterator[None]:
+    """Gives the block's processes a folder for torch's bytecode, and begins to fill it."""
+    with contextlib.ExitStack() as stack:
+        if _is_compiled_every_time():
+            os.environ[_FOLDER_VARIABLE] = str(stack.enter_context(temporary_folder()))
+            stack.callback(os.environ.pop, _FOLDER_VARIABLE)
+            silenced = subprocess.DEVNULL  # If the import fails, a later one will report it.
+            compiler = process.Child(*process.python(__name__), stdout=silenced, stderr=silenced)
+            stack.callback(compiler.kill)
+        yield
+
+
+def _is_compiled_every_time() -> bool:
+    spec = importlib.util.find_spec("torch")
+    if not (spec and spec.origin and spec.cached) or os.access(spec.cached, os.R_OK):
+        return False
+    return sys.dont_write_bytecode or not os.access(Path(spec.origin).parent, os.W_OK)
+
+
+if __name__ == "__main__":
+    import_torch()
