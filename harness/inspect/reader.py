@@ -49,15 +49,19 @@ def members_of(path: Path, library: Library) -> Iterator[dict[str, Path]]:
 def read_code(
     files: Mapping[str, Path], sha256: str, target: Target, tools: Disassembler, cache: Cache
 ) -> DeviceCode:
-    ours = (path.relative_to(_PACKAGE) for pattern in _READERS for path in _PACKAGE.glob(pattern))
-    readers = hash_files(_PACKAGE, sorted(ours))
-    subject = "code", sha256, target.name, readers, str(tools.program.stat().st_size)
+    subject = "code", sha256, target.name, _hash_of_readers(), str(tools.program.stat().st_size)
     try:
         return msgspec.json.decode("".join(cache.recall(*subject) or ()), type=DeviceCode)
     except msgspec.DecodeError:
         code = _read(files, target, tools)
     cache.note([msgspec.json.encode(code).decode()], *subject)
     return code
+
+
+@functools.cache
+def _hash_of_readers() -> str:
+    ours = (path.relative_to(_PACKAGE) for pattern in _READERS for path in _PACKAGE.glob(pattern))
+    return hash_files(_PACKAGE, sorted(ours))
 
 
 def _read(files: Mapping[str, Path], target: Target, tools: Disassembler) -> DeviceCode:

@@ -1,7 +1,7 @@
 """The cases that one process runs, and their results. Both are handed over as files."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -105,16 +105,3 @@ class Journal:
 
 
 Listener = Callable[[Sequence[Result]], None]  # Is called with each group of new results.
-
-
-def after_all(checks: Iterable[Check], action: Callable[[], object]) -> Listener:
-    """Returns a listener that calls `action` once, when the last of the checks has a result."""
-    awaited = set(checks)
-
-    def listen(results: Sequence[Result]) -> None:
-        if awaited:
-            awaited.difference_update(result.check for result in results)
-            if not awaited:
-                action()
-
-    return listen

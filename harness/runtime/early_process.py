@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from harness.errors import UnavailableError
 from harness.results.checks import Check, Result, Stage
 from harness.results.folder import OutputFolder
-from harness.runtime.batch import Batch, Cue, Listener, after_all
+from harness.runtime.batch import Batch, Cue, Listener
 from harness.runtime.batch_process import BatchProcess
 from harness.system import capacity
 from harness.system.locks import holding_gpu
@@ -29,7 +29,7 @@ class EarlyProcess(BatchProcess):
         self, module: str, arguments: Sequence[str], planned: Batch, earlier: Iterable[Check]
     ) -> None:
         super().__init__(module, arguments, planned)
-        self._planned, self._open_after_last = planned, after_all(earlier, self._open_device)
+        self._planned, self._awaited = planned, set(earlier)
         self._shared_locks = self._resources.enter_context(contextlib.ExitStack())
 
     def note(self, results: Sequence[Result]) -> None:
@@ -38,7 +38,10 @@ class EarlyProcess(BatchProcess):
         Earlier imports would delay the first case. Earlier contexts would take the cases' memory.
         """
         self._cue("import")
-        self._open_after_last(results)
+        if self._awaited:
+            self._awaited.difference_update(result.check for result in results)
+            if not self._awaited:
+                self._open_device()
 
     def can_run(self, batch: Batch) -> bool:
         """Whether the process is still alive, and the batch is part of the planned one."""

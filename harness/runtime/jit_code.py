@@ -11,14 +11,20 @@ import zlib
 from pathlib import Path
 
 from harness.runtime.protocol import Buffer, Call
+from harness.system.files import hash_file
 
 FOLDER_VARIABLE = "KERNEL_HARNESS_JIT_CODE"
 _DEVICE_CODE = ".cubin", ".hsaco"
 _PATH_IN_EVENT = {"open": 0, "ctypes.dlopen": 0, "import": 1}  # Which of its arguments it is.
 
 
-def folder_of(top: Path, library: Path) -> Path:
-    """`library` is a side's file in an output folder."""
+def kept_files(top: Path, library: Path) -> list[tuple[str, Path]]:
+    """Returns each copy with its name. `library` is a side's file in an output folder."""
+    paths = sorted(_folder_of(top, library).glob("*"))
+    return [(path.name.partition(".")[0], path) for path in paths]
+
+
+def _folder_of(top: Path, library: Path) -> Path:
     return top / library.parent.name / library.name
 
 
@@ -47,10 +53,10 @@ class JitCode:
             return
         shape = next(each.shape for each in call.arguments if isinstance(each, Buffer))
         label = f"{'x'.join(map(str, shape))}-{zlib.crc32(repr(call.arguments).encode()):08x}"
-        (folder := folder_of(self._top, library)).mkdir(parents=True, exist_ok=True)
+        (folder := _folder_of(self._top, library)).mkdir(parents=True, exist_ok=True)
         for number, path in enumerate(map(Path, opened)):
             with contextlib.suppress(FileNotFoundError):  # It was a temporary file, or a guess.
-                # Other lanes may write the same file, and a worker may be killed at any time.
+                # A copy must never change, although other lanes write too, and we may be killed.
                 copy = shutil.copyfile(path, self._top / f"partial-{os.getpid()}")
-                copy.replace(folder / f"{label}-{number}{path.suffix}")
+                copy.replace(folder / f"{label}-{number}.{hash_file(copy)[:16]}{path.suffix}")
         self._opened.clear()

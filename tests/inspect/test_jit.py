@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from harness.codes import Code
 from harness.fetch.fetcher import Fetcher
-from harness.inspect.jit import JitInspection, inspect_jit_code
+from harness.inspect.jit import JitInspection
 from harness.platforms import TARGETS
 from harness.platforms.toolchain import Toolchains
 from harness.results.checks import Result
 from harness.results.provenance import Library
-from harness.results.units import Unit, Work
+from harness.results.units import Unit
 from tests.inspect.device_project import BYTEWISE, COPY
 from tests.support.command import environment
 from tests.support.examples import Example
@@ -57,7 +57,7 @@ def load(tmp_path):
 def test_code_that_is_compiled_after_the_last_result_is_inspected_too(load, tmp_path, cache):
     (top := tmp_path / "kept").mkdir()
     toolchains, case = Toolchains(Fetcher(cache, offline=False)), "fp32-m8-n8-k8"
-    with closing(JitInspection([Work(UNIT, [case])], top, toolchains, cache)) as jit:
+    with closing(JitInspection([UNIT], top, toolchains, cache)) as jit:
         load(top, "base", COPY)
         jit.note([Result.of(UNIT.check("test", case), Code.RIGHT)])
         load(top, "head", BYTEWISE)
@@ -71,7 +71,9 @@ def test_what_each_side_loaded_is_compared(load, tmp_path, cache):
 
     def inspect():
         toolchains = Toolchains(Fetcher(cache, offline=False))
-        return list(inspect_jit_code([UNIT, replace(UNIT, kernel="other")], top, toolchains, cache))
+        units = [UNIT, replace(UNIT, kernel="other")]
+        with closing(JitInspection(units, top, toolchains, cache)) as jit:
+            return list(jit.results())
 
     load(top, "head", BYTEWISE)
     assert [result.code for result in inspect()] == ["no-base"]

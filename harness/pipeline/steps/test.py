@@ -42,7 +42,7 @@ def run_step(run: Run) -> None:
             jit_code, everyone = "", listeners
             if workspace and unit.hardware.has_device_code:
                 folder = stack.enter_context(temporary_folder())
-                jit = JitInspection(work, folder, run.toolchains, run.cache)
+                jit = JitInspection([item.unit for item in work], folder, run.toolchains, run.cache)
                 stack.callback(jit.close)
                 jit_code, everyone = str(folder), [*listeners, jit.note]
             tested = run_tests(work, run.folder, limits, run.options, emulator, jit_code, everyone)
@@ -135,5 +135,5 @@ def _arguments(batch: Batch) -> list[str]:
     # Without a temporary folder of its own, pytest would delete those of the user's earlier runs.
     arguments += ["--basetemp=temporary"]
     if batch.lanes[1:]:  # Small chunks keep the lanes on one instance, and let them end together.
-        arguments += ["-p", "xdist.plugin", f"-n{len(batch.lanes)}", "--maxschedchunk=2"]
+        arguments += ["-p", "xdist.plugin", f"-n{len(batch.lanes)}", "--maxschedchunk=1"]
     return arguments
