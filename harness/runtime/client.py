@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import socket
-import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
@@ -16,6 +15,7 @@ import msgspec
 from harness.codes import Code
 from harness.platforms.base import Sanitizer
 from harness.platforms.emulation import EmulatorTools
+from harness.runtime.fork_server import ForkedChild, ForkServer
 from harness.runtime.outcome import Outcome, StoppedError
 from harness.runtime.protocol import (
     Detach,
@@ -50,12 +50,16 @@ class WorkerCommand(NamedTuple):
     emulator: EmulatorTools | None = None
     only_load: Load | None = None  # If there is just one thing to load, that begins at once.
 
+    def fork_server(self) -> ForkServer:
+        return ForkServer([*_SOCKET_ON_3, *self.arguments], self.variables, self.folder)
+
 
 class Worker:
     """A worker process. It starts when first needed, and again after a fault."""
 
     def __init__(self, command: WorkerCommand, sanitizer: Sanitizer | None = None) -> None:
         self._command, self._sanitizer = command, sanitizer
+        self.fork_server: ForkServer | None = None  # Is used until it closes or fails.
         self._running: contextlib.ExitStack | None = None
         self._loaded: Load | None = None
         self._is_getting_ready = False  # Whether the reply to GetReady has yet to be read.
@@ -79,7 +83,7 @@ class Worker:
         """Returns at once, so that workers can start at the same time."""
         if self._has_started:
             return
-        if self._running and self._child.process.poll() is not None:  # It died while it waited.
+        if self._running and self._child.wait(0) is not None:  # It died while it waited.
             self.stop()
         self.open_device()
         self._has_started = True
@@ -93,20 +97,25 @@ class Worker:
     def _spawn(self) -> None:
         if self._running:
             return
-        wrapper = self._sanitizer.command if self._sanitizer else []
         ours, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as stack:
             self._channel = stack.enter_context(Connection(ours.detach()))
             self._output = stack.enter_context(tempfile.TemporaryFile("a+b"))
-            self._child = process.Child(
-                [*_SOCKET_ON_3, *wrapper, *self._command.arguments],
-                stdout=theirs,
-                stderr=self._output,
-                env=self._command.variables,
-                cwd=self._command.folder,
-            )
+            self._child = self._new_child(theirs.fileno(), self._output.fileno())
             stack.callback(self._child.kill)
             self._running = stack.pop_all()
+
+    def _new_child(self, channel: int, output: int) -> process.Child | ForkedChild:
+        if self.fork_server and not self.fork_server.is_closed:
+            return self.fork_server.fork(channel, output)
+        wrapper = self._sanitizer.command if self._sanitizer else []
+        return process.Child(
+            [*_SOCKET_ON_3, *wrapper, *self._command.arguments],
+            stdout=channel,
+            stderr=output,
+            env=self._command.variables,
+            cwd=self._command.folder,
+        )
 
     def send_kill(self) -> None:
         """Does not wait, unlike `stop`, so that several workers can release the GPU at once."""
@@ -167,6 +176,11 @@ class Worker:
                 self._is_getting_ready = False
             self._receive(_START_SECONDS)
         except StoppedError as error:
+            if isinstance(self._child, ForkedChild):  # It has run none of the user's code.
+                self.fork_server = None
+                self.start()
+                self._await_start()
+                return
             output = error.outcome.output
             last_line = one_line(output.strip().rpartition("\n")[2])
             cause = ": ".join(filter(None, (error.outcome.message, last_line)))
@@ -199,9 +213,7 @@ class Worker:
         return reply
 
     def _wait_for_exit(self) -> tuple[Code, str]:
-        try:
-            returncode = self._child.process.wait(timeout=_EXIT_SECONDS)
-        except subprocess.TimeoutExpired:
+        if (returncode := self._child.wait(_EXIT_SECONDS)) is None:
             return Code.CRASH, "the worker stopped answering"
         if returncode in (-signal.SIGKILL, -signal.SIGTERM):
             return Code.NO_WORKER, "the worker was killed from outside, perhaps for lack of memory"

@@ -47,7 +47,7 @@ class EarlyProcess(BatchProcess):
         """Whether the process is still alive, and the batch is part of the planned one."""
         planned, given = ({item.unit.label for item in b.work} for b in (self._planned, batch))
         is_part = given <= planned and batch.baseline == self._planned.baseline
-        return is_part and self._child.process.poll() is None
+        return is_part and self._child.wait(0) is None
 
     def run(
         self, stage: Stage, batch: Batch, folder: OutputFolder, listeners: Sequence[Listener] = ()

@@ -19,7 +19,7 @@ from harness.errors import HarnessError
 from harness.platforms import HOST, TARGETS
 from harness.platforms.base import Action, Device, KernelError, Shared, Target
 from harness.platforms.emulation import Abandon, Emulator, Region
-from harness.runtime import protocol
+from harness.runtime import fork_server, protocol
 from harness.runtime.jit_code import FOLDER_VARIABLE, JitCode
 from harness.runtime.layout import ALIGNMENT
 from harness.runtime.library import Locate, SharedLibrary
@@ -239,6 +239,9 @@ def _set_affinity(cores: set[int]) -> set[int]:
 
 
 def main() -> None:
+    if fork_server.FLAG in sys.argv:
+        sys.argv.remove(fork_server.FLAG)
+        fork_server.serve(3)
     channel = Connection(3)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
@@ -254,7 +257,9 @@ def main() -> None:
             request = requests.decode(channel.recv_bytes())
         except EOFError:
             return
-        channel.send_bytes(msgspec.msgpack.encode(session.handle(request)))
+        channel.send_bytes(msgspec.msgpack.encode(reply := session.handle(request)))
+        if reply.error and isinstance(request, protocol.StartDevice):
+            return  # The next request may be to load the user's code.
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from harness.results.provenance import Library
 from harness.results.units import Unit
 from harness.runtime.batch import Batch, await_cue
 from harness.runtime.client import Implementation, Worker, WorkerCommand
+from harness.runtime.fork_server import ForkServer
 from harness.runtime.jit_code import FOLDER_VARIABLE
 from harness.runtime.protocol import Load
 from harness.runtime.torch_import import import_torch
@@ -39,13 +40,14 @@ class WorkerPool:
             os.putenv(name, value)  # Not in `os.environ`, from which the workers would inherit it.
 
         sides: tuple[Side, ...] = batch.baseline, "head"
-        commands = {side: _worker_command(batch, side) for side in sides}
+        self._commands = commands = {side: _worker_command(batch, side) for side in sides}
         self._workers = {s: [Worker(commands[s]) for _ in range(_MOST_PAIRS + 1)] for s in sides}
         self._memcheckers = {} if target.needs_gpu else {s: self._workers[s][0] for s in sides}
         if sanitizer := target.platform.sanitizer():
             self._memcheckers = {side: Worker(commands[side], sanitizer) for side in sides}
         workers = itertools.chain(*self._workers.values(), self._memcheckers.values())
         self.members = list(dict.fromkeys(workers))
+        self._fork_servers = list[ForkServer]()
         self.pairs = 1  # How many workers of each side take turns.
 
     def gpu_state(self) -> GpuState | None:
@@ -58,6 +60,8 @@ class WorkerPool:
         pairs = _MOST_PAIRS if for_timing and self._target.needs_gpu else 1
         has_unpaired = for_timing and self._target.has_device_code
         unpaired = [self._workers["head"][UNPAIRED_WORKER]] if has_unpaired else []
+        if for_timing and planned.workspaces:
+            self._use_fork_servers()
         if await_cue("import"):
             for worker in (*self._first(pairs, planned.sides), *unpaired):
                 worker.start_early()
@@ -76,11 +80,14 @@ class WorkerPool:
         return batch
 
     def restart(self, sides: Sequence[Side]) -> None:
+        """The new workers are never forks, which would share one process's layout in memory."""
         self.close()
         for worker in self._first(self.pairs, sides):
             worker.start()
 
     def close(self) -> None:
+        for server in self._fork_servers:
+            server.close()
         for worker in self.members:
             worker.send_kill()
         for worker in self.members:
@@ -106,6 +113,12 @@ class WorkerPool:
         finally:
             worker.stop()
             shutil.rmtree(self.jit_folder(side).with_name(name), ignore_errors=True)
+
+    def _use_fork_servers(self) -> None:
+        for side, workers in self._workers.items():
+            self._fork_servers.append(server := self._commands[side].fork_server())
+            for worker in workers:
+                worker.fork_server = server
 
     def _room_for_pairs(self) -> int:
         """A pair takes up to 1 GiB of GPU memory."""

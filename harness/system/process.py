@@ -80,6 +80,12 @@ class Child:
             stack.enter_context(self.process)  # On exit, closes the pipes and reaps the child.
             self._resources = stack.pop_all()
 
+    def wait(self, timeout: float) -> int | None:
+        """Returns the exit code, or None if the child is still running."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(timeout)
+        return self.process.returncode
+
     def send_kill(self) -> None:
         """Kills the child's process group, without waiting for it to end."""
         with contextlib.suppress(ProcessLookupError):

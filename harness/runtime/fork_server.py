@@ -1,0 +1,131 @@
+"""A process that imports torch once, and then forks workers. A timing on a GPU needs eleven.
+
+Each worker's parent is a small watcher, which reports its exit code and kills it on request.
+"""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from harness.runtime.torch_import import import_torch
+from harness.system import process
+
+FLAG = "--fork-server"  # Makes a worker's command start a server.
+_EXIT_CODE = struct.Struct("i")
+_KILL_SECONDS = 60  # A driver can take long to stop a kernel that hangs.
+
+
+class ForkedChild:
+    """Like a `process.Child`. It is killed when `to_watcher` closes, so it never outlives us."""
+
+    def __init__(self, to_watcher: socket.socket) -> None:
+        self._to_watcher = to_watcher
+        self._returncode: int | None = None
+
+    def wait(self, timeout: float) -> int | None:
+        if self._returncode is None and select.select([self._to_watcher], [], [], timeout)[0]:
+            try:
+                [self._returncode] = _EXIT_CODE.unpack(self._to_watcher.recv(_EXIT_CODE.size))
+            except (OSError, struct.error):  # The watcher was killed too, or never started.
+                self._returncode = -signal.SIGKILL
+        return self._returncode
+
+    def send_kill(self) -> None:
+        with contextlib.suppress(OSError):
+            self._to_watcher.shutdown(socket.SHUT_WR)
+
+    def kill(self) -> None:
+        with self._to_watcher:
+            self.send_kill()
+            self.wait(_KILL_SECONDS)
+
+
+class ForkServer:
+    """It starts with the first `fork`. The `command` gets its socket as stdout."""
+
+    def __init__(
+        self, command: Sequence[str], variables: Mapping[str, str], folder: Path | None
+    ) -> None:
+        self._command, self._variables, self._folder = [*command, FLAG], variables, folder
+        self._server: process.Child | None = None
+        self._lock, self.is_closed = threading.Lock(), False
+
+    def fork(self, channel: int, output: int) -> ForkedChild:
+        """Returns at once. If the server has ended, the child seems to have been killed."""
+        ours, theirs = socket.socketpair()
+        with self._lock, theirs:
+            if not self._server:
+                self._start()
+            with contextlib.suppress(OSError):
+                socket.send_fds(self._requests, [b"f"], [channel, output, theirs.fileno()])
+        return ForkedChild(ours)
+
+    def close(self) -> None:
+        """The workers that have been forked live on."""
+        if self._server and not self.is_closed:
+            self._server.kill()
+            self._requests.close()
+        self.is_closed = True
+
+    def _start(self) -> None:
+        self._requests, theirs = socket.socketpair()
+        with theirs:
+            self._server = process.Child(
+                self._command,
+                self._variables,
+                cwd=self._folder,
+                stdout=theirs,
+                stderr=subprocess.DEVNULL,  # An ordinary worker will meet any error again.
+            )
+
+
+def serve(descriptor: int) -> None:
+    """Returns only in a new worker, where `descriptor` is then that worker's channel."""
+    import_torch()
+    if len(list(Path("/proc/self/task").iterdir())) > 1:
+        sys.exit("a fork would lose a thread, perhaps a GPU driver's")
+    channel, output, to_client = given = _fork_on_request(descriptor)
+    os.setsid()
+    if worker := os.fork():
+        os.close(channel)
+        _watch(worker, socket.socket(fileno=to_client))
+    for source, target in ((channel, descriptor), (output, 1), (output, 2)):
+        os.dup2(source, target)
+    for each in given:
+        os.close(each)
+
+
+def _fork_on_request(descriptor: int) -> list[int]:
+    """Returns only in a new process, with the files of its request."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Nobody waits for these processes.
+    with socket.socket(fileno=descriptor) as requests:
+        while given := socket.recv_fds(requests, 1, 3)[1]:
+            if not os.fork():
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                return given
+            for each in given:
+                os.close(each)
+    sys.exit()
+
+
+def _watch(worker: int, to_client: socket.socket) -> None:
+    """Ends by killing this process, and whatever the worker has started."""
+
+    def kill_on_request() -> None:
+        with contextlib.suppress(OSError):
+            to_client.recv(1)
+        os.kill(worker, signal.SIGKILL)
+
+    try:
+        threading.Thread(target=kill_on_request).start()
+        to_client.send(_EXIT_CODE.pack(os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])))
+    finally:
+        os.killpg(0, signal.SIGKILL)
