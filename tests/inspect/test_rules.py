@@ -248,6 +248,11 @@ def test_slowdown_fails_once_and_is_explained():
     assert (timing.status, timing.detail) == ("failed", "bytes in a")
 
 
+def test_kernels_that_share_their_name_and_file_are_paired_by_their_code():
+    side = [replace(PLAIN, file=file, sha256=code) for file, code in ("ax", "ay", "bz")]
+    assert all(each.base == each.head for each in match(side, side))
+
+
 def test_kernels_of_one_name_in_several_files_are_paired_by_their_file():
     first, second = replace(PLAIN, file="a.cubin"), replace(PLAIN, file="b.cubin", sha256="other")
     swapped = [replace(second, file="a.cubin"), replace(first, file="b.cubin")]
