@@ -23,7 +23,7 @@ from harness.runtime import fork_server, protocol
 from harness.runtime.jit_code import FOLDER_VARIABLE, JitCode
 from harness.runtime.layout import ALIGNMENT
 from harness.runtime.library import Locate, SharedLibrary
-from harness.runtime.memory import MemoryMeter
+from harness.runtime.memory import MemoryMeter, keep_freed_memory
 from harness.runtime.protocol import Buffer, Call, MemoryUse, Reply, Request
 from harness.runtime.torch_import import import_torch
 from harness.system import process
@@ -118,6 +118,8 @@ class Session:
             case protocol.PrepareTiming(call, (start, end), core):
                 if self._on_gpu:
                     _set_affinity({core})
+                else:
+                    keep_freed_memory()
                 self._core, self._timed = core, self._in_place(call)
                 self._flush = range(self._base + start, self._base + end)
                 self._run(self._timed)

@@ -239,3 +239,23 @@ def test_tested_case_needs_no_reference_until_its_outputs_differ(project, tmp_pa
     tested = timings()
     assert tested.pop("on_both") in ("same", "inconclusive")
     assert tested == untested
+
+
+def test_timed_calls_do_not_hand_their_buffers_back_to_the_system(project, tmp_path):
+    """glibc does so in some processes only, which would make identical code differ."""
+    project.bump(
+        gemm_then(f"""
+            void *volatile buffers[64];
+            for (auto &each : buffers) each = malloc(100000);
+            void *top = sbrk(0);
+            for (auto &each : buffers) free(each);
+            static FILE *diary = fopen("{tmp_path}/diary", "a");
+            fputs(sbrk(0) < top ? "shrinks " : "stays ", diary);
+            fflush(diary);
+        """)
+    )
+    project.build("--out", out := tmp_path / "out")
+    call("bench", out, *ONE)
+    calls = (tmp_path / "diary").read_text().split()
+    assert calls[0] == "shrinks"  # That call is checked, and not timed.
+    assert calls.count("stays") > 0.9 * len(calls)
