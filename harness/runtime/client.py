@@ -177,6 +177,7 @@ class Worker:
             self._receive(_START_SECONDS)
         except StoppedError as error:
             if isinstance(self._child, ForkedChild):  # It has run none of the user's code.
+                print("A worker could not be forked, so it imports torch itself.", flush=True)
                 self.fork_server = None
                 self.start()
                 self._await_start()

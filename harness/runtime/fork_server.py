@@ -1,9 +1,10 @@
-"""A process that imports torch once, and then forks workers. A timing on a GPU needs eleven.
+"""A process that imports torch once and then forks workers, since timing takes up to 11 workers.
 
-Each worker's parent is a small watcher, which reports its exit code and kills it on request.
+Each worker's parent is a watcher process, which reports its exit code and kills it on request.
 """
 
 import contextlib
+import ctypes
 import os
 import select
 import signal
@@ -14,12 +15,14 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from harness.runtime.torch_import import import_torch
 from harness.system import process
 
 FLAG = "--fork-server"  # Makes a worker's command start a server.
 _EXIT_CODE = struct.Struct("i")
+_PR_SET_PDEATHSIG = 1
 _KILL_SECONDS = 60  # A driver can take long to stop a kernel that hangs.
 
 
@@ -93,10 +96,12 @@ def serve(descriptor: int) -> None:
     if len(list(Path("/proc/self/task").iterdir())) > 1:
         sys.exit("a fork would lose a thread, perhaps a GPU driver's")
     channel, output, to_client = given = _fork_on_request(descriptor)
-    os.setsid()
+    os.setsid()  # The watcher must survive the server, and the signals that the worker sends.
     if worker := os.fork():
         os.close(channel)
         _watch(worker, socket.socket(fileno=to_client))
+    os.setsid()
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # Nobody else could kill it.
     for source, target in ((channel, descriptor), (output, 1), (output, 2)):
         os.dup2(source, target)
     for each in given:
@@ -116,9 +121,7 @@ def _fork_on_request(descriptor: int) -> list[int]:
     sys.exit()
 
 
-def _watch(worker: int, to_client: socket.socket) -> None:
-    """Ends by killing this process, and whatever the worker has started."""
-
+def _watch(worker: int, to_client: socket.socket) -> NoReturn:
     def kill_on_request() -> None:
         with contextlib.suppress(OSError):
             to_client.recv(1)
@@ -126,6 +129,9 @@ def _watch(worker: int, to_client: socket.socket) -> None:
 
     try:
         threading.Thread(target=kill_on_request).start()
-        to_client.send(_EXIT_CODE.pack(os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])))
+        _, status = os.waitpid(worker, 0)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(worker, signal.SIGKILL)  # Whatever the worker has started.
+        to_client.send(_EXIT_CODE.pack(os.waitstatus_to_exitcode(status)))
     finally:
-        os.killpg(0, signal.SIGKILL)
+        os._exit(0)

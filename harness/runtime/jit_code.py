@@ -56,7 +56,7 @@ class JitCode:
         (folder := _folder_of(self._top, library)).mkdir(parents=True, exist_ok=True)
         for number, path in enumerate(map(Path, opened)):
             with contextlib.suppress(FileNotFoundError):  # It was a temporary file, or a guess.
-                # A copy must never change, although other lanes write too, and we may be killed.
+                # Other lanes write here too. With its hash in its name, a copy never changes.
                 copy = shutil.copyfile(path, self._top / f"partial-{os.getpid()}")
                 copy.replace(folder / f"{label}-{number}.{hash_file(copy)[:16]}{path.suffix}")
         self._opened.clear()

@@ -48,9 +48,10 @@ def sharing_bytecode() -> Iterator[None]:
 
 def _is_compiled_every_time() -> bool:
     spec = importlib.util.find_spec("torch")
-    if not (spec and spec.origin and spec.cached) or os.access(spec.cached, os.R_OK):
+    if not (spec and spec.cached) or os.access(spec.cached, os.R_OK):
         return False
-    return sys.dont_write_bytecode or not os.access(Path(spec.origin).parent, os.W_OK)
+    folder = next(each for each in Path(spec.cached).parents if os.access(each, os.F_OK))
+    return sys.dont_write_bytecode or not os.access(folder, os.W_OK)
 
 
 if __name__ == "__main__":

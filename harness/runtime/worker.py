@@ -261,7 +261,7 @@ def main() -> None:
             return
         channel.send_bytes(msgspec.msgpack.encode(reply := session.handle(request)))
         if reply.error and isinstance(request, protocol.StartDevice):
-            return  # The next request may be to load the user's code.
+            return  # Or a queued Load would run the user's code without a device.
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Temporary folders that never outlive the harness, however it ends."""
+"""Temporary folders that are removed even if the harness is interrupted or killed."""
 
 import contextlib
 import subprocess
@@ -9,13 +9,14 @@ from pathlib import Path
 from harness.system.secrets import public_environment
 
 # `read` returns when our end of the pipe closes. Our children die then too, and may still write.
-_REMOVE_AFTER_US = 'read _; sleep 1; rm -rf -- "$1"'
+_REMOVE_AFTER_US = 'read _; sleep 1; chmod -R u+rwX -- "$1"; rm -rf -- "$1"'
 
 
 @contextlib.contextmanager
 def temporary_folder(prefix: str | None = None) -> Iterator[Path]:
-    """If we are interrupted or killed, a waiting shell removes the folder."""
-    folder = tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True)
+    """A waiting shell removes the folder if we cannot."""
+    parent = Path(tempfile.gettempdir()).absolute()
+    folder = tempfile.TemporaryDirectory(prefix=prefix, dir=parent, ignore_cleanup_errors=True)
     with subprocess.Popen(
         ["/bin/sh", "-c", _REMOVE_AFTER_US, "sh", folder.name],
         env=public_environment(),

@@ -25,7 +25,8 @@ def test_tensors_of_a_case_are_freed_when_it_ends(tmp_path, monkeypatch):
     coordinator = Coordinator(batch, WorkerPool(batch))
 
     with coordinator.trial(unit, unit.case("fp32-m41-n43-k47")) as prepared:
-        assert prepared.case.n == 43
+        launcher = prepared.launcher
+        assert launcher.timeout
         of_the_case = [weakref.ref(each) for each in tensors() if 43 in each.shape]
 
     assert of_the_case

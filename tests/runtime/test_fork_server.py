@@ -8,9 +8,11 @@ import sys
 
 import pytest
 
+from harness.platforms import showing_only
 from harness.runtime.client import Worker, WorkerCommand
 from harness.runtime.fork_server import FLAG
 from harness.runtime.outcome import StoppedError
+from harness.runtime.protocol import Load
 from harness.system import process
 from tests.support.command import finish, is_alive, start, wait_until
 from tests.support.repositories import gemm_then
@@ -18,7 +20,7 @@ from tests.support.repositories import gemm_then
 pytestmark = pytest.mark.torch
 
 NOTE_YOURSELF = f"""\
-import json, os, subprocess, sys
+import json, os, signal, subprocess, sys, time
 def note(diary, **more):
     facts = dict(pid=os.getpid(), is_fork={FLAG!r} in sys.orig_argv, **more)
     with open(diary, "a") as file:
@@ -29,7 +31,9 @@ ENDINGS = {
     "os._exit(7)": ("crash", "exit code 7"),
     "os.kill(os.getpid(), 9)": ("no-worker", "the worker was killed from outside"),
     "os.killpg(0, 9)": ("no-worker", "the worker was killed from outside"),
-    "import time; time.sleep(600)": ("hang", "no answer in 2 s"),
+    "signal.signal(10, signal.SIG_IGN); os.killpg(0, 10); os.abort()": ("crash", "Aborted"),
+    "os.kill(os.getppid(), 9); time.sleep(600)": ("no-worker", "the worker was killed from"),
+    "time.sleep(600)": ("hang", "no answer in 2 s"),
 }
 CLIENT = """\
 import sys
@@ -128,6 +132,17 @@ def test_python_that_cannot_be_forked_gets_ordinary_workers(tmp_path, at_start):
         for _ in range(2):
             make().load(entry(tmp_path), "note", 60)
     assert [note["is_fork"] for note in notes(tmp_path)] == [False, False]
+
+
+def test_worker_without_a_device_never_runs_the_users_code(tmp_path):
+    arguments, variables = process.python("harness.runtime.worker")
+    only_load = Load(str(entry(tmp_path)), "note")
+    no_gpu = variables | showing_only([])
+    worker = Worker(WorkerCommand([*arguments, "sm90"], no_gpu, None, 0, only_load=only_load))
+    worker.start()
+    with contextlib.closing(worker._running):
+        assert worker._child.wait(60) == 0
+    assert not (tmp_path / "diary").exists()
 
 
 def test_only_workers_that_are_no_forks_can_fail_a_case(library, tmp_path):

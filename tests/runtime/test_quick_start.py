@@ -51,6 +51,8 @@ def test_torch_with_no_bytecode_gets_one_copy_for_the_run(library, tmp_path):
 
 def test_installed_bytecode_of_torch_is_used(library, tmp_path):
     installed = [pytest.importorskip("torch").nn.__cached__]
+    if not Path(installed[0]).exists():
+        pytest.skip("needs a torch that has bytecode")
     assert bytecode_of_both_sides(library, tmp_path) == [installed, installed]
 
 
