@@ -23,6 +23,8 @@ MISS_RISK = 0.01  # The chance that a case beyond its limit is called `same`.
 
 # Numbers of setups. The unused part of a case's allowance goes to a reserve for doubtful cases.
 _ALLOWANCE, _FIRST_RESERVE, _TO_CONFIRM = 15, 70, 45
+# Forks of one process share a bias in their launch time. This is three standard deviations of it.
+_BIAS_OF_FORKS = 0.12
 
 Key = TypeVar("Key")
 AnyKey = TypeVar("AnyKey", contravariant=True)
@@ -30,8 +32,12 @@ Enough = Callable[[Sequence[Setup]], bool]
 
 
 class Bench(Protocol[AnyKey]):
+    @property
+    def has_forks(self) -> bool:
+        """Whether each side's workers are forks of one process."""
+
     def restart(self) -> None:
-        """Replaces the workers. The two sides start in the opposite order."""
+        """Starts new workers, which are not forks. The two sides start in the opposite order."""
 
     def sample(self, case: AnyKey, enough: Enough) -> list[Setup] | None:
         """Returns None if the case could not be timed. The bench then reports the case itself."""
@@ -137,10 +143,21 @@ class Procedure(Generic[Key]):
         if not (taken := self._bench.sample(case, enough)):
             return None
         evidence = _weigh([*earlier, *taken], limits, risk)
+        if _needs_independent_workers(evidence) and self._bench.has_forks:
+            self._bench.restart()
+            return self._measure(case, [], most, risk)
         if not _is_disturbed(taken):
             return evidence
         launch = evidence.launch and _doubted(evidence.launch, "disturbed")
         return replace(evidence, time=_doubted(evidence.time, "disturbed"), launch=launch)
+
+
+def _needs_independent_workers(evidence: Evidence) -> bool:
+    """Whether a bias of forks could hide a slow launch. A suspect gets new workers anyway."""
+    launch = evidence.launch
+    return bool(
+        launch and not evidence.is_suspect and launch.change + _BIAS_OF_FORKS > launch.limit
+    )
 
 
 def _calm(setups: Sequence[Setup]) -> list[Setup]:

@@ -52,6 +52,10 @@ class Timer:
             result = classify_timing(subjects[check], conclusion)
             self._report(result.with_figures(launched=self._launched.get(check, [])))
 
+    @property
+    def has_forks(self) -> bool:
+        return self._workers.has_forks
+
     def restart(self) -> None:
         self._order.reverse()
         self._workers.restart(self._order)

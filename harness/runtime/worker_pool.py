@@ -50,6 +50,10 @@ class WorkerPool:
         self._fork_servers = list[ForkServer]()
         self.pairs = 1  # How many workers of each side take turns.
 
+    @property
+    def has_forks(self) -> bool:
+        return any(not server.is_closed for server in self._fork_servers)
+
     def gpu_state(self) -> GpuState | None:
         gpu, own_processes = self._target.gpu(), 1 + sum(each.has_device for each in self.members)
         return gpu and self._target.platform.gpu_state(gpu, own_processes)

@@ -39,6 +39,8 @@ def normals(dice):
 
 
 class Machine:
+    has_forks = False
+
     def __init__(self, kernels, seed):
         self._kernels, self._dice, self._clock = kernels, random.Random(seed), 1.0
         self._normal = normals(self._dice).__next__
@@ -94,6 +96,8 @@ class Machine:
 
 
 class Repeating:
+    has_forks = False
+
     def __init__(self, setup):
         self.setup = setup
 

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from harness.runtime.fork_server import FLAG
 from tests.support.command import finish, harness, start
 from tests.support.gpus import LAUNCH_GLUE, RUNNABLE, needs_gpu
 from tests.support.repositories import HEADER, KERNEL_YAML
@@ -33,6 +34,13 @@ ESCAPE = """\
 static cudaStream_t own;
 if (!own) cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking);
 stream = own;
+"""
+NOTING_ENTRY = """\
+import sys
+with open({diary!r}, "a") as diary:
+    print({flag!r} in sys.orig_argv, file=diary)
+def matmul(a, b):
+    return a @ b.mT
 """
 HOG = """\
 import torch
@@ -84,3 +92,20 @@ def test_jobs_take_turns_and_a_stranger_on_the_gpu_makes_a_run_incomplete(build)
         finally:
             stranger.kill()
     assert (ran.code, ran.codes) == (3, {"disturbed"})
+
+
+@pytest.mark.parametrize(("threshold", "is_replaced"), [("90%", False), ("0.1%", True)])
+def test_launch_time_near_its_limit_is_timed_again_without_forks(
+    library, tmp_path, threshold, is_replaced
+):
+    kernel = f"op: gemm\nentry: entry.py:matmul\ntargets: [{RUNNABLE[0]}]\ntakes: {{dtype: fp32}}\n"
+    kernel += f"timing: {{threshold: 20%, launch_threshold: {threshold}, launch_floor: 1ns}}"
+    entry = NOTING_ENTRY.format(diary=str(diary := tmp_path / "diary"), flag=FLAG)
+    library.adopt({"kernels/mm/kernel.yaml": kernel, "kernels/mm/entry.py": entry}, suite=None)
+    assert library.run("build", "--target", RUNNABLE[0], "--out", tmp_path / "out").code == 0
+
+    [result] = harness("bench", tmp_path / "out", CASE, "--force", "--json").results("bench")
+
+    assert result["figures"]["setups"]
+    are_forks = diary.read_text().split()
+    assert (are_forks[0], "False" in are_forks) == ("True", is_replaced)

@@ -4,7 +4,7 @@ import pytest
 
 from harness.bench.decision import Limit
 from harness.bench.procedure import Procedure
-from harness.results.figures import Setup
+from harness.results.figures import Paired, Setup
 from tests.bench.simulation import TERMS, Kernel, Machine
 
 STEADY = Kernel(round_noise=0.001, setup_bias=0.0003, outliers=0)
@@ -45,6 +45,45 @@ def test_five_setups_are_not_enough_if_one_launch_moves_the_mean(usual, odd_one,
 
     [(_, (evidence, _))] = Procedure({"case": TERMS}, SimpleNamespace(sample=sample), 0.001)
     assert (evidence.time.finding, len(evidence.setups)) == (finding, setups)
+
+
+class Forks:
+    """Head's launches take `change` longer. Until a restart, `bias` is added to that."""
+
+    def __init__(self, change, bias):
+        self._change, self._bias, self.restarts = change, bias, 0
+
+    @property
+    def has_forks(self):
+        return not self.restarts
+
+    def restart(self):
+        self.restarts += 1
+
+    def sample(self, _case, enough):
+        taken, ratio = [], 1 + self._change + (self._bias if self.has_forks else 0)
+        while not taken or not enough(taken):
+            launch = Paired([1] * 12, [ratio] * 12, pair := len(taken) % 5)
+            taken.append(Setup([1] * 12, [1] * 12, pair, launch=launch))
+        return taken
+
+
+@pytest.mark.parametrize(
+    ("change", "bias", "threshold", "finding", "restarts"),
+    [
+        (0, 0.08, 0.25, "same", 0),
+        (0.2, 0, 0.25, "same", 1),
+        (0.3, -0.1, 0.25, "slower", 2),
+        (0.08, -0.08, 0.05, "slower", 2),
+        (1, 0, 0.25, "slower", 1),
+    ],
+)
+def test_forks_pass_only_a_launch_time_that_is_far_below_its_limit(
+    change, bias, threshold, finding, restarts
+):
+    forks, limits = Forks(change, bias), TERMS._replace(launch=Limit(threshold, 0))
+    [(_, (evidence, _))] = Procedure({"case": limits}, forks, 0.001)
+    assert (evidence.launch.finding, forks.restarts) == (finding, restarts)
 
 
 def test_suspect_is_confirmed_on_fresh_samples_alone():
