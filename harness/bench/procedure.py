@@ -154,10 +154,9 @@ class Procedure(Generic[Key]):
 
 def _needs_independent_workers(evidence: Evidence) -> bool:
     """Whether a bias of forks could hide a slow launch. A suspect gets new workers anyway."""
-    launch = evidence.launch
-    return bool(
-        launch and not evidence.is_suspect and launch.change + _BIAS_OF_FORKS > launch.limit
-    )
+    if evidence.is_suspect or not evidence.launch:
+        return False
+    return evidence.launch.change + _BIAS_OF_FORKS > evidence.launch.limit
 
 
 def _calm(setups: Sequence[Setup]) -> list[Setup]:

@@ -40,7 +40,7 @@ import sys
 with open({diary!r}, "a") as diary:
     print({flag!r} in sys.orig_argv, file=diary)
 def matmul(a, b):
-    return a @ b.mT
+    return a @ b
 """
 HOG = """\
 import torch
