@@ -23,7 +23,7 @@ MISS_RISK = 0.01  # The chance that a case beyond its limit is called `same`.
 
 # Numbers of setups. The unused part of a case's allowance goes to a reserve for doubtful cases.
 _ALLOWANCE, _FIRST_RESERVE, _TO_CONFIRM = 15, 70, 45
-# Forks of one process share a bias in their launch time. This is three standard deviations of it.
+# Three standard deviations of the bias in launch time that the forks of one process share.
 _BIAS_OF_FORKS = 0.12
 
 Key = TypeVar("Key")

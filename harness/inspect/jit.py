@@ -38,22 +38,19 @@ class JitInspection:
         self._readings = dict[str, Future[DeviceCode]]()  # By the file's hash.
 
     def note(self, _results: Sequence[Result]) -> None:
-        """Begins to read the files that the tests have added, so that little is left at the end."""
-        with contextlib.suppress(OSError):  # `results` will meet the error again.
-            for unit, side in itertools.product(self._units, _SIDES):
-                self._readings_of(unit, side)
+        """Call it as the tests' results arrive, so that little is left to read at the end."""
+        self._start_readings()
 
     def results(self) -> Iterator[Result]:
         """Yields a result for each unit whose head compiled device code."""
-        self.note([])
+        self._start_readings()
         for unit in (unit for unit in self._units if self._readings_of(unit, "head")):
             check = unit.jit_check()
             try:
                 head, base = (self._code(unit, side) for side in _SIDES)
             except UnavailableError as error:  # A GPU runner may have no network for the tools.
-                yield Result(
-                    check, "skipped", error.code, f"the JIT's device code: {error.message}"
-                )
+                message = f"the JIT's device code: {error.message}"
+                yield Result(check, "skipped", error.code, message)
                 continue
             if isinstance(head, str):
                 yield Result(check, "skipped", Code.UNREADABLE_CODE, head)
@@ -62,6 +59,11 @@ class JitInspection:
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
+
+    def _start_readings(self) -> None:
+        with contextlib.suppress(OSError):  # `_code` will meet the error again.
+            for unit, side in itertools.product(self._units, _SIDES):
+                self._readings_of(unit, side)
 
     def _code(self, unit: Unit, side: Side) -> LibraryCode | str:
         """Returns the side's device code, or the reason for having none."""
@@ -80,7 +82,10 @@ class JitInspection:
         return LibraryCode(code, Unresolved(frozenset(), ()))
 
     def _readings_of(self, unit: Unit, side: Side) -> dict[Future[DeviceCode], str]:
-        """Each worker has copied what it loaded, so equal files share one reading and one name."""
+        """Starts to read each new file. Returns the side's readings, each with its file's name.
+
+        Every worker copies what it has loaded, so many files are equal. Those share one reading.
+        """
         names = dict[Future[DeviceCode], str]()
         for name, path in kept_files(self._folder, Path(unit.library_path(side))):
             if (sha256 := self._hash(path)) not in self._readings:

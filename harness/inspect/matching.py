@@ -36,8 +36,11 @@ def match(base: Sequence[DeviceKernel], head: Sequence[DeviceKernel]) -> list[Ma
     # Where several files have a kernel of one name, the file tells which is which.
     repeated = repeated_names(base) | repeated_names(head)
     uses = Counter((k.file, k.name) for k in base) | Counter((k.file, k.name) for k in head)
-    places = {(k.file, k.name): i for i, k in old.items() if k.name in repeated}
-    places = {place: i for place, i in places.items() if uses[place] == 1}
+    places = {
+        (k.file, k.name): i
+        for i, k in old.items()
+        if k.name in repeated and uses[k.file, k.name] == 1
+    }
     pair([(places[k.file, k.name], j) for j, k in new.items() if (k.file, k.name) in places])
 
     twins = [(i, j) for i, j in itertools.product(old, new) if old[i].is_identical_to(new[j])]

@@ -140,7 +140,7 @@ class Platform(Protocol):
 
     torch_backend: str = ""  # The attribute of torch.version that a suitable build of torch sets.
     visibility_variables: tuple[str, ...] = ()  # The first variable that is set chooses the GPUs.
-    one_stream_variables: Mapping[str, str] = {}  # They speed up a process that uses one stream.
+    one_stream_variables: Mapping[str, str] = {}  # For a process that uses only one stream.
     flush_bytes: int = 0  # Written before a timed launch. Several times the largest cache.
     resource_words: ResourceWords = {}
     downloaded_toolchain: str = ""  # What is downloaded if the machine has no toolchain.

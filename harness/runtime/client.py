@@ -176,7 +176,8 @@ class Worker:
                 self._is_getting_ready = False
             self._receive(_START_SECONDS)
         except StoppedError as error:
-            if isinstance(self._child, ForkedChild):  # It has run none of the user's code.
+            # The fork has run none of the user's code, so a second start hides no fault.
+            if isinstance(self._child, ForkedChild):
                 print("A worker could not be forked, so it imports torch itself.", flush=True)
                 self.fork_server = None
                 self.start()

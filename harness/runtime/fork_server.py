@@ -52,7 +52,7 @@ class ForkedChild:
 
 
 class ForkServer:
-    """It starts with the first `fork`. The `command` gets its socket as stdout."""
+    """The server starts at the first `fork`. Its `command` gets the request socket as stdout."""
 
     def __init__(
         self, command: Sequence[str], variables: Mapping[str, str], folder: Path | None
@@ -72,7 +72,7 @@ class ForkServer:
         return ForkedChild(ours)
 
     def close(self) -> None:
-        """The workers that have been forked live on."""
+        """Stops the server. The workers that it has forked keep running."""
         if self._server and not self.is_closed:
             self._server.kill()
             self._requests.close()
@@ -101,7 +101,8 @@ def serve(descriptor: int) -> None:
         os.close(channel)
         _watch(worker, socket.socket(fileno=to_client))
     os.setsid()
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # Nobody else could kill it.
+    # Only the watcher can kill this worker, so the worker must die if the watcher does.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     for source, target in ((channel, descriptor), (output, 1), (output, 2)):
         os.dup2(source, target)
     for each in given:

@@ -17,7 +17,6 @@ _PROOF_SECONDS, _PROOF_BYTES = 2, 256 * _MIB
 _SMALLEST_BLOCK = 16
 _OTHERS_NOISE = 1024  # Python and a GPU's driver keep a little of their own, unevenly.
 MEASURING_CALLS = 2 * (1 + _FEWEST_WINDOWS) * _CALLS_IN_A_WINDOW  # For the timeout.
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _MallocInfo(ctypes.Structure):
@@ -95,16 +94,6 @@ class MemoryMeter:
             return max(taken // _MIB * _MIB, 0)  # Anything finer is Python's own.
 
         return peak
-
-
-def keep_freed_memory() -> None:
-    """Stops glibc from returning a call's temporary buffers to the system, for timing on the CPU.
-
-    Whether it does so depends on the heap's history, and the page faults can triple a call's time.
-    """
-    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
-        set_option(_M_TRIM_THRESHOLD, 1024 * _MIB)
-        set_option(_M_MMAP_THRESHOLD, 32 * _MIB)  # The most that glibc would raise it to by itself.
 
 
 def _resident() -> dict[str, int]:

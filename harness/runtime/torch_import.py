@@ -1,4 +1,4 @@
-"""Imports torch quickly. A run on a GPU does that in two dozen processes.
+"""Imports torch quickly. A run on a GPU imports it in a dozen processes or more.
 
 Many container images have no bytecode for torch, and do not let Python write any. Each import would
 then compile a thousand files, so a run's processes share that bytecode in a temporary folder.
@@ -24,7 +24,7 @@ def import_torch() -> None:
     # Only for this import: the user's code may rely on Python not keeping bytecode.
     if (folder := os.environ.get(_FOLDER_VARIABLE)) and _is_compiled_every_time():
         sys.pycache_prefix, sys.dont_write_bytecode = folder, False
-    gc.disable()  # Saves a third of the time.
+    gc.disable()  # The collector would take a third of the import's time.
     try:
         importlib.import_module("torch")
     finally:
@@ -41,8 +41,8 @@ def sharing_bytecode() -> Iterator[None]:
             os.environ[_FOLDER_VARIABLE] = str(stack.enter_context(temporary_folder()))
             stack.callback(os.environ.pop, _FOLDER_VARIABLE)
             silenced = subprocess.DEVNULL  # If the import fails, a later one will report it.
-            compiler = process.Child(*process.python(__name__), stdout=silenced, stderr=silenced)
-            stack.callback(compiler.kill)
+            importer = process.Child(*process.python(__name__), stdout=silenced, stderr=silenced)
+            stack.callback(importer.kill)
         yield
 
 

@@ -1,6 +1,7 @@
 """The worker process: `python -m harness.runtime.worker TARGET`, with a socket as file 3."""
 
 import contextlib
+import ctypes
 import faulthandler
 import functools
 import os
@@ -23,7 +24,7 @@ from harness.runtime import fork_server, protocol
 from harness.runtime.jit_code import FOLDER_VARIABLE, JitCode
 from harness.runtime.layout import ALIGNMENT
 from harness.runtime.library import Locate, SharedLibrary
-from harness.runtime.memory import MemoryMeter, keep_freed_memory
+from harness.runtime.memory import MemoryMeter
 from harness.runtime.protocol import Buffer, Call, MemoryUse, Reply, Request
 from harness.runtime.torch_import import import_torch
 from harness.system import process
@@ -31,6 +32,8 @@ from harness.system.text import one_line
 
 if TYPE_CHECKING:  # `entry` imports torch, which is slow and which a compiled kernel does not need.
     from harness.runtime.entry import PythonFunction
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # Options of glibc's `mallopt`.
 
 
 @functools.cache
@@ -119,7 +122,7 @@ class Session:
                 if self._on_gpu:
                     _set_affinity({core})
                 else:
-                    keep_freed_memory()
+                    _keep_freed_memory()
                 self._core, self._timed = core, self._in_place(call)
                 self._flush = range(self._base + start, self._base + end)
                 self._run(self._timed)
@@ -240,6 +243,16 @@ def _set_affinity(cores: set[int]) -> set[int]:
     return before
 
 
+def _keep_freed_memory() -> None:
+    """Stops glibc from returning a call's temporary buffers to the system.
+
+    glibc does so only in some workers, and the page faults then make their calls much slower.
+    """
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_TRIM_THRESHOLD, 1 << 30)
+        set_option(_M_MMAP_THRESHOLD, 32 << 20)  # The most that glibc would raise it to by itself.
+
+
 def main() -> None:
     if fork_server.FLAG in sys.argv:
         sys.argv.remove(fork_server.FLAG)
@@ -261,7 +274,7 @@ def main() -> None:
             return
         channel.send_bytes(msgspec.msgpack.encode(reply := session.handle(request)))
         if reply.error and isinstance(request, protocol.StartDevice):
-            return  # Or a queued Load would run the user's code without a device.
+            return  # Exit, so that a queued Load does not run the user's code without a device.
 
 
 if __name__ == "__main__":

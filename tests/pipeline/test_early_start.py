@@ -13,10 +13,10 @@ from harness.runtime import batch_process, early_process
 from harness.runtime.batch import Batch
 from harness.system.locks import holding_gpu
 from tests.support.command import is_alive, wait_until
+from tests.support.library import ENTRY_KERNEL
 from tests.support.repositories import gemm_then
 from tests.support.scenarios import Kernel, change_kernels
 
-ENTRY = "op: gemm\nentry: entry.py:matmul\ntargets: [cpu]\ntakes: {dtype: fp32}\n"
 NOTING_ENTRY = """\
 from mylib import matmul
 with open({diary!r}, "a") as diary:
@@ -55,6 +55,11 @@ def children(parent, module):
     return [pid for pid in pids if module in Path(f"/proc/{pid}/cmdline").read_text()]
 
 
+def descendants(parent, module):
+    found = children(parent, module)
+    return [*found, *(pid for child in found for pid in descendants(child, module))]
+
+
 def is_idle(*pids):
     stats = (Path(f"/proc/{pid}/stat").read_text() for pid in pids)
     return all(stat.rpartition(") ")[2].startswith("S") for stat in stats)
@@ -66,14 +71,18 @@ def test_timer_loads_an_entry_point_only_when_its_turn_comes(
     def after_a_while(run):
         [timer] = children(os.getpid(), "harness.bench")
         wait_until(lambda: len(children(timer, "harness.runtime.worker")) == 2)
-        wait_until(lambda: is_idle(timer, *children(timer, "harness.runtime.worker")))
+        # Each side has a fork server, a watcher and a worker.
+        wait_until(lambda: len(descendants(timer, "harness.runtime.worker")) == 6)
+        wait_until(lambda: is_idle(timer, *descendants(timer, "harness.runtime.worker")))
         assert diary.read_text() == 2 * "load "  # By the tests' two workers.
         time_cases(run)
 
     diary, time_cases = tmp_path / "diary", bench.run_step
     monkeypatch.setattr(bench, "run_step", after_a_while)
     entry = NOTING_ENTRY.format(diary=str(diary))
-    library.adopt({"kernels/mm/kernel.yaml": ENTRY, "kernels/mm/entry.py": entry}, suite=None)
+    library.adopt(
+        {"kernels/mm/kernel.yaml": ENTRY_KERNEL, "kernels/mm/entry.py": entry}, suite=None
+    )
     library.bump(gemm_then(SLOW))
     assert library.check(*ONE).codes == {"slower"}
     assert events == [*UNTIL_THE_TESTS_END, "time batch"]

@@ -15,6 +15,7 @@ from harness.runtime.outcome import StoppedError
 from harness.runtime.protocol import Load
 from harness.system import process
 from tests.support.command import finish, is_alive, start, wait_until
+from tests.support.library import ENTRY_KERNEL
 from tests.support.repositories import gemm_then
 
 pytestmark = pytest.mark.torch
@@ -146,9 +147,10 @@ def test_worker_without_a_device_never_runs_the_users_code(tmp_path):
 
 
 def test_only_workers_that_are_no_forks_can_fail_a_case(library, tmp_path):
-    kernel = "op: gemm\nentry: entry.py:matmul\ntargets: [cpu]\ntakes: {dtype: fp32}\n"
     noting = entry(tmp_path, "from mylib import matmul").read_text()
-    library.adopt({"kernels/mm/kernel.yaml": kernel, "kernels/mm/entry.py": noting}, suite=None)
+    library.adopt(
+        {"kernels/mm/kernel.yaml": ENTRY_KERNEL, "kernels/mm/entry.py": noting}, suite=None
+    )
     library.bump(gemm_then("for (int i = 0; i < 5; ++i) multiply(m, n, k, a, b, d);"))
 
     assert library.check("--case", "*-m64-*").codes == {"slower"}

@@ -13,9 +13,9 @@ from harness.results.units import Unit, Work
 from harness.runtime.batch import Batch
 from harness.runtime.worker_pool import WorkerPool
 from harness.system import process
+from tests.support.library import ENTRY_KERNEL
 from tests.support.repositories import gemm_then
 
-KERNEL = "op: gemm\nentry: entry.py:matmul\ntargets: [cpu]\ntakes: {dtype: fp32}\n"
 NOTING_ENTRY = """\
 import json, os, sys, torch
 import mylib
@@ -30,7 +30,9 @@ def bytecode_of_both_sides(library, tmp_path, **variables):
     """Returns what each side's worker has of the bytecode of torch and of the project."""
     diary = tmp_path / "diary"
     entry = NOTING_ENTRY.format(diary=str(diary))
-    library.adopt({"kernels/mm/kernel.yaml": KERNEL, "kernels/mm/entry.py": entry}, suite=None)
+    library.adopt(
+        {"kernels/mm/kernel.yaml": ENTRY_KERNEL, "kernels/mm/entry.py": entry}, suite=None
+    )
     library.bump(gemm_then("if (m < 0) abort();"))
     ran = library.check("--case=*-m33-*", PYTHONDONTWRITEBYTECODE="1", **variables)
     assert ran.code == 0

@@ -29,6 +29,8 @@ def matmul(a, b):
     return d
 """
 
+ENTRY_KERNEL = "op: gemm\nentry: entry.py:matmul\ntargets: [cpu]\ntakes: {dtype: fp32}\n"
+
 TESTS = """\
 import pytest
 import mylib

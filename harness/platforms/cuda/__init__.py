@@ -49,7 +49,7 @@ class _CudaPlatform(GpuPlatform):
     gpu_state = staticmethod(read_state)
     torch_backend = "cuda"
     visibility_variables = ("CUDA_VISIBLE_DEVICES",)
-    # With one work queue in place of eight, a context takes a third of the time to make and to end.
+    # The driver creates and destroys a context three times as fast with one work queue, not eight.
     one_stream_variables = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
     flush_bytes = 256 << 20
     downloaded_toolchain = f"nvcc {WHEELS_VERSION} from NVIDIA's wheels"
